@@ -1,0 +1,1 @@
+"""Scripts for developing upcreek. None of this is installed with the package."""

@@ -1,0 +1,5 @@
+"""Paddle's model files, read into one `Program`."""
+
+from upcreek.formats.reading import read_program, read_program_from_bytes
+
+__all__ = ["read_program", "read_program_from_bytes"]

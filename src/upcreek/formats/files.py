@@ -1,0 +1,151 @@
+"""Finding a model's files. Links are followed but never resolved, so a cache of linked blobs keeps its names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path, PurePath
+
+from upcreek.errors import ModelError
+from upcreek.formats.signatures import Content, recognise
+from upcreek.formats.source import HEAD_BYTES
+
+_GRAPH_NAMES = {
+    ".json": Content.PIR,
+    ".pdmodel": Content.PROGRAM_DESC,
+    ".nb": Content.LITE,
+    "__model__": Content.PROGRAM_DESC,
+    "__model__.nb": Content.LITE_GRAPH,
+}
+_PREFIX_SUFFIXES = (".json", ".pdmodel", ".nb")
+_WEIGHTS_SUFFIXES = (".pdiparams", ".pdparams", ".params")
+_DROPPING_ENDS = ("~", "#", ".bak", ".orig", ".old", ".swp", ".tmp", ".part", ".crdownload", ".incomplete")
+_MOST_LISTED = 20
+
+
+def content_by_name(path: Path) -> Content | None:
+    """The kind of graph that a file is meant to be, which still shows when its contents are damaged."""
+    return _GRAPH_NAMES.get(path.name) or _GRAPH_NAMES.get(path.suffix.lower())
+
+
+def find_graph(path: Path) -> Path:
+    """The graph file that a folder, a file or a prefix stands for."""
+    if os.path.isfile(path):
+        return path
+    graphs = _graphs_in(path) if os.path.isdir(path) else []
+    if not graphs:
+        graphs = [file for suffix in _PREFIX_SUFFIXES if os.path.lexists(file := Path(f"{path}{suffix}"))]
+        graphs = [file for file in graphs if _is_graph(file)] or graphs
+    # Paddle 3 can save one model in both formats. It reads the PIR one, and the other may be left from an older export.
+    twins = {graph.with_suffix(".pdmodel") for graph in graphs if graph.suffix == ".json"}
+    graphs = [graph for graph in graphs if graph not in twins]
+    if len(graphs) > 1:
+        raise ModelError(f"there are several models: {_listing(graphs)}; give the path of one")
+    if not graphs:
+        raise ModelError(_why_no_graph(path))
+    return graphs[0]
+
+
+def find_weights(graph: Path, names: Collection[str]) -> Path:
+    """The file that holds all the named weights of a ProgramDesc or PIR graph, or the folder with a file for each."""
+    folder = graph.parent
+    usual = folder / ("__params__" if graph.name == "__model__" else f"{graph.stem}.pdiparams")
+    if os.path.lexists(usual):
+        return usual
+    files = [file for file in _files_in(folder) if file != graph]
+    if any(_stays_inside(name) and os.path.isfile(folder / name) for name in names):
+        return folder
+
+    # Two models of one architecture accept each other's weights, so a file that is named for another is not an option.
+    taken = {name for file in files if file.stem != graph.stem and _is_graph(file) for name in _partner_names(file)}
+    files = [file for file in files if file.name not in taken]
+    records = [file for file in files if _content(file) is Content.WEIGHTS]
+    partners = _partner_names(graph)
+    candidates = (
+        [file for file in records if file.name in partners]
+        or records
+        # A file with only the name of weights is read too, for an error that says what it is.
+        or [file for file in files if file.name in partners or file.suffix in _WEIGHTS_SUFFIXES]
+    )
+    if len(candidates) > 1:
+        raise ModelError(f"several files could hold its weights: {_listing(candidates)}; rename one to {usual.name}")
+    if not candidates:
+        raise ModelError(
+            f"its weights are missing: put {usual.name} beside it, or a file for each weight, such as {min(names)!r}"
+        )
+    return candidates[0]
+
+
+def weight_file(folder: Path, name: str) -> Path:
+    """The file of one weight. Its name comes from the model, so it is not trusted."""
+    if not _stays_inside(name):
+        raise ModelError(f"{folder}: the weight name {name!r} does not name a file inside the model's folder")
+    return folder / name
+
+
+def _stays_inside(name: str) -> bool:
+    path = PurePath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
+def _partner_names(graph: Path) -> set[str]:
+    """What a graph's weights are usually called: `net.pdiparams` for `net.json`, `det_params` for `det_model`."""
+    return {graph.name.replace("model", "params"), *(graph.stem + suffix for suffix in _WEIGHTS_SUFFIXES)}
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """The files of a folder, broken links included, without what editors, downloads and macOS leave behind."""
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if not path.name.startswith(".") and not path.name.endswith(_DROPPING_ENDS) and not os.path.isdir(path)
+    ]
+
+
+def _content(file: Path) -> Content | None:
+    if not os.path.isfile(file) or not os.access(file, os.R_OK):
+        return None
+    with file.open("rb") as stream:
+        return recognise(stream.read(HEAD_BYTES))
+
+
+def _is_graph(file: Path) -> bool:
+    content = _content(file)
+    if content is None:
+        # Other tools use these two suffixes too, and old Lite models end their weights in `.nb`.
+        return content_by_name(file) not in (None, Content.PIR, Content.LITE)
+    return content is not Content.WEIGHTS
+
+
+def _graphs_in(folder: Path) -> list[Path]:
+    files = _files_in(folder)
+    named = [file for file in files if content_by_name(file)]
+    # Failing a sound graph, a damaged one gives the better error.
+    return (
+        [file for file in files if _is_graph(file)]
+        or [file for file in named if file.suffix != ".json" or file.with_suffix(".pdiparams") in files]
+        or [file for file in named if file.stem in ("inference", "model")]
+    )
+
+
+def _why_no_graph(path: Path) -> str:
+    if os.path.isdir(path):
+        folders = [inner for inner in sorted(path.iterdir()) if os.path.isdir(inner) and os.access(inner, os.R_OK)]
+        if models := [inner for inner in folders if not inner.name.startswith(".") and _graphs_in(inner)]:
+            return f"the folder holds no model itself; give one of its subfolders: {_listing(models)}"
+        checkpoints = [file for file in _files_in(path) if file.suffix == ".pdparams"]
+        reason = "the folder holds no graph file (*.json, *.pdmodel, __model__ or *.nb)"
+    elif os.path.lexists(path):
+        return "not a regular file or a folder" if os.path.exists(path) else "the link leads nowhere"
+    else:
+        checkpoints = [file for file in [Path(f"{path}.pdparams")] if os.path.isfile(file)]
+        reason = "there is no such file or folder, and no graph file with this prefix"
+    if checkpoints:
+        reason += f"; {checkpoints[0].name} is a training checkpoint, so export an inference model with paddle.jit.save"
+    return reason
+
+
+def _listing(paths: Iterable[Path]) -> str:
+    names = [path.name for path in paths]
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

@@ -1,0 +1,54 @@
+"""Telling what a file is from its first bytes. Paddle's formats have no magic numbers, but they start predictably."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+
+from upcreek.errors import ModelError
+
+
+class Content(Enum):
+    PROGRAM_DESC = "a ProgramDesc graph"
+    PIR = "a PIR graph"
+    LITE = "a Paddle Lite model"
+    LITE_GRAPH = "the graph of a Paddle Lite model"
+    WEIGHTS = "a weights file"
+
+
+_SIGNATURES = {
+    # The first block, its length, its index 0, and the tag of its parent.
+    Content.PROGRAM_DESC: rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10",
+    # The meta version, then the optimiser's version as text.
+    Content.LITE: rb"[\x00-\x08]\x00[ -~]{4}",
+    # The count of blocks, index 0, and a parent of -1, or of 0 and then a count of variables.
+    Content.LITE_GRAPH: rb"[^\x00]\x00{11}(\xff{4}|\x00{4}[^\x00])",
+    # Version 0, then either no offsets, version 0 and a short description, or a few levels of offsets.
+    Content.WEIGHTS: rb"\x00{16}[^\x00]\x00{3}\x08|\x00{4}[\x01-\x08]\x00{7}",
+    Content.PIR: rb'[^\x00{]{0,64}\{\s*"(base_code|program"\s*:\s*\{\s*"regions)"',
+}
+
+_IMPOSTORS = {
+    rb"\Z": "the file is empty; download or export the model again",
+    rb"version https://git-lfs": "this is a Git LFS pointer, not the file itself; run `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)": (
+        "this is an HTML or XML page, probably from a failed download; download the file again"
+    ),
+    rb"\x80[\x02-\x05][\x95}\]c(]": (
+        "this is a Python pickle, such as a training checkpoint (.pdparams), which upcreek never loads; "
+        "export an inference model with paddle.jit.save"
+    ),
+    rb"PK\x03\x04|\x1f\x8b\x08|.{257}ustar[\x00 ]": "this is an archive; unpack it and give the folder",
+}
+
+
+def recognise(head: bytes) -> Content | None:
+    return next((content for content, pattern in _SIGNATURES.items() if re.match(pattern, head)), None)
+
+
+def refuse_impostor(head: bytes) -> None:
+    """Name the things that commonly turn up in place of a model's file."""
+    if recognise(head) is None:
+        for pattern, message in _IMPOSTORS.items():
+            if re.match(pattern, head, re.DOTALL):
+                raise ModelError(message)

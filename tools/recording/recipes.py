@@ -1,0 +1,55 @@
+"""Declaring and finding recipes, which needs no Paddle."""
+
+from __future__ import annotations
+
+import importlib
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+ERAS = {"v1": "paddle1", "v2": "paddle2", "v3": "paddle3"}
+
+
+class Ragged(NamedTuple):
+    """The value of a ragged input: its rows, and a list of levels of offsets."""
+
+    data: np.ndarray
+    offsets: list[list[int]]
+
+
+class Recipe(NamedTuple):
+    era: str
+    build: Callable
+
+
+_recipes: dict[str, dict[str, Recipe]] = defaultdict(dict)
+
+
+def recipe(*eras: str, variant: str = "", **arguments: object) -> Callable:
+    """Declare that `function(case, paddle, **arguments)` builds the case ERA-FUNCTION[-VARIANT] in each era."""
+    if not eras or not set(eras) <= set(ERAS):
+        raise ValueError(f"A recipe names one or more of the eras {', '.join(ERAS)}, not {eras}")
+
+    def declare(function: Callable) -> Callable:
+        family = _recipes[function.__module__]
+        for era in eras:
+            name = f"{era}-{function.__name__}-{variant}".rstrip("-").replace("_", "-")
+            if name in family:
+                raise ValueError(f"Two recipes are called {name}: give each a variant")
+            family[name] = Recipe(era, partial(function, **arguments))
+        return function
+
+    return declare
+
+
+def recipe_families() -> list[str]:
+    return sorted(path.stem for path in (Path(__file__).parent.parent / "recipes").glob("[!_]*.py"))
+
+
+def recipes_of(family: str) -> dict[str, Recipe]:
+    """Return the recipes of tools/recipes/FAMILY.py by the names of their cases."""
+    return _recipes[importlib.import_module(f"tools.recipes.{family}").__name__]

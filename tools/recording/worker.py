@@ -1,0 +1,79 @@
+"""Runs inside one era's environment: `worker FOLDER FAMILY/CASE...` writes each case that Paddle can run."""
+
+from __future__ import annotations
+
+import multiprocessing
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import paddle
+
+from tools.recording import eras
+from tools.recording.case import Case
+from tools.recording.recipes import Ragged, recipes_of
+
+
+def record(folder: Path) -> None:
+    case = Case(folder.name)
+    eras.seed(1)
+    outputs = recipes_of(folder.parent.name)[folder.name].build(case, paddle)
+    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+    eras.initialise(case.weights)
+    eras.save(folder, list(case.variables.values()), outputs)
+
+    feeds = case.feeds()
+    results = [eras.predict(folder, feed) for feed in feeds]
+    runs = [
+        {**_entries(feed, "in", "lod"), **_entries(dict(enumerate(result)), "out", "outlod")}
+        for feed, result in zip(feeds, results)
+    ]
+    if case.differentiated:
+        _add_gradients(case, outputs, results, runs)
+    for number, run in enumerate(runs):
+        if case.tolerance:
+            run["tolerance"] = case.tolerance
+        if case.unordered:
+            run["unordered"] = case.unordered
+        # Left uncompressed, since the archive compresses all its cases together far better.
+        np.savez(folder / f"case{number}.npz", **run)
+
+
+def _entries(values: dict, data_key: str, offsets_key: str) -> dict[str, np.ndarray]:
+    entries = {}
+    for name, value in values.items():
+        entries[f"{data_key}/{name}"] = value.data
+        for level, offsets in enumerate(value.offsets):
+            entries[f"{offsets_key}/{name}/{level}"] = np.array(offsets, "int64")
+    return entries
+
+
+def _add_gradients(case: Case, outputs: list, results: list[list[Ragged]], runs: list[dict]) -> None:
+    floats = {index: output for index, output in enumerate(outputs) if results[0][index].data.dtype.kind == "f"}
+    gradients = eras.append_gradients([case.variables[name] for name in case.differentiated], floats)
+    for feed, result, run in zip(case.feeds(), results, runs):
+        for index in floats:
+            output = result[index].data
+            run[f"cot/{index}"] = case.normal(*output.shape, dtype=output.dtype)
+            feed[f"cotangent_{index}"] = Ragged(run[f"cot/{index}"], [])
+        values = eras.execute(eras.static.default_main_program(), feed, gradients)
+        run.update({f"grad/{name}": value.data for name, value in zip(case.differentiated, values)})
+
+
+def main(root: str, *cases: str) -> None:
+    for case in cases:
+        folder = Path(root, case)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        # A child gives each recipe empty programs and fresh variable names, and survives Paddle's crashes.
+        child = multiprocessing.get_context("fork").Process(target=record, args=(folder,), name=case)
+        child.start()
+        child.join()
+        print(f"{'FAILED' if child.exitcode else 'ok'} {case}", flush=True)
+        if child.exitcode:
+            shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -19,8 +19,17 @@ from upcreek.formats.program import Block, Operation, Reference, Variable
 from upcreek.formats.protos import message_classes
 
 DTYPE_NUMBERS = {
-    **{"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6},
-    **{"uint8": 20, "int8": 21, "complex64": 23, "complex128": 24},
+    "bool": 0,
+    "int16": 1,
+    "int32": 2,
+    "int64": 3,
+    "float16": 4,
+    "float32": 5,
+    "float64": 6,
+    "uint8": 20,
+    "int8": 21,
+    "complex64": 23,
+    "complex128": 24,
 }
 _KINDS = {"tensor": 7, "tensor_array": 13, "other": 11}
 

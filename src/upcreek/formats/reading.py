@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from upcreek.errors import InputError, ModelError, UnsupportedError
-from upcreek.formats import program_desc
+from upcreek.formats import lite, pir, program_desc
 from upcreek.formats.files import content_by_name, find_graph, find_weights, weight_file
 from upcreek.formats.limits import GRAPH_BYTES
 from upcreek.formats.program import Program, Variable
@@ -16,6 +16,12 @@ from upcreek.formats.source import Source, blame, open_source
 from upcreek.formats.weights import Weights, read_records
 
 _WeightReader = Callable[[Source, dict[str, Variable]], Weights]
+
+_GRAPH_READERS = {
+    Content.PROGRAM_DESC: program_desc.read_graph,
+    Content.PIR: pir.read_graph,
+    Content.LITE_GRAPH: lite.read_graph,
+}
 
 
 def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> Program:
@@ -77,9 +83,12 @@ def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable
     if content is Content.WEIGHTS:
         raise ModelError("this is a weights file; give the graph file or the model's folder")
 
-    GRAPH_BYTES.check(source.size)
-    readers = {Content.PROGRAM_DESC: program_desc.read_graph}
-    program, needed = readers[content](source.take(source.size), path)
+    needed: dict[str, Variable] = {}
+    if content is Content.LITE:
+        program = lite.read_model(source, path)
+    else:
+        GRAPH_BYTES.check(source.size)
+        program, needed = _GRAPH_READERS[content](source.take(source.size), path)
 
     if not program.outputs:
         raise ModelError("the program has no outputs: it is truncated, or was not exported for inference")
@@ -90,11 +99,11 @@ def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable
 
 
 def _combined_reader(program: Program) -> _WeightReader:
-    return read_records
+    return lite.read_parameters if program.format == "Lite" else read_records
 
 
 def _read_weight_files(program: Program, folder: Path, needed: dict[str, Variable]) -> Weights:
-    suffix, read = "", read_records
+    suffix, read = (".nb", lite.read_parameter) if program.format == "Lite" else ("", read_records)
     weights: Weights = {}
     for name, variable in needed.items():
         with open_source(weight_file(folder, name + suffix)) as source:

@@ -26,11 +26,13 @@ class Environment:
 
 
 MODERN = ("3.12", "3.11", "3.10")
+# The pip that comes with Python 3.7 picks releases that need a newer Python.
+LAST_PIP_FOR_37 = "install pip==24.0"
 ENVIRONMENTS = {
-    "paddle1": Environment(("3.7",), ("install paddlepaddle==1.8.5 protobuf<3.21",)),
+    "paddle1": Environment(("3.7",), (LAST_PIP_FOR_37, "install paddlepaddle==1.8.5 protobuf<3.21")),
     "paddle2": Environment(MODERN, ("install paddlepaddle==2.6.2 numpy<2 setuptools<81",)),
     "paddle3": Environment((*MODERN, "3.13"), ("install paddlepaddle==3.3.1 setuptools<81",)),
-    "paddlelite": Environment(("3.7",), ("install paddlelite==2.12 numpy",)),
+    "paddlelite": Environment(("3.7",), (LAST_PIP_FOR_37, "install paddlelite==2.12 numpy")),
 }
 
 
@@ -45,7 +47,7 @@ def environment_python(name: str) -> Path:
     if not (python.exists() and stamp.exists() and stamp.read_text() == steps):
         print(f"Building the environment {name} in {folder}", file=sys.stderr)
         subprocess.run([_find_python(environment.pythons), "-m", "venv", "--clear", folder], check=True)
-        for step in ("install --upgrade pip", *environment.steps):
+        for step in environment.steps:
             subprocess.run([python, "-m", "pip", "--quiet", *step.split()], stdout=sys.stderr, check=True)
         stamp.write_text(steps)
     return python

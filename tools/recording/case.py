@@ -23,6 +23,8 @@ class Case:
         self.values: dict[str, list[Ragged]] = {}
         self.weights: dict[str, np.ndarray] = {}
         self.differentiated: list[str] = []
+        self.published = ""
+        self.pixels: list[np.ndarray] = []
 
     def normal(self, *shape: int, dtype: str = "float32") -> np.ndarray:
         return np.asarray(self.random.standard_normal(shape), dtype)
@@ -78,6 +80,11 @@ class Case:
         block.append_op(type=operator, inputs=inputs, outputs=results, attrs=attributes)
         variables = list(results.values())
         return variables if len(variables) > 1 else variables[0]
+
+    def use_published(self, model: str, *batches: list[np.ndarray]) -> None:
+        """Build nothing, and feed a model of tools/archives.py with batches of uint8 pictures as its input x."""
+        self.published = model
+        self.pixels = [np.stack(batch) for batch in batches]
 
     def feeds(self) -> list[dict[str, Ragged]]:
         counts = {len(values) for values in self.values.values()}

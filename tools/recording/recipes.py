@@ -21,6 +21,11 @@ class Ragged(NamedTuple):
     offsets: list[list[int]]
 
 
+def from_pixels(pixels: np.ndarray) -> np.ndarray:
+    """Scale stored uint8 pictures to the range -1 to 1, in which published models are fed."""
+    return pixels.astype("float32") / 127.5 - 1
+
+
 class Recipe(NamedTuple):
     era: str
     build: Callable

@@ -10,27 +10,17 @@ from pathlib import Path
 import numpy as np
 import paddle
 
+from tools.archives import model_folder
 from tools.recording import eras
 from tools.recording.case import Case
-from tools.recording.recipes import Ragged, recipes_of
+from tools.recording.recipes import Ragged, from_pixels, recipes_of
 
 
 def record(folder: Path) -> None:
     case = Case(folder.name)
     eras.seed(1)
     outputs = recipes_of(folder.parent.name)[folder.name].build(case, paddle)
-    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
-    eras.initialise(case.weights)
-    eras.save(folder, list(case.variables.values()), outputs)
-
-    feeds = case.feeds()
-    results = [eras.predict(folder, feed) for feed in feeds]
-    runs = [
-        {**_entries(feed, "in", "lod"), **_entries(dict(enumerate(result)), "out", "outlod")}
-        for feed, result in zip(feeds, results)
-    ]
-    if case.differentiated:
-        _add_gradients(case, outputs, results, runs)
+    runs = _run_published(case) if case.published else _save_and_run(case, outputs, folder)
     for number, run in enumerate(runs):
         if case.tolerance:
             run["tolerance"] = case.tolerance
@@ -38,6 +28,31 @@ def record(folder: Path) -> None:
             run["unordered"] = case.unordered
         # Left uncompressed, since the archive compresses all its cases together far better.
         np.savez(folder / f"case{number}.npz", **run)
+
+
+def _run_published(case: Case) -> list[dict]:
+    runs = []
+    for pixels in case.pixels:
+        result = eras.predict(model_folder(case.published), {"x": Ragged(from_pixels(pixels), [])})
+        runs.append({"published": case.published, "pixels/x": pixels, **_output_entries(result)})
+    return runs
+
+
+def _save_and_run(case: Case, outputs, folder: Path) -> list[dict]:
+    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+    eras.initialise(case.weights)
+    eras.save(folder, list(case.variables.values()), outputs)
+
+    feeds = case.feeds()
+    results = [eras.predict(folder, feed) for feed in feeds]
+    runs = [{**_entries(feed, "in", "lod"), **_output_entries(result)} for feed, result in zip(feeds, results)]
+    if case.differentiated:
+        _add_gradients(case, outputs, results, runs)
+    return runs
+
+
+def _output_entries(result: list[Ragged]) -> dict[str, np.ndarray]:
+    return _entries(dict(enumerate(result)), "out", "outlod")
 
 
 def _entries(values: dict, data_key: str, offsets_key: str) -> dict[str, np.ndarray]:

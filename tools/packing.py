@@ -37,5 +37,9 @@ def case_names(family: str) -> list[str]:
 
 
 def unpack(family: str, folder: Path) -> None:
+    # Not extractall, which warns without its `filter`, an argument that Python lacks before 3.11.4.
     with tarfile.open(archive_path(family)) as archive:
-        archive.extractall(folder, filter="data")
+        for member in archive:
+            path = folder / member.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(archive.extractfile(member).read())

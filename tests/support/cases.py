@@ -1,0 +1,103 @@
+"""Replaying the cases of tests/cases, which were recorded from real Paddle. docs/recording.md gives their format."""
+
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import upcreek
+from tests.support.compare import TOLERANCE, assert_matches
+from tools import packing
+from tools.archives import model_folder
+from tools.recording.recipes import from_pixels
+
+# The family whose models are large and have to be fetched.
+PUBLISHED = "published"
+
+
+def list_cases(*families):
+    """Name as FAMILY/CASE the cases of `families`, by default of all but the published models."""
+    families = families or [family for family in packing.families() if family != PUBLISHED]
+    return [f"{family}/{name}" for family in families for name in packing.case_names(family)]
+
+
+def case_folder(case):
+    """Return the folder of FAMILY/CASE. Tests share it, so copy it before changing anything."""
+    family, name = case.split("/")
+    return _unpacked(family) / name
+
+
+def recorded_runs(case):
+    """Return the arrays of each of a case's feeds, by key."""
+    runs = []
+    for path in sorted(case_folder(case).glob("case*.npz")):
+        with np.load(path) as run:
+            runs.append(dict(run))
+    assert runs, f"{case} has no recordings"
+    return runs
+
+
+def inputs_of(run):
+    """Return the inputs of a recorded run as `Model.run` takes them."""
+    inputs = {name: from_pixels(pixels) for name, pixels in _under("pixels/", run).items()}
+    for name, data in _under("in/", run).items():
+        offsets = _offsets(f"lod/{name}/", run)
+        inputs[name] = upcreek.Ragged(data, offsets) if offsets else data
+    return inputs
+
+
+def replay(case, *, gradients=True, **options):
+    """Load a case with `upcreek.load(..., **options)` and require Paddle's results for each of its feeds."""
+    runs = recorded_runs(case)
+    folder = model_folder(str(runs[0]["published"])) if "published" in runs[0] else case_folder(case)
+    model = upcreek.load(folder, **options)
+    for number, run in enumerate(runs):
+        label = f"{case}, feed {number}"
+        _check_outputs(model, run, label)
+        if gradients and _under("grad/", run):
+            _check_gradients(model, run, label)
+
+
+def _check_outputs(model, run, label):
+    outputs = model.run(inputs_of(run))
+    count = len(_under("out/", run))
+    assert len(outputs) == count, f"{label}: {len(outputs)} outputs, expected {count}"
+    for index, output in enumerate(outputs):
+        name = f"{label}: output {index}"
+        unordered = index in run.get("unordered", ())
+        assert_matches(output, run[f"out/{index}"], _tolerance(run), label=name, unordered=unordered)
+        expected = _offsets(f"outlod/{index}/", run)
+        # With dense inputs, an output may carry offsets where Paddle reported none.
+        if expected or _under("lod/", run):
+            offsets = [list(level) for level in getattr(output, "offsets", [])]
+            assert offsets == expected, f"{name} has offsets {offsets}, expected {expected}"
+
+
+def _check_gradients(model, run, label):
+    cotangents = [run.get(f"cot/{index}") for index in range(len(_under("out/", run)))]
+    gradients = model.grad(inputs_of(run), cotangents)
+    for name, expected in _under("grad/", run).items():
+        assert_matches(gradients[name], expected, _tolerance(run), label=f"{label}: the gradient of {name}")
+
+
+@cache
+def _unpacked(family):
+    folder = Path(tempfile.mkdtemp(prefix=f"upcreek-{family}-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    packing.unpack(family, folder)
+    return folder
+
+
+def _under(prefix, run):
+    return {key.removeprefix(prefix): value for key, value in run.items() if key.startswith(prefix)}
+
+
+def _offsets(prefix, run):
+    return [run[f"{prefix}{level}"].tolist() for level in range(len(_under(prefix, run)))]
+
+
+def _tolerance(run):
+    return float(run.get("tolerance", TOLERANCE))

@@ -40,7 +40,7 @@ def to_program(
     """The program, still without weights, and the declarations of the weights that were saved with it."""
     if not description.blocks:
         raise ModelError("it holds no program: the file is damaged or is not a Paddle model")
-    nester = _Nester(description.blocks)
+    nester = _Nester(description.blocks, shapes_are_optional=format == "Lite")
     block = nester.block(0, depth=0)
     inputs = {variable.name: variable for variable in _detach(block, "feed")}
     outputs = [(variable.name, variable) for variable in _detach(block, "fetch")]
@@ -77,10 +77,13 @@ def _detach(block: Block, role: Literal["feed", "fetch"]) -> list[Variable]:
 class _Nester:
     """Turns the flat list of blocks, which refer to each other by index, into a tree."""
 
-    def __init__(self, blocks: Sequence[Any]) -> None:
+    def __init__(self, blocks: Sequence[Any], shapes_are_optional: bool) -> None:
         self._blocks = blocks
         self._used: set[int] = set()
-        self.variables = [{variable.name: variable for variable in map(_variable, b.variables)} for b in blocks]
+        self.variables: list[dict[str, Variable]] = []
+        for block in blocks:
+            variables = (_variable(stored, shapes_are_optional) for stored in block.variables)
+            self.variables.append({variable.name: variable for variable in variables})
 
     def block(self, index: int, depth: int) -> Block:
         if not 0 <= index < len(self._blocks):
@@ -146,7 +149,7 @@ def _scalar(stored: Any) -> complex:
     return values[stored.type]
 
 
-def _variable(stored: Any) -> Variable:
+def _variable(stored: Any, shapes_are_optional: bool) -> Variable:
     name, type_, persistable = text(stored.name), stored.type, stored.persistable
     kind = type_.kind
     if persistable and kind in _UNREADABLE_KINDS:
@@ -155,11 +158,10 @@ def _variable(stored: Any) -> Variable:
         return Variable(name, "other", persistable=persistable)
     dense = type_.dense if kind == TENSOR else type_.array
     tensor = dense.tensor
-    return Variable(
-        name,
-        "tensor" if kind == TENSOR else "tensor_array",
-        declared_dtype(tensor.dtype),
-        declared_shape(tensor.shape[:]),
-        max(dense.levels, 0),
-        persistable,
-    )
+    dtype = declared_dtype(tensor.dtype)
+    shape: tuple[int | None, ...] | None = declared_shape(tensor.shape[:])
+    # Where Lite did not record a shape and type, their empty fields would read as a scalar of type 0, bool.
+    if shapes_are_optional and not shape:
+        dtype, shape = (dtype if tensor.dtype else None), None
+    levels = max(dense.levels, 0)
+    return Variable(name, "tensor" if kind == TENSOR else "tensor_array", dtype, shape, levels, persistable)

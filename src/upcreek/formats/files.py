@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path, PurePath
 
 from upcreek.errors import ModelError
-from upcreek.formats.signatures import Content, recognise
+from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise
 from upcreek.formats.source import HEAD_BYTES
 
 _GRAPH_NAMES = {
@@ -70,17 +70,26 @@ def find_weights(graph: Path, names: Collection[str]) -> Path:
     if len(candidates) > 1:
         raise ModelError(f"several files could hold its weights: {_listing(candidates)}; rename one to {usual.name}")
     if not candidates:
+        separate = weight_files(folder, names)[min(names)]
         raise ModelError(
-            f"its weights are missing: put {usual.name} beside it, or a file for each weight, such as {min(names)!r}"
+            f"its weights are missing: put {usual.name} beside it, or a file for each weight, such as {separate.name!r}"
         )
     return candidates[0]
 
 
-def weight_file(folder: Path, name: str) -> Path:
-    """The file of one weight. Its name comes from the model, so it is not trusted."""
-    if not _stays_inside(name):
-        raise ModelError(f"{folder}: the weight name {name!r} does not name a file inside the model's folder")
-    return folder / name
+def find_lite_weights(graph: Path, names: Collection[str]) -> Path:
+    """As `find_weights`, for Lite's older form, whose file names are fixed."""
+    combined = graph.with_name("param.nb")
+    separate = any(_stays_inside(name) and os.path.isfile(graph.parent / f"{name}.nb") for name in names)
+    return graph.parent if separate and not os.path.lexists(combined) else combined
+
+
+def weight_files(folder: Path, names: Collection[str], suffix: str = "") -> dict[str, Path]:
+    """The file of each weight. The names come from the model, so they are not trusted."""
+    for name in names:
+        if not _stays_inside(name):
+            raise ModelError(f"the weight name {name!r} does not name a file inside the model's folder")
+    return {name: folder / (name + suffix) for name in names}
 
 
 def _stays_inside(name: str) -> bool:
@@ -112,20 +121,21 @@ def _content(file: Path) -> Content | None:
 def _is_graph(file: Path) -> bool:
     content = _content(file)
     if content is None:
-        # Other tools use these two suffixes too, and old Lite models end their weights in `.nb`.
+        # A name alone says too little for these two: other tools write `.json`, and old Lite weights are `.nb`.
         return content_by_name(file) not in (None, Content.PIR, Content.LITE)
-    return content is not Content.WEIGHTS
+    return content not in WEIGHT_CONTENTS
 
 
 def _graphs_in(folder: Path) -> list[Path]:
     files = _files_in(folder)
-    named = [file for file in files if content_by_name(file)]
     # Failing a sound graph, a damaged one gives the better error.
-    return (
-        [file for file in files if _is_graph(file)]
-        or [file for file in named if file.suffix != ".json" or file.with_suffix(".pdiparams") in files]
-        or [file for file in named if file.stem in ("inference", "model")]
-    )
+    return [file for file in files if _is_graph(file)] or [file for file in files if _may_be_damaged_graph(file)]
+
+
+def _may_be_damaged_graph(file: Path) -> bool:
+    if content_by_name(file) is Content.PIR:
+        return file.stem in ("inference", "model") or os.path.lexists(file.with_suffix(".pdiparams"))
+    return content_by_name(file) is not None and _content(file) is None
 
 
 def _why_no_graph(path: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from upcreek.errors import ModelError
 
-# The fields of each table in slot order, with a `struct` code, "text", "bytes" or a table's name. A star marks a vector.
+# Each table's fields in slot order. A type is a `struct` code, "text", "bytes" or a table. A star marks a vector.
 _TABLES = {
     "Program": "blocks:*Block version:Version",
     "Version": "number:q",

@@ -8,7 +8,7 @@ from typing import Any
 
 from upcreek.formats.source import Source
 
-# The fields of each structure, with a `struct` code, "enum", "text", "bytes" or a structure's name. A star marks a list.
+# Each structure's fields. A type is a `struct` code, "enum", "text", "bytes" or a structure. A star marks a list.
 _STRUCTURES = {
     "Program": "blocks:*Block version:Version",
     "Version": "number:q",

@@ -33,7 +33,7 @@ def read_graph(data: bytes, path: Path) -> tuple[Program, dict[str, Variable]]:
     except ValueError as error:
         raise ModelError(f"truncated or damaged: it is not valid JSON ({error})") from None
     version = _version(document, path)
-    reader = _Reader()
+    reader = _Reader(budget=len(data))
     block = reader.region(_only(member(member(document, "program", dict), "regions", list), "region"), depth=0)
     inputs = dict(_in_order(reader.inputs))
     outputs = _in_order(reader.fetches or reader.shadow_outputs)
@@ -90,7 +90,9 @@ def _plain_name(stored: str) -> str:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, budget: int) -> None:
+        # Every use of a tuple repeats its elements, so a small file could otherwise unfold into a huge program.
+        self._budget = budget
         self.inputs: dict[int, tuple[str, Variable]] = {}
         self.fetches: dict[int, tuple[str, Variable]] = {}
         self.shadow_outputs: dict[int, tuple[str, Variable]] = {}
@@ -193,6 +195,9 @@ class _Reader:
         number = member(operand, "%", int)
         if number not in self._values:
             raise ModelError(f"damaged: it reads the value %{number}, which nothing before it defines")
+        self._budget -= len(self._values[number])
+        if self._budget < 0:
+            raise ModelError("damaged: its operations have more operands than the file has bytes")
         return self._values[number]
 
     def _define(self, block: Block, result: object, key: str = "%") -> _Value:

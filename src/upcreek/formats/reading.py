@@ -8,10 +8,10 @@ from pathlib import Path
 
 from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.formats import lite, pir, program_desc
-from upcreek.formats.files import content_by_name, find_graph, find_weights, weight_file
+from upcreek.formats.files import content_by_name, find_graph, find_lite_weights, find_weights, weight_files
 from upcreek.formats.limits import GRAPH_BYTES
 from upcreek.formats.program import Program, Variable
-from upcreek.formats.signatures import Content, recognise, refuse_impostor
+from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise, refuse_impostor
 from upcreek.formats.source import Source, blame, open_source
 from upcreek.formats.weights import Weights, read_records
 
@@ -41,8 +41,7 @@ def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] |
     if weights is not None:
         location = _as_path(weights)
     elif program.format == "Lite":
-        combined = graph.with_name("param.nb")
-        location = combined if os.path.lexists(combined) else graph.parent
+        location = find_lite_weights(graph, needed)
     else:
         with blame(graph):
             location = find_weights(graph, needed)
@@ -80,7 +79,7 @@ def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable
     content = recognise(source.head) or content_by_name(path)
     if content is None:
         raise ModelError("not a Paddle model: it is neither ProgramDesc, PIR json nor Paddle Lite, or it is encrypted")
-    if content is Content.WEIGHTS:
+    if content in WEIGHT_CONTENTS:
         raise ModelError("this is a weights file; give the graph file or the model's folder")
 
     needed: dict[str, Variable] = {}
@@ -104,8 +103,10 @@ def _combined_reader(program: Program) -> _WeightReader:
 
 def _read_weight_files(program: Program, folder: Path, needed: dict[str, Variable]) -> Weights:
     suffix, read = (".nb", lite.read_parameter) if program.format == "Lite" else ("", read_records)
+    with blame(program.path):
+        files = weight_files(folder, needed, suffix)
     weights: Weights = {}
-    for name, variable in needed.items():
-        with open_source(weight_file(folder, name + suffix)) as source:
-            weights |= read(source, {name: variable})
+    for name, file in files.items():
+        with open_source(file) as source:
+            weights |= read(source, {name: needed[name]})
     return weights

@@ -14,6 +14,10 @@ class Content(Enum):
     LITE = "a Paddle Lite model"
     LITE_GRAPH = "the graph of a Paddle Lite model"
     WEIGHTS = "a weights file"
+    LITE_WEIGHTS = "the weights of a Paddle Lite model"
+
+
+WEIGHT_CONTENTS = (Content.WEIGHTS, Content.LITE_WEIGHTS)
 
 
 _SIGNATURES = {
@@ -25,6 +29,8 @@ _SIGNATURES = {
     Content.LITE_GRAPH: rb"[^\x00]\x00{11}(\xff{4}|\x00{4}[^\x00])",
     # Version 0, then either no offsets, version 0 and a short description, or a few levels of offsets.
     Content.WEIGHTS: rb"\x00{16}[^\x00]\x00{3}\x08|\x00{4}[\x01-\x08]\x00{7}",
+    # The count of weights and the length of the first name, or that length and the name.
+    Content.LITE_WEIGHTS: rb"[\x00-\xff]{2}\x00{6}[^\x00]",
     Content.PIR: rb'[^\x00{]{0,64}\{\s*"(base_code|program"\s*:\s*\{\s*"regions)"',
 }
 

@@ -13,12 +13,13 @@ from upcreek.errors import ModelError
 from upcreek.formats import protos
 from upcreek.formats.dtypes import BFLOAT16, dtype_of
 from upcreek.formats.program import Variable
-from upcreek.formats.signatures import Content, recognise, refuse_impostor
+from upcreek.formats.signatures import WEIGHT_CONTENTS, recognise, refuse_impostor
 from upcreek.formats.source import Source, blame
 
 Weights = dict[str, NDArray[Any]]
 
 _MAX_RANK = 32
+_MAX_LEVELS = 8
 
 
 def read_records(source: Source, declarations: dict[str, Variable]) -> Weights:
@@ -27,11 +28,10 @@ def read_records(source: Source, declarations: dict[str, Variable]) -> Weights:
     Records have no names: they are stored in the order of their names. So their count and shapes are all that shows
     whether the file belongs to this graph.
     """
-    if declarations:
-        refuse_impostor(source.head)
-        content = recognise(source.head)
-        if content not in (Content.WEIGHTS, None):
-            raise ModelError(f"this is {content.value}, not a weights file")
+    refuse_impostor(source.head)
+    content = recognise(source.head)
+    if content not in (*WEIGHT_CONTENTS, None):
+        raise ModelError(f"this is {content.value}, not a weights file")
     weights: Weights = {}
     for name in sorted(declarations):
         if not source.remaining:
@@ -48,8 +48,9 @@ def read_records(source: Source, declarations: dict[str, Variable]) -> Weights:
 def _read_record(source: Source, declared: Variable) -> NDArray[Any]:
     _read_version(source)
     levels = source.number("Q")
-    if levels > _MAX_RANK:
+    if levels > _MAX_LEVELS:
         raise ModelError(f"damaged: it claims {levels} levels of offsets")
+    # A weight's offsets are left over from training: it is used as a dense tensor.
     for _ in range(levels):
         source.take(source.number("Q"))
     _read_version(source)

@@ -1,0 +1,42 @@
+"""The back ends, by device name. Each is imported only when it is asked for."""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+from dataclasses import replace
+
+from upcreek.errors import DeviceError
+from upcreek.runtime import Backend, Options
+
+ENTRY_POINTS = "upcreek.backends"
+"""The group in which another package names a `Backend` class of its own."""
+
+_BUILT_IN = {
+    "cpu": "upcreek.backends.cpu:CpuBackend",
+    "reference": "upcreek.backends.reference:ReferenceBackend",
+}
+
+
+def open_chain(device: str, options: Options) -> list[Backend]:
+    """The device's back end, then those that take what it declines."""
+    parts = re.fullmatch(r"(\w+)(?::([0-9]+))?", device) if isinstance(device, str) else None
+    if parts is None:
+        raise DeviceError(f"{device!r} is not a device: give a name such as 'cpu', and for a numbered one ':N'")
+    name, index = parts[1], int(parts[2] or 0)
+    if name in ("cpu", "reference") and index:
+        raise DeviceError(f"there is no device {device!r}: use {name!r}")
+    first = backend_class(name)(replace(options, index=index))
+    rest = {"reference": [], "cpu": ["reference"]}.get(name, ["cpu", "reference"])
+    return [first, *(backend_class(other)(Options(threads=options.threads)) for other in rest)]
+
+
+def backend_class(name: str) -> type[Backend]:
+    if name in _BUILT_IN:
+        return pkgutil.resolve_name(_BUILT_IN[name])
+    from importlib.metadata import entry_points
+
+    added = entry_points(group=ENTRY_POINTS)
+    if name not in added.names:
+        raise DeviceError(f"there is no device {name!r}: the devices are {', '.join([*_BUILT_IN, *added.names])}")
+    return added[name].load()

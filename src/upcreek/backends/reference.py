@@ -1,0 +1,45 @@
+"""The `reference` back end: each node's NumPy meaning, one after another. Slow, and the measure of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from upcreek.errors import UpcreekError
+from upcreek.ir import Array, Bindings, Graph, Node
+from upcreek.ir.builder import compute
+from upcreek.ir.op import resolve
+from upcreek.ir.sizes import bind
+from upcreek.ops import Control, ReadSizes
+from upcreek.runtime import Backend, Executable
+from upcreek.runtime.executor import Step, Steps
+
+
+class ReferenceBackend(Backend):
+    name = "reference"
+
+    def declines(self, node: Node) -> str | None:
+        return "it leaves control flow to the runtime" if isinstance(node.op, Control) else None
+
+    def compile(self, graph: Graph) -> Executable:
+        return Steps(graph, [Step(node.inputs, node.outputs, _interpret(node)) for node in graph.nodes])
+
+
+def _interpret(node: Node) -> Executable:
+    types = [value.type for value in node.outputs]
+
+    def run(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        try:
+            outputs = compute(node.op.resolved(bindings), inputs, types)
+        except UpcreekError as error:
+            raise type(error)(f"{node.origin}: {error}") from None
+        if isinstance(node.op, ReadSizes):
+            bindings.update(zip(node.op.targets, inputs[0].tolist()))
+        for value, array in zip(node.outputs, outputs):
+            if node.op.defines:
+                bind(value.shape, array.shape, bindings)
+            # Native code downstream trusts the type rule, so a meaning that strays from it must stop here.
+            if resolve(value.shape, bindings) != array.shape:
+                raise UpcreekError(f"{node.origin} gave the shape {list(array.shape)}, not {list(value.shape)}")
+        return outputs
+
+    return run

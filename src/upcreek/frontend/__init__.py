@@ -1,0 +1,26 @@
+"""Paddle's operators, each defined once, and the lowering of a Program to core operators."""
+
+from upcreek.frontend.lowering import (
+    InputType,
+    Lowered,
+    Lowering,
+    Signature,
+    find_unsupported,
+    lower,
+    require_supported,
+)
+from upcreek.frontend.registry import operator
+from upcreek.frontend.values import Sequences, Tensor
+
+__all__ = [
+    "InputType",
+    "Lowered",
+    "Lowering",
+    "Sequences",
+    "Signature",
+    "Tensor",
+    "find_unsupported",
+    "lower",
+    "operator",
+    "require_supported",
+]

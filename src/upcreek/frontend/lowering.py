@@ -1,0 +1,157 @@
+"""Lowers a Program to a graph of core operators, for one signature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from upcreek.errors import ModelError, UnsupportedError, UpcreekError
+from upcreek.formats.program import Block, Operation, Program, Version
+from upcreek.frontend import arguments, registry
+from upcreek.frontend.values import Sequences
+from upcreek.ir import Array, DType, Graph, Value
+from upcreek.ir.assumptions import Assumptions
+from upcreek.ir.sizes import symbol
+from upcreek.ops import Builder
+from upcreek.ops.indexing import INT64
+
+
+@dataclass(frozen=True)
+class InputType:
+    """What lowering may take as fixed of one input. A size that is None becomes a symbol."""
+
+    dtype: DType
+    shape: tuple[int | None, ...]
+    levels: int = 0
+
+
+Signature = Mapping[str, InputType]
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """In the graph's inputs and outputs, each tensor is followed by its levels of offsets."""
+
+    graph: Graph
+    assumptions: Assumptions
+    output_levels: tuple[int, ...]
+
+
+class Lowering(Builder):
+    """The builder that a definition gets as `g`. It also knows the file and the operation at hand."""
+
+    def __init__(self, program: Program, inputs: Sequence[Value], feed: Sequence[Array] | None) -> None:
+        super().__init__(inputs, feed)
+        self.program = program
+        self.operation = Operation("")
+        self.scope: dict[str, Any] = {}
+        """What each variable holds now: `Sequences` for any tensor. Assigning anew makes names single-use."""
+
+    @property
+    def is_pir(self) -> bool:
+        return self.program.format == "PIR"
+
+    @property
+    def spelling(self) -> str:
+        """The name by which the file calls the operator."""
+        return self.operation.type.removesuffix("_") if self.is_pir else self.operation.type
+
+    def written_before(self, *version: int) -> bool:
+        """Whether a Paddle older than this saved the file. Those that do not say count as the oldest."""
+        writer: Version = self.program.writer
+        return writer < version
+
+    def read(self, name: str) -> Any:
+        if name not in self.scope:
+            if name not in self.program.weights:
+                raise ModelError(f"it reads the variable {name!r}, which nothing has computed")
+            self.scope[name] = Sequences(self.constant(self.program.weights[name]))
+        return self.scope[name]
+
+    def run(self, block: Block) -> None:
+        outer = self.operation, self.origins
+        try:
+            for self.operation in block.operations:
+                self.origins = (describe(self.operation),)
+                try:
+                    self._lower(self.operation)
+                except UpcreekError as error:
+                    raise type(error)(f"{self.origins[0]}: {error}") from error.__cause__
+        finally:
+            self.operation, self.origins = outer
+
+    def _lower(self, operation: Operation) -> None:
+        spelling = registry.find(operation.type, is_pir=self.is_pir)
+        assert spelling is not None
+        definition = spelling.definition
+        bound, offsets = arguments.bind(self, operation, spelling)
+        returned = definition.function(self, **bound)
+        results = dict(zip(definition.outputs, returned if isinstance(returned, tuple) else [returned]))
+        if offsets and isinstance(first := results[definition.outputs[0]], Value) and first.rank:
+            results[definition.outputs[0]] = Sequences(first, offsets)
+        if spelling.is_pir:
+            order = definition.outputs if spelling.results is None else spelling.results
+            results = {str(position): results.get(slot) for position, slot in enumerate(order)}
+        for slot, names in operation.outputs.items():
+            if (result := results.get(slot)) is not None:
+                self._assign(slot, names, result if isinstance(result, list) else [result])
+
+    def _assign(self, slot: str, names: Sequence[str], contents: Sequence[Any]) -> None:
+        if len(names) != len(contents):
+            raise ModelError(f"its output {slot} names {len(names)} variables for {len(contents)} results")
+        for name, content in zip(names, contents):
+            self.scope[name] = Sequences(content) if isinstance(content, Value) else content
+
+
+def describe(operation: Operation) -> str:
+    """How messages name an operation: `conv2d (conv2d_3.tmp_0)`."""
+    main = next((operation.outputs[slot] for slot in ("Out", "Output", "Y") if slot in operation.outputs), None)
+    names = main or next(iter(operation.outputs.values()), ())
+    return f"{operation.type} ({names[0]})" if names else operation.type
+
+
+def find_unsupported(program: Program) -> list[str]:
+    """Every operator that has no definition, and every setting that its definition does not know."""
+    problems = []
+    for operation in program.block.walk():
+        if spelling := registry.find(operation.type, is_pir=program.format == "PIR"):
+            problems += [f"{operation.type} with {item}" for item in arguments.unknown_settings(operation, spelling)]
+        else:
+            problems.append(operation.type)
+    return sorted(set(problems))
+
+
+def require_supported(program: Program) -> None:
+    if problems := find_unsupported(program):
+        raise UnsupportedError(
+            f"{program.path} uses operators that upcreek does not have: {'; '.join(problems)}. "
+            "upcreek.extend.operator can add one of your own"
+        )
+
+
+def lower(program: Program, signature: Signature, feed: Sequence[Array] | None = None) -> Lowered:
+    """Lower a program that `require_supported` accepts. `feed` holds an array for each input of the graph."""
+    fed = {name: _declare(name, signature[name]) for name in program.inputs}
+    with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
+        g.scope.update((program.inputs[name].name, item) for name, item in fed.items())
+        g.run(program.block)
+        outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]
+    graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
+    return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs))
+
+
+def _declare(name: str, type_: InputType) -> Sequences:
+    shape = tuple(symbol(f"{name}.{axis}") if size is None else size for axis, size in enumerate(type_.shape))
+    labels = [f"{name}.offsets{level}" for level in range(type_.levels)]
+    offsets = tuple(Value(INT64, (symbol(f"{label}.0", low=1),), name=label) for label in labels)
+    return Sequences(Value(type_.dtype, shape, name=name), offsets)
+
+
+def _fetch(g: Lowering, name: str, variable: str) -> Sequences:
+    if variable not in g.scope and variable not in g.program.weights:
+        raise ModelError(f"nothing computes the output {name!r}")
+    content = g.read(variable)
+    if not isinstance(content, Sequences):
+        raise UnsupportedError(f"the output {name!r} is not a tensor")
+    return content

@@ -1,0 +1,22 @@
+"""What a Paddle variable holds while a program is lowered."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from upcreek.ir import Value
+
+Tensor: TypeAlias = Value
+"""A dense tensor. An operator that asks for one is not shown any offsets that the variable has."""
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """A tensor with its levels of offsets, if any. Each is an int64 vector that rises from 0.
+
+    Level k indexes level k + 1, and the last indexes rows. Past the frontend they are ordinary values.
+    """
+
+    data: Tensor
+    offsets: tuple[Tensor, ...] = ()

@@ -1,0 +1,51 @@
+"""The core operators. Each is one class, with its type rule, NumPy meaning, layout rule and gradient."""
+
+from upcreek.ir.builder import Sizes
+from upcreek.ir.op import Check
+from upcreek.ops.builder import Builder
+from upcreek.ops.control import Control, If, While
+from upcreek.ops.elementwise import Cast, Elementwise, Ensure
+from upcreek.ops.image import AdaptivePool, Pool, Resize
+from upcreek.ops.indexing import Gather, NonZero, ReadSizes, Scatter, SearchSorted
+from upcreek.ops.linear import Conv, ConvTranspose, MatMul
+from upcreek.ops.movement import Concat, Expand, Iota, Pad, Reshape, Slice, Transpose, UpdateSlice
+from upcreek.ops.opaque import Opaque
+from upcreek.ops.reduction import ArgReduce, Cumsum, Normalize, Reduce, Softmax, Sort
+
+__all__ = [
+    "AdaptivePool",
+    "ArgReduce",
+    "Builder",
+    "Cast",
+    "Check",
+    "Concat",
+    "Control",
+    "Conv",
+    "ConvTranspose",
+    "Cumsum",
+    "Elementwise",
+    "Ensure",
+    "Expand",
+    "Gather",
+    "If",
+    "Iota",
+    "MatMul",
+    "NonZero",
+    "Normalize",
+    "Opaque",
+    "Pad",
+    "Pool",
+    "ReadSizes",
+    "Reduce",
+    "Reshape",
+    "Resize",
+    "Scatter",
+    "SearchSorted",
+    "Sizes",
+    "Slice",
+    "Softmax",
+    "Sort",
+    "Transpose",
+    "UpdateSlice",
+    "While",
+]

@@ -1,0 +1,184 @@
+"""Operators that work on each element alone."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from upcreek.errors import InputError
+from upcreek.ir import Array, DType, Op, Permutation, Require, Shape, Size, Type, Value, same, sizes
+
+BOOL = np.dtype(bool)
+
+
+@dataclass(frozen=True)
+class Function:
+    """A scalar function. Its operands have one element type, except for the condition of `where`."""
+
+    compute: Callable[..., Array]
+    kinds: str = "f"
+    """The kinds of element that it takes, as NumPy's letters."""
+    predicate: bool = False
+    on_sizes: Callable[..., Any] | None = None
+
+
+def _integer_division(divide: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    def checked(a: Array, b: Array) -> Array:
+        if b.dtype.kind != "f" and a.size and not b.all():
+            raise InputError("an integer is divided by zero")
+        return divide(a, b)
+
+    return checked
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind == "f":
+        return np.power(base, exponent)
+    # NumPy refuses negative integer exponents. The true power truncates to zero unless the base is 1 or -1.
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, np.power(base, np.abs(exponent)))
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _erf(x: Array) -> Array:
+    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def _flag(compare: Callable[[Size, Size], Any]) -> Callable[[Size, Size], Size]:
+    return lambda a, b: sizes.choose(compare(a, b), 1, 0)
+
+
+_NUMBERS, _BITS, _ALL = "iuf", "biu", "biuf"
+
+FUNCTIONS: dict[str, Function] = {
+    "add": Function(np.add, _NUMBERS, on_sizes=operator.add),
+    "subtract": Function(np.subtract, _NUMBERS, on_sizes=operator.sub),
+    "multiply": Function(np.multiply, _NUMBERS, on_sizes=operator.mul),
+    "divide": Function(np.divide),
+    "floor_divide": Function(_integer_division(np.floor_divide), "iu", on_sizes=sizes.floor_divide),
+    "remainder": Function(_integer_division(np.remainder), _NUMBERS, on_sizes=operator.mod),  # the divisor's sign
+    "power": Function(_power, _NUMBERS),
+    "maximum": Function(np.maximum, _ALL, on_sizes=sizes.maximum),  # NaN if either is
+    "minimum": Function(np.minimum, _ALL, on_sizes=sizes.minimum),
+    "atan2": Function(np.arctan2),
+    "equal": Function(np.equal, _ALL, predicate=True, on_sizes=_flag(operator.eq)),
+    "less": Function(np.less, _ALL, predicate=True, on_sizes=_flag(operator.lt)),
+    "less_equal": Function(np.less_equal, _ALL, predicate=True, on_sizes=_flag(operator.le)),
+    "and": Function(np.bitwise_and, _BITS),
+    "or": Function(np.bitwise_or, _BITS),
+    "xor": Function(np.bitwise_xor, _BITS),
+    "not": Function(np.invert, _BITS),
+    "where": Function(np.where, _ALL, on_sizes=lambda flag, a, b: sizes.choose(flag >= 1, a, b)),
+    "negative": Function(np.negative, _NUMBERS, on_sizes=operator.neg),
+    "abs": Function(np.abs, _NUMBERS, on_sizes=lambda a: sizes.maximum(a, -a)),
+    "floor": Function(np.floor),
+    "round": Function(np.rint),  # halves go to the even neighbour
+    "sqrt": Function(np.sqrt),
+    "exp": Function(np.exp),
+    "expm1": Function(np.expm1),
+    "log": Function(np.log),
+    "log1p": Function(np.log1p),
+    "sigmoid": Function(_sigmoid),
+    "tanh": Function(np.tanh),
+    "erf": Function(_erf),
+    "sin": Function(np.sin),
+    "cos": Function(np.cos),
+    "tan": Function(np.tan),
+    "asin": Function(np.arcsin),
+    "acos": Function(np.arccos),
+    "atan": Function(np.arctan),
+    "sinh": Function(np.sinh),
+    "cosh": Function(np.cosh),
+    "asinh": Function(np.arcsinh),
+    "acosh": Function(np.arccosh),
+    "atanh": Function(np.arctanh),
+}
+
+
+def broadcast_shape(require: Require, shapes: Sequence[Shape]) -> Shape:
+    """The common shape of operands of one rank. Only a size that is 1 in every run broadcasts."""
+    require(len({len(shape) for shape in shapes}) <= 1, "the shapes {} differ in rank", tuple(map(list, shapes)))
+    result: list[Size] = []
+    for column in zip(*shapes):
+        wide = [size for size in column if not same(size, 1)] or [1]
+        common = next((size for size in wide if isinstance(size, int)), wide[0])
+        for size in wide:
+            require(size == common, "the shapes " + " and ".join(["{}"] * len(shapes)) + " do not broadcast", *shapes)
+        result.append(common)
+    return tuple(result)
+
+
+@dataclass(frozen=True)
+class Elementwise(Op):
+    """One of `FUNCTIONS`. Each operand is a scalar or has the rank of the output."""
+
+    function: str = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def infer(self, require: Require, *operands: Value) -> Type:
+        function, dtype = FUNCTIONS[self.function], operands[-1].dtype
+        wanted = [BOOL, dtype, dtype] if self.function == "where" else [dtype] * len(operands)
+        found = [operand.dtype for operand in operands]
+        require(found == wanted, "{} cannot mix {}", self.function, " and ".join(map(str, found)))
+        require(dtype.kind in function.kinds, "{} does not take {}", self.function, dtype)
+        shape = broadcast_shape(require, [operand.shape for operand in operands if operand.rank])
+        return Type(BOOL if function.predicate else dtype, shape)
+
+    def compute(self, *operands: Array) -> Array:
+        return FUNCTIONS[self.function].compute(*operands)
+
+    def fold_sizes(self, *operands: Array) -> Array | None:
+        on_sizes = FUNCTIONS[self.function].on_sizes
+        if on_sizes is None or any(operand.dtype.kind not in "Oib" for operand in operands):
+            return None
+        return np.frompyfunc(on_sizes, len(operands), 1)(*operands)
+
+    def permuted(self, permutation: Permutation) -> Op:
+        return self
+
+
+@dataclass(frozen=True)
+class Cast(Op):
+    """Converts elements as C does: floats truncate towards zero, integers wrap, and anything but zero is true."""
+
+    dtype: DType
+
+    def infer(self, require: Require, x: Value) -> Type:
+        return Type(self.dtype, x.shape)
+
+    def compute(self, x: Array) -> Array:
+        return x.astype(self.dtype)
+
+    def fold_sizes(self, x: Array) -> Array | None:
+        if self.dtype == BOOL:
+            return np.frompyfunc(lambda size: sizes.choose(size != 0, 1, 0), 1, 1)(x)
+        return x if self.dtype.itemsize >= 4 else None
+
+    def permuted(self, permutation: Permutation) -> Op:
+        return self
+
+
+@dataclass(frozen=True)
+class Ensure(Op):
+    """Passes `x` on, unless an element of the boolean tensor `valid` is false: that is an InputError."""
+
+    message: str
+
+    def infer(self, require: Require, x: Value, valid: Value) -> Type:
+        require(valid.dtype == BOOL, "the condition is {}, not bool", valid.dtype)
+        return x.type
+
+    def compute(self, x: Array, valid: Array) -> Array:
+        if not valid.all():
+            raise InputError(self.message)
+        return x

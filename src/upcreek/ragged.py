@@ -1,0 +1,98 @@
+"""Batches of sequences of different lengths: what Paddle calls LoD tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from upcreek.errors import InputError
+
+
+class Ragged:
+    """Sequences stored end to end in the rows of `data`, with levels of `offsets` that mark where each starts.
+
+    Each level indexes the next, and the last indexes rows:
+
+    >>> words = Ragged(np.arange(7), [[0, 3, 7]])
+    >>> words.lengths
+    [[3, 4]]
+    >>> words.to_list()
+    [array([0, 1, 2]), array([3, 4, 5, 6])]
+    """
+
+    def __init__(self, data: ArrayLike, offsets: Sequence[Sequence[int]]) -> None:
+        self.data: NDArray[Any] = np.asarray(data)
+        self.offsets: list[list[int]] = [level.tolist() for level in _levels(offsets, "offsets")]
+
+    @classmethod
+    def from_lengths(cls, data: ArrayLike, lengths: Sequence[Sequence[int]]) -> Ragged:
+        """From the length of each sequence, level by level: `[[3, 4]]`."""
+        return cls(data, [[0, *accumulate(level.tolist())] for level in _levels(lengths, "lengths")])
+
+    @classmethod
+    def from_list(cls, sequences: Sequence[ArrayLike]) -> Ragged:
+        """From one array a sequence, or from one `Ragged` each, which adds a level."""
+        inner = [item for item in sequences if isinstance(item, Ragged)]
+        if inner and (len(inner) < len(sequences) or len({len(item.offsets) for item in inner}) > 1):
+            raise InputError("the sequences must all have the same levels of offsets")
+        try:
+            arrays = [np.asarray(item) for item in sequences]
+            # An empty list says nothing of the rows' shape or type.
+            data = np.concatenate([array for array in arrays if array.shape != (0,)] or arrays)
+        except ValueError as error:
+            raise InputError(f"give one or more sequences whose rows all have one shape: {error}") from error
+        if not inner:
+            return cls.from_lengths(data, [[len(array) for array in arrays]])
+        lower = [[n for level in levels for n in level] for levels in zip(*(item.lengths for item in inner))]
+        return cls.from_lengths(data, [[len(item.offsets[0]) - 1 for item in inner], *lower])
+
+    @property
+    def lengths(self) -> list[list[int]]:
+        return [[end - start for start, end in pairwise(level)] for level in self.offsets]
+
+    def to_list(self) -> list[Any]:
+        """One array a sequence, in lists nested as deep as there are levels."""
+        items: Any = self.data
+        for level in reversed(self.offsets):
+            items = [items[start:end] for start, end in pairwise(level)]
+        return list(items)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.data, dtype) if copy else np.asarray(self.data, dtype)
+
+    def __repr__(self) -> str:
+        return f"Ragged({self.data.dtype}{list(self.data.shape)}, offsets={self.offsets})"
+
+
+def checked_offsets(ragged: Ragged, name: str) -> list[NDArray[np.int64]]:
+    """The offsets as arrays, once they are known to describe the data. A run asks, as both may have been changed."""
+    levels = _levels(ragged.offsets, f"the offsets of input {name!r}")
+    if levels and ragged.data.ndim == 0:
+        raise InputError(f"input {name!r} has offsets but no rows")
+    for depth, level in enumerate(levels):
+        where = f"the offsets of input {name!r} (level {depth})"
+        last = depth == len(levels) - 1
+        end = len(ragged.data) if last else len(levels[depth + 1]) - 1
+        if len(level) == 0 or level[0] != 0:
+            raise InputError(f"{where} must start at 0; for lengths, use Ragged.from_lengths")
+        if (falls := np.flatnonzero(level[1:] < level[:-1])).size:
+            raise InputError(f"{where} decrease from {level[falls[0]]} to {level[falls[0] + 1]}")
+        if level[-1] != end:
+            counted = "rows" if last else "sequences in the next level"
+            raise InputError(f"{where} end at {level[-1]}, but there are {end} {counted}")
+    return levels
+
+
+def _levels(levels: Any, what: str) -> list[NDArray[np.int64]]:
+    complaint = f"{what} must be a list of levels, each a list of integers, such as [[0, 3, 7]]"
+    try:
+        arrays = [np.asarray(level) for level in levels]
+    except (TypeError, ValueError) as error:
+        raise InputError(complaint) from error
+    if any(array.ndim != 1 or (array.size and array.dtype.kind not in "iu") for array in arrays):
+        raise InputError(complaint)
+    return [array.astype(np.int64) for array in arrays]

@@ -1,0 +1,45 @@
+"""What the runtime asks of a back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from upcreek.ir import Array, Bindings, Graph, Node
+
+Executable: TypeAlias = Callable[[Sequence[Array], Bindings], list[Array]]
+"""Runs a graph. The bindings hold its free symbols, and it adds those that its nodes define.
+
+It must not change its inputs, nor an output that it has returned, and may be called by several threads at once.
+"""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `load` was asked for."""
+
+    index: int = 0
+    """The number after the colon in a device's name."""
+    threads: int | None = None
+    precision: str = "fp32"
+
+
+class Backend:
+    """Making one raises DeviceError if its device is not there, and UnsupportedError for an option that it lacks."""
+
+    name: str
+
+    smallest_segment = 1
+    """A segment of fewer nodes does not repay its copies, and goes to the next back end."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def declines(self, node: Node) -> str | None:
+        """Why it cannot run the node, or None if it can. To take a `while` or an `if` is to take its regions."""
+        raise NotImplementedError
+
+    def compile(self, graph: Graph) -> Executable:
+        """Prepare a graph of nodes that it did not decline. It may change the graph."""
+        raise NotImplementedError

@@ -1,0 +1,95 @@
+"""Runs a graph as a row of steps: the segments of a partition, or the single nodes of `reference`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from upcreek.ir import Array, Bindings, Graph, Node, Value
+from upcreek.ir.sizes import bind
+from upcreek.ops import Control, Opaque
+from upcreek.runtime.contract import Backend, Executable
+from upcreek.runtime.partition import Segment, partition
+
+
+@dataclass(frozen=True)
+class Step:
+    inputs: Sequence[Value]
+    outputs: Sequence[Value]
+    run: Executable
+
+
+class Steps:
+    """An executable that runs steps in order, and lets go of each array after its last use."""
+
+    def __init__(self, graph: Graph, steps: Sequence[Step]) -> None:
+        self.graph, self.steps = graph, steps
+        last = {value: index for index, step in enumerate(steps) for value in (*step.outputs, *step.inputs)}
+        self._spent: list[list[Value]] = [[] for _ in steps]
+        for value, index in last.items():
+            if value.constant is None and value not in graph.outputs:
+                self._spent[index].append(value)
+
+    def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        arrays = dict(zip(self.graph.inputs, inputs, strict=True))
+        if self.graph.defines:
+            for value, array in arrays.items():
+                bind(value.shape, array.shape, bindings)
+
+        def fetch(values: Sequence[Value]) -> list[Array]:
+            return [arrays[value] if value.constant is None else value.constant for value in values]
+
+        for step, spent in zip(self.steps, self._spent):
+            arrays.update(zip(step.outputs, step.run(fetch(step.inputs), bindings), strict=True))
+            for value in spent:
+                del arrays[value]
+        return fetch(self.graph.outputs)
+
+
+class Executor(Steps):
+    """A graph, partitioned along a chain of back ends and compiled."""
+
+    def __init__(
+        self, graph: Graph, chain: Sequence[Backend], *, fallback: bool = True, on_host: Collection[Value] = ()
+    ) -> None:
+        self.segments = partition(graph, chain, fallback=fallback, on_host=on_host)
+        self.regions: dict[Node, list[Executor]] = {}
+        steps = []
+        for segment in self.segments:
+            part = segment.graph
+            if segment.backend:
+                steps.append(Step(part.inputs, part.outputs, segment.backend.compile(part.copy())))
+                continue
+            for node in part.nodes:
+                self.regions[node] = [Executor(region, chain) for region in node.op.regions]
+                steps.append(Step(node.inputs, node.outputs, _drive(node, self.regions[node])))
+        super().__init__(graph, steps)
+
+    def explain(self) -> Iterator[str]:
+        """Lines that say what runs where, and why."""
+        for number, segment in enumerate(self.segments, 1):
+            place = segment.backend.name if segment.backend else "the runtime"
+            count = sum(1 for _ in segment.graph.walk())
+            yield f"segment {number} on {place}: {count} node{'s' * (count != 1)}"
+            yield from ("  " + line for line in self._remarks(segment))
+
+    def _remarks(self, segment: Segment) -> Iterator[str]:
+        for node, reasons in segment.reasons.items():
+            opaque = ", an opaque NumPy node" if isinstance(node.op, Opaque) else ""
+            if reasons or opaque:
+                yield f"{node.origin}{opaque}" + "".join(f"; declined by {reason}" for reason in reasons)
+            for region in self.regions.get(node, ()):
+                yield from ("  " + line for line in region.explain())
+
+
+def _drive(node: Node, regions: Sequence[Executable]) -> Executable:
+    control = node.op
+    assert isinstance(control, Control)
+
+    def run(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        outputs = list(control.execute(regions, inputs, bindings))
+        for value, array in zip(node.outputs, outputs):
+            bind(value.shape, array.shape, bindings)
+        return outputs
+
+    return run

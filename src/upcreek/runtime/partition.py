@@ -1,0 +1,143 @@
+"""Splits a graph into segments, each for one back end, in an order in which they can run."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Graph, Node, Symbol, Value
+from upcreek.runtime.contract import Backend
+
+
+@dataclass
+class Segment:
+    """Nodes for one back end. With none, it is a `while` or an `if` that the runtime drives itself."""
+
+    backend: Backend | None
+    graph: Graph
+    reasons: dict[Node, list[str]]
+    """For each node, why the back ends earlier in the chain did not take it."""
+
+
+@dataclass
+class _Placement:
+    """How far down the chain a node has been handed."""
+
+    position: int = 0
+    reasons: list[str] = field(default_factory=list)
+
+    def hand_down(self, backend: Backend, reason: str) -> None:
+        self.reasons.append(f"{backend.name}: {reason}")
+        self.position += 1
+
+    def settle(self, node: Node, chain: Sequence[Backend]) -> None:
+        while self.position < len(chain) and (reason := chain[self.position].declines(node)):
+            self.hand_down(chain[self.position], reason)
+
+
+def partition(
+    graph: Graph, chain: Sequence[Backend], *, fallback: bool = True, on_host: Collection[Value] = ()
+) -> list[Segment]:
+    """Give each node to the first back end of the chain that takes it. The graph does not change.
+
+    Without `fallback`, only nodes that depend on nothing but sizes, constants and `on_host` may leave the first.
+    """
+    placements = {node: _Placement() for node in graph.nodes}
+    while True:
+        for node, placement in placements.items():
+            placement.settle(node, chain)
+        groups = _group(graph.nodes, {node: placement.position for node, placement in placements.items()})
+        backends = [(*chain, None)[placements[group[0]].position] for group in groups]
+        small = [(g, b) for g, b in zip(groups, backends) if b and len(g) < b.smallest_segment and len(groups) > 1]
+        if not (fallback and small):
+            break
+        for group, backend in small:
+            for node in group:
+                placements[node].hand_down(backend, f"a segment of {len(group)} would not repay its copies")
+    _refuse_strays(graph, chain, placements, fallback, on_host)
+    segments = []
+    for chosen, part in zip(backends, _cut(graph, groups)):
+        reasons = {node: placements[node].reasons for node in part.nodes}
+        segments.append(Segment(chosen, part, reasons))
+    return segments
+
+
+def _refuse_strays(
+    graph: Graph,
+    chain: Sequence[Backend],
+    placements: dict[Node, _Placement],
+    fallback: bool,
+    on_host: Collection[Value],
+) -> None:
+    light, problems = set(on_host), []
+    for node, placement in placements.items():
+        if not node.op.regions and all(value in light or value.constant is not None for value in node.inputs):
+            light.update(node.outputs)
+            allowed = placement.position < len(chain)
+        else:
+            allowed = placement.position == 0 or (
+                fallback and (placement.position < len(chain) or bool(node.op.regions))
+            )
+        # A size read from a tensor is a matter for the host, however the tensor came about.
+        if not allowed and node.outputs:
+            problems.append(f"{node.origin}, as {placement.reasons[0]}")
+    if problems:
+        advice = "" if fallback else ". Load with fallback=True to run them on the next back end"
+        raise UnsupportedError(f"{chain[0].name} cannot run: {'; '.join(dict.fromkeys(problems))}{advice}")
+
+
+def _group(nodes: Sequence[Node], positions: dict[Node, int]) -> list[list[Node]]:
+    """Take all that one back end can run by now, then all that another can, and so on: that makes no cycle."""
+    waiting: list[int] = []
+    followers: dict[int, list[int]] = defaultdict(list)
+    for index, needed in enumerate(_dependencies(nodes)):
+        waiting.append(len(needed))
+        for earlier in needed:
+            followers[earlier].append(index)
+    ready: dict[int, list[int]] = defaultdict(list)
+    for index, node in enumerate(nodes):
+        if not waiting[index]:
+            ready[positions[node]].append(index)
+    groups = []
+    while candidates := [position for position, queue in ready.items() if queue]:
+        # Fallbacks go first, so that the device then finds as much as possible ready.
+        queue, group = ready[max(candidates)], []
+        while queue:
+            index = heapq.heappop(queue)
+            group.append(nodes[index])
+            for follower in followers[index]:
+                waiting[follower] -= 1
+                if not waiting[follower]:
+                    heapq.heappush(ready[positions[nodes[follower]]], follower)
+        groups.append(group)
+    return groups
+
+
+def _dependencies(nodes: Sequence[Node]) -> list[set[int]]:
+    """For each node, those that give its inputs and symbols, and the last check before it."""
+    sources: dict[Value | Symbol, int] = {}
+    last_check: set[int] = set()
+    found = []
+    for index, node in enumerate(nodes):
+        needed: list[Value | Symbol] = [*node.inputs, *node.needs]
+        found.append({sources[item] for item in needed if item in sources} | last_check)
+        sources.update(dict.fromkeys([*node.outputs, *node.op.defines], index))
+        if node.op.has_effect:
+            last_check = {index}
+    return found
+
+
+def _cut(graph: Graph, groups: Sequence[list[Node]]) -> list[Graph]:
+    """A graph for each group, which shares its values with the whole."""
+    wanted = set(graph.outputs)
+    parts = []
+    for group in reversed(groups):
+        made = dict.fromkeys(value for node in group for value in node.outputs)
+        used = (value for node in group for value in node.inputs)
+        inputs = tuple(dict.fromkeys(value for value in used if value not in made and value.constant is None))
+        parts.append(Graph(inputs, group, tuple(value for value in made if value in wanted)))
+        wanted.update(inputs)
+    return parts[::-1]

@@ -30,6 +30,11 @@ def test_true_is_exactly_one():
     assert read_weight(encode_record(0, [2], b"\x00\x07")).tobytes() == b"\x00\x01"
 
 
+def test_packed_sizes():
+    record = bytes(16) + b"\x07\0\0\0" + b"\x08\x15\x12\x03\x02\x80\x01" + bytes(256)
+    assert read_weight(record, declared=(2, 128)).shape == (2, 128)
+
+
 def test_offsets_are_skipped():
     assert read_weight(encode_record(21, [2], b"\x01\x02", offsets=[[0, 1, 2]])).tolist() == [1, 2]
 

@@ -11,7 +11,7 @@ from upcreek.formats.program import Program, Variable
 
 def read_graph(data: bytes, path: Path) -> tuple[Program, dict[str, Variable]]:
     """The program, and the declarations of the weights that it needs."""
-    description = protos.parse("Program", data)
+    description = protos.parse_program(data)
     program, saved = to_program(description, path, "ProgramDesc")
     program.operator_versions = {text(pair.name): pair.version.number for pair in description.operator_versions.pairs}
     return program, saved

@@ -76,12 +76,10 @@ def message_classes() -> dict[str, Any]:
     return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
 
 
-def parse(name: str, data: bytes) -> Any:
+def parse_program(data: bytes) -> Any:
     from google.protobuf.message import DecodeError
 
     try:
-        return message_classes()[name].FromString(data)
+        return message_classes()["Program"].FromString(data)
     except DecodeError:
-        raise ModelError(
-            f"truncated or damaged: the {name.lower()} description cannot be parsed; download or export the model again"
-        ) from None
+        raise ModelError("truncated or damaged: it cannot be parsed; download or export the model again") from None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from upcreek.errors import ModelError
-from upcreek.formats import protos
 from upcreek.formats.dtypes import BFLOAT16, dtype_of
 from upcreek.formats.program import Variable
 from upcreek.formats.signatures import WEIGHT_CONTENTS, recognise, refuse_impostor
@@ -20,6 +19,8 @@ Weights = dict[str, NDArray[Any]]
 
 _MAX_RANK = 32
 _MAX_LEVELS = 8
+_MAX_DESCRIPTION_BYTES = 512
+_DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
 
 
 def read_records(source: Source, declarations: dict[str, Variable]) -> Weights:
@@ -54,19 +55,41 @@ def _read_record(source: Source, declared: Variable) -> NDArray[Any]:
     for _ in range(levels):
         source.take(source.number("Q"))
     _read_version(source)
-    tensor = protos.parse("Tensor", source.take(source.number("i")))
-    shape = tensor.shape[:]
-    size = stored_size(tensor.dtype, shape)
+    dtype, shape = _read_description(source)
+    size = stored_size(dtype, shape)
     if declared.shape is not None and not _fits(shape, declared.shape):
         raise ModelError(
             f"its shape is {shape}, but the graph declares {list(declared.shape)}: the file belongs to another model"
         )
-    return as_weight(source.buffer(size), tensor.dtype, shape)
+    return as_weight(source.buffer(size), dtype, shape)
 
 
 def _read_version(source: Source) -> None:
     if source.number("I") != 0:
         raise ModelError("no tensor starts where it should: the file is damaged, encrypted or not a weights file")
+
+
+def _read_description(source: Source) -> tuple[int, list[int]]:
+    """A record's type and shape: a protobuf message of two fields, decoded here to spare PIR models that import."""
+    length = source.number("i")
+    numbers = list(_varints(source.take(length))) if length <= _MAX_DESCRIPTION_BYTES else []
+    if len(numbers) >= 2 and numbers[0] == _DTYPE_TAG:
+        dtype, rest = numbers[1], numbers[2:]
+        if rest[:1] == [_PACKED_SIZES_TAG]:
+            return dtype, rest[2:]
+        if rest[::2] == [_SIZE_TAG] * len(rest[1::2]):
+            return dtype, rest[1::2]
+    raise ModelError("damaged: its type and shape cannot be parsed")
+
+
+def _varints(data: bytes) -> Iterator[int]:
+    number = shift = 0
+    for byte in data:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            yield number
+            number = shift = 0
 
 
 def _fits(shape: Sequence[int], declared: Sequence[int | None]) -> bool:

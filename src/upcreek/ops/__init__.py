@@ -4,6 +4,7 @@ from upcreek.ir.builder import Sizes
 from upcreek.ir.op import Check
 from upcreek.ops.builder import Builder
 from upcreek.ops.control import Control, If, While
+from upcreek.ops.detection import NonMaxSuppression
 from upcreek.ops.elementwise import Cast, Elementwise, Ensure
 from upcreek.ops.image import AdaptivePool, Pool, Resize
 from upcreek.ops.indexing import Gather, NonZero, ReadSizes, Scatter, SearchSorted
@@ -30,6 +31,7 @@ __all__ = [
     "If",
     "Iota",
     "MatMul",
+    "NonMaxSuppression",
     "NonZero",
     "Normalize",
     "Opaque",

@@ -1,0 +1,83 @@
+"""The choice among overlapping boxes. A box is (left, top, right, bottom)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from upcreek.ir import Array, Op, Require, Symbol, Type, Value
+from upcreek.ops.indexing import INT64
+from upcreek.ops.reduction import require_floats
+
+
+def overlap(a: Array, b: Array, pixel_offset: int) -> Array:
+    """Intersection over union, of boxes that broadcast together.
+
+    It is 0 where a box starts beyond the other's end. Otherwise `pixel_offset` is added to every width and height,
+    and a box that ends before it starts has no area.
+    """
+
+    def area(box: Array) -> Array:
+        sides = box[..., 2:] - box[..., :2]
+        return np.where((sides < 0).any(-1), 0, (sides + pixel_offset).prod(-1))
+
+    apart = ((a[..., :2] > b[..., 2:]) | (b[..., :2] > a[..., 2:])).any(-1)
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + pixel_offset).prod(-1)
+    return np.where(apart, 0, shared / (area(a) + area(b) - shared))
+
+
+def candidates(scores: Array, threshold: float, top_k: int | None) -> Array:
+    """The positions of the best `top_k` scores above the threshold, best first. Equal ones keep their order."""
+    above = np.flatnonzero(scores > scores.dtype.type(threshold))
+    return above[np.argsort(-scores[above], kind="stable")[:top_k]]
+
+
+@dataclass(frozen=True)
+class NonMaxSuppression(Op):
+    """From boxes [images, boxes, 4] and scores [images, classes, boxes], the (image, class, box) of each survivor.
+
+    For each image and class in turn, the `candidates` are visited in order, and one is kept if its `overlap` with
+    every box kept so far is at most the threshold (which NaN is not). That starts as `iou_threshold`, and while it is
+    above 0.5, each kept box multiplies it by `eta`, which is at most 1. Rows come in the order of keeping.
+    """
+
+    score_threshold: float
+    top_k: int | None
+    iou_threshold: float
+    eta: float = 1.0
+    pixel_offset: int = 0
+    count: Symbol = field(default_factory=Symbol)
+
+    @property
+    def defines(self) -> tuple[Symbol, ...]:
+        return (self.count,)
+
+    def infer(self, require: Require, boxes: Value, scores: Value) -> Type:
+        require_floats(require, boxes, scores)
+        complaint = "the boxes {} and scores {} are not [images, boxes, 4] and [images, classes, boxes]"
+        require(boxes.rank == scores.rank == 3, complaint, boxes.shape, scores.shape)
+        for have, want in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4)):
+            require(have == want, complaint, boxes.shape, scores.shape)
+        return Type(INT64, (self.count.size, 3))
+
+    def compute(self, boxes: Array, scores: Array) -> Array:
+        return self.select(boxes, scores, lambda box, others: overlap(box, others, self.pixel_offset))
+
+    def select(self, shapes: Array, scores: Array, measure: Callable[[Array, Array], Array]) -> Array:
+        """The meaning, for any shapes of which `measure(one, several)` gives the overlaps."""
+        rows = []
+        for image, label in np.ndindex(*scores.shape[:2]):
+            waiting = candidates(scores[image, label], self.score_threshold, self.top_k)
+            worst = np.zeros(len(waiting), scores.dtype)
+            threshold = scores.dtype.type(self.iou_threshold)
+            while len(waiting):
+                best, waiting = waiting[0], waiting[1:]
+                rows.append((image, label, best))
+                if threshold > 0.5:
+                    threshold *= scores.dtype.type(self.eta)
+                # The threshold never rises, so a box that fails it once is gone for good.
+                worst = np.maximum(worst[1:], measure(shapes[image, best], shapes[image, waiting]))
+                waiting, worst = waiting[worst <= threshold], worst[worst <= threshold]
+        return np.array(rows, np.int64).reshape(-1, 3)

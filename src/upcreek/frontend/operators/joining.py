@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.ir import Size
+from upcreek.ir.sizes import choose, maximum
 
 
 @operator("concat", pir="concat(parts, axis)", aliases={"axis": "AxisTensor"})
@@ -23,3 +26,52 @@ def _append(g: Lowering, offsets: Tensor, *others: Tensor) -> Tensor:
     for other in others:
         offsets = g.concat([offsets, g.slice(other, 0, 1) + g.slice(offsets, 0, -1)], 0)
     return offsets
+
+
+@operator("stack", outputs=["Y"], pir="stack")
+def stack(g: Lowering, parts: list[Tensor], *, axis: int = 0) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    return g.stack(parts, axis)
+
+
+@operator(
+    "split",
+    pir=["split(x, sections, axis)", "split_with_num(x, axis)"],
+    aliases={"axis": "AxisTensor", "sections": "SectionsTensorList"},
+)
+def split(g: Lowering, x: Sequences, *, sections: list[Size] | None, num: int = 0, axis: int = 0) -> list[Sequences]:
+    """Cut a tensor along `axis` into `num` equal parts, or into `sections`, of which one may be -1 for the rest.
+
+    The parts keep the offsets unless the axis is 0.
+    """
+    axis = g.axis(axis, x.data.rank)
+    size = x.data.shape[axis]
+    if sections and num <= 0:
+        given = [maximum(section, 0) if not g.can_guard(section) else section for section in sections]
+        is_open = [section < 0 if not g.can_guard(section) else g.decide(section < 0) for section in sections]
+        rest = size - sum(choose(flag, 0, section) for flag, section in zip(is_open, given))
+        counts = [choose(flag, rest, section) for flag, section in zip(is_open, given)]
+        g.require(sum(counts) == size, "the sections {} do not add up to {}", tuple(sections), size)
+    else:
+        _require_outputs(g, num)
+        counts = [size // num] * num
+        g.require(sum(counts) == size, "cannot cut a size of {} into {} equal parts", size, num)
+    return [Sequences(part, x.offsets if axis else ()) for part in g.split(x.data, axis, counts)]
+
+
+@operator("unstack", "unbind", outputs=["Y", "Out"], pir=["unstack -> Y", "unbind -> Y"], ignores="num")
+def unstack(g: Lowering, x: Tensor, *, axis: int = 0) -> tuple[list[Tensor], list[Tensor]]:
+    """Each entry along `axis` as a tensor of its own, without that axis."""
+    count, size = _output_count(g), x.shape[g.axis(axis, x.rank)]
+    g.require(size == count, "axis {} of {} does not have the {} entries that the model expects", axis, x.shape, count)
+    parts = [g.squeeze(part, axis) for part in g.split(x, axis, [1] * count)]
+    return parts, parts
+
+
+def _output_count(g: Lowering) -> int:
+    return sum(map(len, g.operation.outputs.values()))
+
+
+def _require_outputs(g: Lowering, count: int) -> None:
+    if count <= 0 or count != _output_count(g):
+        raise ModelError(f"num is {count}, but it has {_output_count(g)} outputs")

@@ -11,7 +11,9 @@ from upcreek.ops.indexing import Gather, NonZero, ReadSizes, Scatter, SearchSort
 from upcreek.ops.linear import Conv, ConvTranspose, MatMul
 from upcreek.ops.movement import Concat, Expand, Iota, Pad, Reshape, Slice, Transpose, UpdateSlice
 from upcreek.ops.opaque import Opaque
+from upcreek.ops.recurrent import Recurrent
 from upcreek.ops.reduction import ArgReduce, Cumsum, Normalize, Reduce, Softmax, Sort
+from upcreek.ops.segments import SegmentReduce, Viterbi
 
 __all__ = [
     "AdaptivePool",
@@ -38,16 +40,19 @@ __all__ = [
     "Pad",
     "Pool",
     "ReadSizes",
+    "Recurrent",
     "Reduce",
     "Reshape",
     "Resize",
     "Scatter",
     "SearchSorted",
+    "SegmentReduce",
     "Sizes",
     "Slice",
     "Softmax",
     "Sort",
     "Transpose",
     "UpdateSlice",
+    "Viterbi",
     "While",
 ]

@@ -12,13 +12,12 @@ import numpy as np
 
 from upcreek.backends import open_chain
 from upcreek.errors import DeviceError, InputError
-from upcreek.feed import Input, flatten, read_feed
+from upcreek.feed import Input, compare, flatten, group, hand_over, read_cotangents, read_feed
 from upcreek.formats import read_program
 from upcreek.formats.program import Program, Variable
 from upcreek.frontend import require_supported
-from upcreek.ir import Array, DType
+from upcreek.ir import DType
 from upcreek.plans import Plans, Target
-from upcreek.ragged import Ragged
 from upcreek.runtime import Options
 
 
@@ -70,7 +69,7 @@ class Model:
         self._inputs = [_declared(name, variable) for name, variable in program.inputs.items()]
         self._outputs = [_declared(name, variable) for name, variable in program.outputs]
         if plan := self._plans.declared():
-            values = _group(plan.graph.outputs, plan.output_levels)
+            values = group(plan.graph.outputs, plan.output_levels)
             self._outputs = [
                 TensorInfo(name, data.dtype, tuple(n if isinstance(n, int) else None for n in data.shape), len(offsets))
                 for (name, _), (data, *offsets) in zip(program.outputs, values)
@@ -96,7 +95,24 @@ class Model:
         with self._blaming(feed):
             plan, bindings = self._plans.select(feed, arrays)
             results = plan.executor(arrays, bindings)
-        return _hand_over(results, plan.output_levels, arrays)
+        return hand_over(group(results, plan.output_levels), arrays)
+
+    def grad(self, inputs: Mapping[str, Any] | Any, cotangents: Sequence[Any]) -> dict[str, Any]:
+        """The gradient of the sum of `output * cotangent` over all outputs, for each float input by name.
+
+        `cotangents` lists an array like each output, or None for zeros. A ragged input's gradient is `Ragged`.
+        """
+        feed = read_feed(self._program.inputs, inputs)
+        arrays = flatten(feed)
+        with self._blaming(feed):
+            plan, bindings = self._plans.select(feed, arrays)
+        given = read_cotangents([info.name for info in self._outputs], plan.outputs, cotangents)
+        arrays += given.values()
+        with self._blaming(feed):
+            results = plan.backward(given)(arrays, bindings)
+        floats = {name: item for name, item in feed.items() if item.data.dtype.kind == "f"}
+        gradients = [(result, *item.offsets) for result, item in zip(results, floats.values(), strict=True)]
+        return dict(zip(floats, hand_over(gradients, arrays)))
 
     def explain(self) -> str:
         """Say what runs where, and why the rest fell back."""
@@ -121,7 +137,7 @@ class Model:
         try:
             yield
         except InputError as error:
-            given = (_compare(name, item, self._program.inputs[name]) for name, item in feed.items())
+            given = (compare(name, item, self._program.inputs[name]) for name, item in feed.items())
             raise InputError(". ".join([str(error), *given])) from error.__cause__
         except MemoryError as error:
             raise DeviceError(f"there is not enough memory for these inputs: {error}") from error
@@ -129,41 +145,3 @@ class Model:
 
 def _declared(name: str, variable: Variable) -> TensorInfo:
     return TensorInfo(name, variable.dtype, variable.shape, variable.levels)
-
-
-def _compare(name: str, item: Input, variable: Variable) -> str:
-    text, declared, actual = f"Input {name!r} is {item}", variable.shape, item.data.shape
-
-    def agrees(shape: Sequence[int]) -> bool:
-        return declared is None or (
-            len(shape) == len(declared) and all(d in (None, n) for d, n in zip(declared, shape))
-        )
-
-    if declared is not None and not agrees(actual):
-        text += f", where the model declares [{', '.join('?' if size is None else str(size) for size in declared)}]"
-        if len(actual) == 4 and agrees((actual[0], actual[3], *actual[1:3])):
-            text += ": if its channels are last, pass x.transpose(0, 3, 1, 2)"
-        elif agrees((1, *actual)):
-            text += ": to add the batch axis, pass x[None]"
-    if variable.levels != len(item.offsets) and variable.levels:
-        text += f"; the model declares {variable.levels} level(s) of offsets, which upcreek.Ragged gives"
-    return text
-
-
-def _group(items: Sequence[Any], levels: Sequence[int]) -> list[list[Any]]:
-    """Each tensor together with its offsets."""
-    remaining = iter(items)
-    return [[next(remaining) for _ in range(1 + count)] for count in levels]
-
-
-def _hand_over(results: Sequence[Array], levels: Sequence[int], inputs: Sequence[Array]) -> list[Any]:
-    """Outputs that share memory with no weight, input or other output."""
-    taken = set(map(id, inputs))
-    outputs: list[Any] = []
-    for data, *offsets in _group(results, levels):
-        flags = data.flags
-        if id(data) in taken or not (flags.owndata and flags.writeable and flags.c_contiguous):
-            data = data.copy()
-        taken.add(id(data))
-        outputs.append(Ragged(data, offsets) if offsets else data)
-    return outputs

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 from upcreek.errors import InputError
-from upcreek.feed import Input
+from upcreek.feed import Input, group
 from upcreek.formats.program import Program
 from upcreek.frontend import InputType, Lowered, Signature, lower
-from upcreek.ir import Array, Bindings, Graph
+from upcreek.ir import Array, Bindings, Graph, Value
 from upcreek.ir.assumptions import FeedNeeded
 from upcreek.ir.sizes import bind
 from upcreek.passes import optimize
+from upcreek.passes.gradient import differentiate
 from upcreek.runtime import Backend, Executor
 
 _MOST_PLANS = 32
 _MOST_SHAPES = 256
+_MOST_BACKWARD_GRAPHS = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Plan:
         self.signature, self.assumptions, self.output_levels = signature, lowered.assumptions, lowered.output_levels
         self.graph = optimize(lowered.graph)
         self.executor = target.compile(self.graph, signature)
-        assumptions = self.assumptions
+        assumptions, graph = self.assumptions, self.graph
 
         @lru_cache(_MOST_SHAPES)
         def settle(*shapes: tuple[int, ...]) -> Bindings | None:
@@ -50,7 +52,20 @@ class Plan:
                 bind(value.shape, shape, bindings)
             return bindings if assumptions.accept_sizes(bindings) else None
 
-        self._settle = settle
+        @lru_cache(_MOST_BACKWARD_GRAPHS)
+        def backward(*chosen: int) -> Executor:
+            return target.compile(optimize(differentiate(graph, chosen)), signature)
+
+        self._settle, self._backward = settle, backward
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The outputs' tensors, without their offsets."""
+        return [data for data, *_ in group(self.graph.outputs, self.output_levels)]
+
+    def backward(self, chosen: Iterable[int]) -> Executor:
+        """Gives the float inputs' gradients, from the inputs and then a cotangent for each of the `chosen` outputs."""
+        return self._backward(*(index + sum(self.output_levels[:index]) for index in chosen))
 
     def accept(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> Bindings | None:
         """The values of the symbols, if this plan is for such inputs. Raises if it is, and they are wrong."""

@@ -6,12 +6,16 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from upcreek.errors import InputError
-from upcreek.ir import Array, DType, Op, Permutation, Require, Shape, Size, Type, Value, same, sizes
+from upcreek.ir import Array, DType, Node, Op, Permutation, Require, Shape, Size, Type, Value, same, sizes
+from upcreek.ops.movement import sum_to
+
+if TYPE_CHECKING:
+    from upcreek.ops.builder import Builder
 
 BOOL = np.dtype(bool)
 
@@ -102,6 +106,67 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 
+Gradient = Callable[..., Sequence[Value | None]]
+"""Gives a cotangent for each operand, from the builder, the output's cotangent `dy`, the output and the operands."""
+
+
+def _slopes(*slopes: Callable[..., Value]) -> Gradient:
+    """The chain rule, from each operand's derivative as a function of the builder, the output and the operands.
+
+    A zero cotangent stays zero on an infinite slope, so that the side which a `where` drops cannot spread NaN.
+    """
+    return lambda g, dy, *values: [g.where(g.equal(dy, 0), 0, dy * slope(g, *values)) for slope in slopes]
+
+
+def _route(g: Builder, dy: Value, first: Value) -> list[Value]:
+    return [g.where(first, dy, 0), g.where(first, 0, dy)]
+
+
+def _to_winner(beats: Callable[[Value, Value], Value]) -> Gradient:
+    """A tie goes to a constant, or else to the second operand. So, as in Paddle, relu is flat at 0."""
+    return lambda g, dy, y, a, b: _route(g, dy, beats(a, b) if a.constant is None else ~beats(b, a))
+
+
+_GRADIENTS: dict[str, Gradient] = {
+    "add": lambda g, dy, y, a, b: [dy, dy],
+    "subtract": lambda g, dy, y, a, b: [dy, -dy],
+    "multiply": lambda g, dy, y, a, b: [dy * b, dy * a],
+    "divide": _slopes(lambda g, y, a, b: 1 / b, lambda g, y, a, b: -y / b),
+    "remainder": lambda g, dy, y, a, b: [dy, -dy * g.apply("round", (a - y) / b)],
+    "power": _slopes(
+        lambda g, y, a, b: g.where(g.equal(b, 0), 0, b * a ** (b - 1)),
+        lambda g, y, a, b: g.where(g.equal(a, 0), 0, y * g.apply("log", a)),
+    ),
+    "maximum": _to_winner(operator.gt),
+    "minimum": _to_winner(operator.lt),
+    "atan2": _slopes(lambda g, y, a, b: b / (a * a + b * b), lambda g, y, a, b: -a / (a * a + b * b)),
+    "where": lambda g, dy, y, flag, a, b: [None, *_route(g, dy, flag)],
+    "negative": lambda g, dy, y, x: [-dy],
+    "abs": lambda g, dy, y, x: [g.where(x > 0, dy, g.where(x < 0, -dy, 0))],
+    "floor": lambda g, dy, y, x: [None],
+    "round": lambda g, dy, y, x: [None],
+    "sqrt": _slopes(lambda g, y, x: 0.5 / y),
+    "exp": _slopes(lambda g, y, x: y),
+    "expm1": _slopes(lambda g, y, x: y + 1),
+    "log": _slopes(lambda g, y, x: 1 / x),
+    "log1p": _slopes(lambda g, y, x: 1 / (1 + x)),
+    "sigmoid": _slopes(lambda g, y, x: y * (1 - y)),
+    "tanh": _slopes(lambda g, y, x: 1 - y * y),
+    "erf": _slopes(lambda g, y, x: 2 / math.sqrt(math.pi) * g.apply("exp", -x * x)),
+    "sin": _slopes(lambda g, y, x: g.apply("cos", x)),
+    "cos": _slopes(lambda g, y, x: -g.apply("sin", x)),
+    "tan": _slopes(lambda g, y, x: 1 + y * y),
+    "asin": _slopes(lambda g, y, x: 1 / g.apply("sqrt", 1 - x * x)),
+    "acos": _slopes(lambda g, y, x: -1 / g.apply("sqrt", 1 - x * x)),
+    "atan": _slopes(lambda g, y, x: 1 / (1 + x * x)),
+    "sinh": _slopes(lambda g, y, x: g.apply("cosh", x)),
+    "cosh": _slopes(lambda g, y, x: g.apply("sinh", x)),
+    "asinh": _slopes(lambda g, y, x: 1 / g.apply("sqrt", x * x + 1)),
+    "acosh": _slopes(lambda g, y, x: 1 / g.apply("sqrt", x * x - 1)),
+    "atanh": _slopes(lambda g, y, x: 1 / (1 - x * x)),
+}
+
+
 def broadcast_shape(require: Require, shapes: Sequence[Shape]) -> Shape:
     """The common shape of operands of one rank. Only a size that is 1 in every run broadcasts."""
     require(len({len(shape) for shape in shapes}) <= 1, "the shapes {} differ in rank", tuple(map(list, shapes)))
@@ -137,6 +202,12 @@ class Elementwise(Op):
     def compute(self, *operands: Array) -> Array:
         return FUNCTIONS[self.function].compute(*operands)
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> Sequence[Value | None]:
+        # Equal sizes may be spelled differently, and the builder would then broadcast them at run time.
+        operands = [g.reshape(x, [1 if same(n, 1) else m for n, m in zip(x.shape, dy.shape)]) for x in node.inputs]
+        cotangents = _GRADIENTS[self.function](g, dy, node.output, *operands)
+        return [None if dx is None else sum_to(g, dx, x.shape) for dx, x in zip(cotangents, operands, strict=True)]
+
     def fold_sizes(self, *operands: Array) -> Array | None:
         on_sizes = FUNCTIONS[self.function].on_sizes
         if on_sizes is None or any(operand.dtype.kind not in "Oib" for operand in operands):
@@ -158,6 +229,9 @@ class Cast(Op):
 
     def compute(self, x: Array) -> Array:
         return x.astype(self.dtype)
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        return [g.cast(dy, node.inputs[0].dtype)]
 
     def fold_sizes(self, x: Array) -> Array | None:
         if self.dtype == BOOL:
@@ -182,3 +256,6 @@ class Ensure(Op):
         if not valid.all():
             raise InputError(self.message)
         return x
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
+        return [g.emit(self, dy, node.inputs[1]), None]

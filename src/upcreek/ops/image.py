@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from upcreek.ir import Array, Op, Permutation, Require, Shape, Size, Type, Value
-from upcreek.ops.movement import numbers
-from upcreek.ops.reduction import require_floats
+from upcreek.ir import Array, Node, Op, Permutation, Require, Shape, Size, Type, Value
+from upcreek.ir.sizes import ceil_divide
+from upcreek.ops.indexing import ungather
+from upcreek.ops.movement import numbers, with_size
+from upcreek.ops.reduction import ArgReduce, require_floats
+
+if TYPE_CHECKING:
+    from upcreek.ops.builder import Builder
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,36 @@ class Resampling(Op):
         """Resample the last axis of `lines`, which is `axes[position]`."""
         raise NotImplementedError
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        (x,) = node.inputs
+        stages = []
+        # From the last axis to the first, so that a window's first maximum is the first in row-major order.
+        for axis in sorted(self.axes, reverse=True):
+            size = x.shape[axis]
+            indices, weights = self._taps(g, x, self.axes.index(axis))
+            indices = g.clip(indices, 0, size - 1)
+            weights = g.reshape(weights, with_size((1,) * x.rank, axis, *indices.shape))
+            if self.attributes.get("kind") == "max":
+                x, weights = _first_maxima(g, g.gather(x, indices, axis), weights > 0, axis + 1)
+            stages.append((axis, size, indices, weights))
+        for axis, size, indices, weights in reversed(stages):
+            dy = ungather(g, g.unsqueeze(dy, axis + 1) * weights, indices, axis, size)
+        return [dy]
+
+    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+        """The indices that each output reads along `axes[position]`, and their weights: both [extent, taps]."""
+        raise NotImplementedError
+
     def permuted(self, permutation: Permutation) -> Op:
         return replace(self, axes=tuple(permutation.index(axis) for axis in self.axes))
+
+
+def _first_maxima(g: Builder, windows: Value, inside: Value, axis: int) -> tuple[Value, Value]:
+    """The maximum of each window along `axis`, and weights that are 1 only where it first occurs."""
+    windows = g.where(inside, windows, -np.inf)
+    taps = g.iota(windows.shape[axis], axis=axis, rank=windows.rank)
+    first = g.equal(taps, g.emit(ArgReduce(axis, "max"), windows)) & inside
+    return g.reduce("max", windows, [axis]), g.cast(first, windows.dtype)
 
 
 def _pool(kind: str, lines: Array, starts: Array, ends: Array, divisors: Array) -> Array:
@@ -79,6 +113,13 @@ class Pool(Resampling):
         divisors = ends.clip(None, lines.shape[-1] + counted_after) - starts.clip(-counted_before, None)
         return _pool(self.kind, lines, starts, ends, divisors.clip(0, None))
 
+    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+        size, (counted_before, counted_after) = x.shape[self.axes[position]], self.counted[position]
+        starts = g.iota(self.extents[position], rank=2) * self.strides[position] - self.before[position]
+        divisors = g.minimum(starts + self.window[position], size + counted_after) - g.maximum(starts, -counted_before)
+        indices = starts + g.iota(self.window[position])
+        return indices, g.where((indices >= 0) & (indices < size), 1 / g.cast(divisors, x.dtype), 0)
+
 
 @dataclass(frozen=True)
 class AdaptivePool(Resampling):
@@ -94,6 +135,13 @@ class AdaptivePool(Resampling):
         edges = np.arange(extent + 1) * lines.shape[-1]
         starts, ends = edges[:-1] // extent, -(-edges[1:] // extent)
         return _pool(self.kind, lines, starts, ends, ends - starts)
+
+    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+        size, extent = x.shape[self.axes[position]], self.extents[position]
+        edges = g.iota(extent, rank=2) * size
+        starts, ends = edges // extent, (edges + (size + extent - 1)) // extent
+        indices = starts + g.iota(ceil_divide(size, extent) + 1)
+        return indices, g.where(indices < ends, 1 / g.cast(ends - starts, x.dtype), 0)
 
 
 @dataclass(frozen=True)
@@ -140,8 +188,25 @@ class Resize(Resampling):
             return at(below) * (1 - fraction) + at(below + 1) * fraction
         return np.sum([at(below + step) * _cubic_weight(np.abs(fraction - step)) for step in (-1, 0, 1, 2)], 0)
 
+    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+        size, extent = (g.tensor(n, np.float32) for n in (x.shape[self.axes[position]], self.extents[position]))
+        steps, given = g.cast(g.iota(self.extents[position], rank=2), np.float32), self.ratios[position]
+        if self.alignment == "corners":
+            places = steps * ((size - 1) / g.maximum(extent - 1, 1))
+        else:
+            ratio = size / extent if given is None else given
+            places = ratio * (steps + 0.5) - 0.5 if self.alignment == "centres" else ratio * steps
+        if self.method == "nearest":
+            nearest = g.apply("floor", places + 0.5 if self.alignment == "corners" else places)
+            return g.cast(nearest, np.int64), g.full(nearest.shape, 1, x.dtype)
+        below = g.apply("floor", places)
+        neighbours = g.constant([0, 1] if self.method == "linear" else [-1, 0, 1, 2], np.int64)
+        distances = g.apply("abs", g.cast(places - below, x.dtype) - g.cast(neighbours, x.dtype))
+        weights = 1 - distances if self.method == "linear" else _cubic_weight(distances, g.where)
+        return g.cast(below, np.int64) + neighbours, weights
 
-def _cubic_weight(distance: Array) -> Array:
+
+def _cubic_weight(distance: Any, where: Callable[..., Any] = np.where) -> Any:
     near = (1.25 * distance - 2.25) * distance * distance + 1
     far = ((-0.75 * distance + 3.75) * distance - 6) * distance + 3
-    return np.where(distance <= 1, near, far)
+    return where(distance <= 1, near, far)

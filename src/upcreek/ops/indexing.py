@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from upcreek.errors import InputError
-from upcreek.ir import Array, Op, Require, Symbol, Type, Value
+from upcreek.ir import Array, Node, Op, Require, Size, Symbol, Type, Value
 from upcreek.ops.movement import with_size
+
+if TYPE_CHECKING:
+    from upcreek.ops.builder import Builder
 
 INT64 = np.dtype(np.int64)
 
@@ -18,6 +22,36 @@ def _check_indices(indices: Array, size: int) -> None:
     outside = (indices < 0) | (indices >= size)
     if outside.any():
         raise InputError(f"the index {indices[outside].flat[0]} is outside [0, {size})")
+
+
+def ungather(g: Builder, picked: Value, indices: Value, axis: int, size: Size) -> Value:
+    """The transpose of `Gather`: add each picked entry back at its index, along an axis of `size`."""
+    listed = g.reshape(picked, (*picked.shape[:axis], indices.size, *picked.shape[axis + indices.rank :]))
+    rows = g.move_axis(listed, axis, 0)
+    zeros = g.full(with_size(rows.shape, 0, size), 0, rows.dtype)
+    return g.move_axis(g.emit(Scatter("add"), zeros, g.flatten(indices), rows), 0, axis)
+
+
+def share_among_extremes(
+    g: Builder, node: Node, dy: Value, parts: Sequence[Value], total: Callable[..., Value], back: Callable[[Value], Any]
+) -> list[Value]:
+    """The gradient of a node's maximum or minimum of the elements of `parts`. Ties share it equally, as in Paddle 3.
+
+    `total` sums tensors like the parts as the node combines them; `back` shows each part its elements of a result.
+    """
+    hits = [g.cast(g.equal(part, extreme), dy.dtype) for part, extreme in zip(parts, back(node.output))]
+    return [hit * share for hit, share in zip(hits, back(dy / g.maximum(total(*hits), 1)))]
+
+
+def share_among_factors(
+    g: Builder, node: Node, dy: Value, parts: Sequence[Value], total: Callable[..., Value], back: Callable[[Value], Any]
+) -> list[Value]:
+    """The same for the node's product. Zeros are counted apart, since it cannot be divided by them."""
+    zeros = [g.cast(g.equal(part, 0), dy.dtype) for part in parts]
+    nonzero = {part: part + zero for part, zero in zip(parts, zeros)}
+    product = dy * g.emit(node.op, *(nonzero.get(value, value) for value in node.inputs))
+    sides = zip(parts, zeros, back(total(*zeros)), back(product))
+    return [g.where(count > zero, 0, whole / nonzero[part]) for part, zero, count, whole in sides]
 
 
 @dataclass(frozen=True)
@@ -33,6 +67,10 @@ class Gather(Op):
     def compute(self, x: Array, indices: Array) -> Array:
         _check_indices(indices, x.shape[self.axis])
         return np.take(x, indices, self.axis)
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
+        x, indices = node.inputs
+        return [ungather(g, dy, indices, self.axis, x.shape[self.axis]), None]
 
     def fold_sizes(self, x: Array, indices: Array) -> Array | None:
         return None if indices.dtype == object else self.compute(x, indices)
@@ -62,6 +100,28 @@ class Scatter(Op):
         else:
             getattr(np, self.combine).at(result, indices, updates)
         return result
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
+        x, indices, updates = node.inputs
+
+        def total(first: Value, rows: Value) -> Value:
+            return g.emit(Scatter("add"), first, indices, rows)
+
+        def back(result: Value) -> list[Value]:
+            return [result, g.reshape(g.gather(result, indices), updates.shape)]
+
+        if self.combine == "add":
+            dx, dupdates = back(dy)
+        elif self.combine == "assign":
+            # Only the last update of a row reaches the output.
+            turn = g.iota(indices.size, rank=x.rank)
+            last = g.emit(self, g.full((x.shape[0], *turn.shape[1:]), -1, INT64), indices, turn)
+            dx = g.where(last < 0, dy, 0)
+            dupdates = g.where(g.equal(g.gather(last, indices), turn), g.gather(dy, indices), 0)
+        else:
+            share = share_among_factors if self.combine == "multiply" else share_among_extremes
+            dx, dupdates = share(g, node, dy, [x, updates], total, back)
+        return [dx, None, dupdates]
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from upcreek.ir import Array, Op, Require, Shape, Size, Type, Value
-from upcreek.ir.sizes import both
+from upcreek.ir import Array, Node, Op, Require, Shape, Size, Type, Value, prod
+from upcreek.ir.sizes import both, maximum
 from upcreek.ops.elementwise import broadcast_shape
-from upcreek.ops.movement import numbers
+from upcreek.ops.movement import numbers, sum_to
 from upcreek.ops.reduction import require_floats
+
+if TYPE_CHECKING:
+    from upcreek.ops.builder import Builder
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,13 @@ class MatMul(Op):
 
     def compute(self, a: Array, b: Array) -> Array:
         return a @ b
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        a, b = node.inputs
+        da = sum_to(g, g.emit(self, dy, g.move_axis(b, -1, -2)), a.shape)
+        if b.rank == 2:
+            a, dy = (g.reshape(value, (prod(dy.shape[:-1]), value.shape[-1])) for value in (a, dy))
+        return [da, sum_to(g, g.emit(self, g.move_axis(a, -1, -2), dy), b.shape)]
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,22 @@ class Convolution(Op):
     def _compute(self, x: Array, filter: Array) -> Array:
         raise NotImplementedError
 
+    def _filter_gradient(self, g: Builder, filter: Value, image: Value, weights: Value) -> Value | None:
+        """The sum of the windows of a padded `image`, each scaled by its element of `weights`."""
+        if filter.constant is not None:
+            return None
+        batch, _, *counts = weights.shape
+        axes = enumerate(zip(counts, self.strides, filter.shape[2:], self.dilations), 2)
+        for axis, (count, stride, taps, gap) in reversed(list(axes)):
+            image = g.gather(image, g.iota(count, rank=2) * stride + g.iota(taps) * gap, axis)
+        # [batch, channels, place, tap, place, tap, ...] becomes [groups, batch and places, channels and taps].
+        image = g.reshape(image, (batch, self.groups, filter.shape[1], *image.shape[2:]))
+        image = g.transpose(image, (1, 0, *range(3, image.rank, 2), *range(2, image.rank, 2)))
+        places = batch * prod(counts)
+        windows = g.reshape(image, (self.groups, places, prod(filter.shape[1:])))
+        rows = g.reshape(g.move_axis(weights, 1, 0), (self.groups, filter.shape[0] // self.groups, places))
+        return g.reshape(g.emit(MatMul(), rows, windows), filter.shape)
+
 
 @dataclass(frozen=True)
 class Conv(Convolution):
@@ -104,6 +130,14 @@ class Conv(Convolution):
             patch = padded[places].reshape(len(x), self.groups, filter.shape[1], pixels)
             total += _mix(grouped[tap], patch)
         return total.reshape(len(x), len(filter), *extents)
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
+        x, filter = node.inputs
+        # A stride may leave the end of the input unread, so what is cut from that end is not simply its padding.
+        axes = zip(dy.shape[2:], self.strides, self.reaches(filter.shape[2:]), self.pads, x.shape[2:])
+        cuts = tuple((before, (n - 1) * stride + reach - before - size) for n, stride, reach, (before, _), size in axes)
+        dx = g.emit(ConvTranspose(self.strides, self.dilations, self.groups, cuts), dy, filter)
+        return [dx, self._filter_gradient(g, filter, g.pad(x, [(0, 0), (0, 0), *self.pads]), dy)]
 
 
 @dataclass(frozen=True)
@@ -137,6 +171,14 @@ class ConvTranspose(Convolution):
         full = np.pad(full, [(0, 0), (0, 0), *((max(-before, 0), max(-after, 0)) for before, after in pads)])
         kept = [slice(max(before, 0), size - max(after, 0)) for size, (before, after) in zip(full.shape[2:], pads)]
         return full[(slice(None), slice(None), *kept)]
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
+        x, filter = node.inputs
+        full = g.pad(dy, [(0, 0), (0, 0), *((maximum(before, 0), maximum(after, 0)) for before, after in self.pads)])
+        for axis, ((before, _), size) in enumerate(zip(self.pads, self._full_extents(x.shape[2:], filter.shape[2:]))):
+            full = g.part(full, 2 + axis, maximum(-before, 0), size)
+        dx = g.emit(Conv(self.strides, self.dilations, self.groups, ((0, 0),) * len(self.pads)), full, filter)
+        return [dx, self._filter_gradient(g, filter, full, x)]
 
 
 def _mix(weights: Array, pixels: Array) -> Array:

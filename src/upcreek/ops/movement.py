@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from upcreek.ir import Array, Op, Permutation, Require, Shape, Size, Type, Value, prod, same
-from upcreek.ir.sizes import both, either
+from upcreek.ir import Array, Node, Op, Permutation, Require, Shape, Size, Type, Value, prod, same
+from upcreek.ir.sizes import both, choose, either
+
+if TYPE_CHECKING:
+    from upcreek.ops.builder import Builder
 
 Item = TypeVar("Item")
 
@@ -25,6 +28,12 @@ def invert(permutation: Sequence[int]) -> Permutation:
 def with_size(shape: Shape, axis: int, *sizes: Size) -> Shape:
     """A shape with `sizes` in the place of one axis."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def sum_to(g: Builder, dy: Value, shape: Shape) -> Value:
+    """Undo the broadcasting of an operand of `shape`, a scalar or of `dy`'s rank, by summing where it was repeated."""
+    repeated = [axis for axis in range(dy.rank) if not shape or same(shape[axis], 1)]
+    return g.reshape(g.reduce("sum", dy, repeated, keep=True), shape)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,9 @@ class Reshape(Op):
     def compute(self, x: Array) -> Array:
         return x.reshape(numbers(self.shape))
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        return [g.reshape(dy, node.inputs[0].shape)]
+
 
 @dataclass(frozen=True)
 class Transpose(Op):
@@ -60,6 +72,9 @@ class Transpose(Op):
 
     def compute(self, x: Array) -> Array:
         return x.transpose(self.permutation)
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        return [g.transpose(dy, invert(self.permutation))]
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,15 @@ class Expand(Op):
 
     def compute(self, x: Array) -> Array:
         return np.broadcast_to(x, numbers(self.shape))
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        shape = node.inputs[0].shape
+        for axis, (have, want) in enumerate(zip(shape, self.shape)):
+            if not (same(have, want) or same(have, 1)):
+                # Only the run knows whether this axis was repeated, so the copies get an axis of their own.
+                copies = choose(have == want, 1, want)
+                dy = g.reduce("sum", g.reshape(dy, with_size(dy.shape, axis, copies, have)), [axis])
+        return [sum_to(g, dy, shape)]
 
     def permuted(self, permutation: Permutation) -> Op:
         return Expand(permute(self.shape, permutation))
@@ -117,6 +141,9 @@ class Slice(Op):
     def compute(self, x: Array) -> Array:
         return x[_index(self.starts, self.steps, self.shape)]
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        return [g.emit(UpdateSlice(self.starts, self.steps), g.full(node.inputs[0].shape, 0, dy.dtype), dy)]
+
     def permuted(self, permutation: Permutation) -> Op:
         return Slice(*(permute(items, permutation) for items in self.attributes.values()))
 
@@ -137,6 +164,10 @@ class UpdateSlice(Op):
         result = x.astype(np.result_type(x, update))
         result[_index(self.starts, self.steps, update.shape)] = update
         return result
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        written = node.inputs[1].shape
+        return [g.emit(self, dy, g.full(written, 0, dy.dtype)), g.emit(Slice(self.starts, self.steps, written), dy)]
 
     def fold_sizes(self, x: Array, update: Array) -> Array:
         return self.compute(x, update)
@@ -166,6 +197,9 @@ class Concat(Op):
     def compute(self, *parts: Array) -> Array:
         return np.concatenate(parts, self.axis)
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        return g.split(dy, self.axis, [part.shape[self.axis] for part in node.inputs])
+
     def permuted(self, permutation: Permutation) -> Op:
         return Concat(permutation.index(self.axis))
 
@@ -185,6 +219,10 @@ class Pad(Op):
 
     def compute(self, x: Array) -> Array:
         return np.pad(x, [numbers(pair) for pair in self.pads], constant_values=self.value)
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        starts = tuple(before for before, _ in self.pads)
+        return [g.emit(Slice(starts, (1,) * dy.rank, node.inputs[0].shape), dy)]
 
     def permuted(self, permutation: Permutation) -> Op:
         return replace(self, pads=permute(self.pads, permutation))

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from upcreek.ir import Array, DType, Op, Permutation, Require, Size, Type, Value
-from upcreek.ops.indexing import INT64
+from upcreek.ir import Array, DType, Node, Op, Permutation, Require, Size, Type, Value, prod
+from upcreek.ops.indexing import INT64, share_among_extremes, share_among_factors, ungather
 from upcreek.ops.movement import numbers, with_size
+
+if TYPE_CHECKING:
+    from upcreek.ops.builder import Builder
 
 
 def extreme(kind: str, dtype: DType) -> Any:
@@ -59,6 +63,13 @@ class Reduce(Op):
         total: Array = (np.prod if self.kind == "prod" else np.sum)(x, self.axes, dtype=wide, keepdims=True)
         return total / math.prod(x.shape[axis] for axis in self.axes) if self.kind == "mean" else total
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        (x,) = node.inputs
+        if self.kind in ("sum", "mean"):
+            return [g.expand(dy if self.kind == "sum" else dy / prod(x.shape[axis] for axis in self.axes), x.shape)]
+        share = share_among_factors if self.kind == "prod" else share_among_extremes
+        return share(g, node, dy, [x], partial(g.emit, Reduce("sum", self.axes)), lambda result: [result])
+
     def fold_sizes(self, x: Array) -> Array | None:
         return getattr(np, self.kind)(x, self.axes, keepdims=True) if self.kind in ("sum", "prod") else None
 
@@ -102,6 +113,11 @@ class Sort(AlongAxis):
         order = np.take(order, np.arange(*numbers([self.count])), self.axis)
         return [np.take_along_axis(x, order, self.axis), order]
 
+    def gradient(self, g: Builder, node: Node, dy: Value, _: None) -> list[Value]:
+        (x,) = node.inputs
+        positions = g.flat_index(g.coordinates_along(node.outputs[1], self.axis), x.shape)
+        return [g.reshape(ungather(g, dy, positions, 0, x.size), x.shape)]
+
 
 @dataclass(frozen=True)
 class Cumsum(AlongAxis):
@@ -124,6 +140,9 @@ class Cumsum(AlongAxis):
         np.cumsum(source, 0, x.dtype, out=target)
         return result
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        return [g.emit(replace(self, reverse=not self.reverse), dy)]
+
 
 @dataclass(frozen=True)
 class Softmax(AlongAxis):
@@ -141,6 +160,10 @@ class Softmax(AlongAxis):
         total = powers.sum(self.axis, np.float64, keepdims=True).astype(x.dtype)
         return shifted - np.log(total) if self.log else powers / total
 
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        y, total = node.output, partial(g.emit, Reduce("sum", (self.axis,)))
+        return [dy - g.apply("exp", y) * total(dy) if self.log else y * (dy - total(dy * y))]
+
 
 @dataclass(frozen=True)
 class Normalize(Op):
@@ -157,6 +180,11 @@ class Normalize(Op):
         mean = Reduce("mean", self.axes).compute
         centred = x - mean(x)
         return centred / np.sqrt(mean(centred * centred) + self.epsilon)
+
+    def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:
+        x, y, mean = node.inputs[0], node.output, partial(g.emit, Reduce("mean", self.axes))
+        centred = x - mean(x)
+        return [(dy - mean(dy) - y * mean(dy * y)) / g.apply("sqrt", mean(centred * centred) + self.epsilon)]
 
     def permuted(self, permutation: Permutation) -> Op:
         return replace(self, axes=moved_axes(self.axes, permutation))

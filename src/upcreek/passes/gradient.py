@@ -1,0 +1,105 @@
+"""Reverse-mode differentiation: builds the backward graph from each operator's `gradient`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Graph, Node, Value, same
+from upcreek.ir.graph import lone_symbols
+from upcreek.ir.sizes import symbol
+from upcreek.ops import Builder, Check, If
+from upcreek.passes.rewrite import remove_dead
+
+
+def differentiate(graph: Graph, chosen: Sequence[int]) -> Graph:
+    """A new graph that gives the gradient of each float input. `graph` does not change.
+
+    It takes the inputs of `graph`, then a cotangent for each output whose position is `chosen`. An output's size may
+    depend on data, so the graph itself checks the cotangents' sizes.
+    """
+    forward = graph.copy()
+    outputs = [forward.outputs[position] for position in chosen]
+    cotangents = [Value(output.dtype, tuple(symbol() for _ in output.shape), name="cotangent") for output in outputs]
+    with Builder() as g:
+        g.origins = ("cotangents",)
+        for output, cotangent in zip(outputs, cotangents):
+            for have, want in zip(cotangent.shape, output.shape):
+                complaint = "one has the shape {}, but its output has {}"
+                g.emit_all(Check(have == want, complaint, (cotangent.shape, output.shape)))
+        sources = [value for value in forward.inputs if value.dtype.kind == "f"]
+        gradients = _pull_back(g, forward.nodes, sources, zip(outputs, cotangents))
+    inputs = (*forward.inputs, *cotangents)
+    return remove_dead(Graph(inputs, [*forward.nodes, *g.nodes], tuple(gradients), lone_symbols(*inputs)))
+
+
+def _pull_back(
+    g: Builder, nodes: Sequence[Node], sources: Sequence[Value], seeds: Iterable[tuple[Value, Value]]
+) -> list[Value]:
+    """Add the nodes that carry cotangents from the `seeds` back to the `sources`, and give what arrives at each."""
+    varied = _downstream(nodes, sources)
+    totals: dict[Value, Value] = {}
+
+    def send(value: Value, cotangent: Value | None) -> None:
+        if cotangent is not None and value in varied:
+            cotangent = g.reshape(cotangent, value.shape)
+            totals[value] = totals[value] + cotangent if value in totals else cotangent
+
+    for output, cotangent in seeds:
+        send(output, cotangent)
+    for node in reversed(nodes):
+        arrived = [totals.pop(output, None) for output in node.outputs]
+        if any(cotangent is not None for cotangent in arrived):
+            g.origins = (f"the gradient of {node.origin}",)
+            if isinstance(node.op, If):
+                results = _through_branches(g, node, node.op, arrived, varied)
+            else:
+                results = _through_operator(g, node, arrived)
+            for value, result in zip(node.inputs, results, strict=True):
+                send(value, result)
+    g.origins = ("a gradient of zero",)
+    return [totals[source] if source in totals else g.full(source.shape, 0, source.dtype) for source in sources]
+
+
+def _downstream(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
+    """The values that can change smoothly with the sources: integers and empty tensors cannot."""
+
+    def smooth(values: Iterable[Value]) -> set[Value]:
+        return {value for value in values if value.dtype.kind in "fc" and not same(value.size, 0)}
+
+    varied = smooth(sources)
+    for node in nodes:
+        if not varied.isdisjoint(node.inputs):
+            varied |= smooth(node.outputs)
+    return varied
+
+
+def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]) -> Sequence[Value | None]:
+    try:
+        return node.op.gradient(g, node, *cotangents)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{error}. Give None as the cotangent of each output that depends on it") from None
+
+
+def _through_branches(
+    g: Builder, node: Node, op: If, cotangents: Sequence[Value | None], varied: set[Value]
+) -> list[Value | None]:
+    """Another `If` on the same condition, whose branches compute their own values again and then go backwards."""
+    condition, *captures = node.inputs
+    wanted = [position for position, capture in enumerate(captures) if capture in varied]
+    given = {position: cotangent for position, cotangent in enumerate(cotangents) if cotangent is not None}
+
+    def backwards(region: Graph) -> Graph:
+        branch = region.copy()
+        seeds = [Value(*cotangent.type) for cotangent in given.values()]
+        with Builder() as inner:
+            inner.origins = g.origins
+            sources = [branch.inputs[position] for position in wanted]
+            results = _pull_back(inner, branch.nodes, sources, zip((branch.outputs[i] for i in given), seeds))
+        nodes = [*branch.nodes, *inner.nodes]
+        return remove_dead(Graph((*branch.inputs, *seeds), nodes, tuple(results), branch.defines))
+
+    shapes = tuple(captures[position].shape for position in wanted)
+    backward = If(shapes, (), backwards(op.then), backwards(op.otherwise))
+    results = dict(zip(wanted, g.emit_all(backward, condition, *captures, *given.values())))
+    return [None, *map(results.get, range(len(captures)))]

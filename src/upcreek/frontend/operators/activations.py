@@ -6,31 +6,14 @@ They multiply by constants instead of dividing, and use as few scalar functions 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Literal
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Tensor, operator
-from upcreek.frontend.registry import Function
+from upcreek.frontend.operators.elements import affine, as_float, beside, pointwise, require_float
 from upcreek.ops import Softmax
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import with_size
-
-
-def affine(x: Tensor, factor: Operand = 1, shift: Operand = 0) -> Tensor:
-    """`x * factor + shift`, with no node for a factor of 1 or a shift of 0."""
-    if not (isinstance(factor, int | float) and factor == 1):
-        x = x * factor
-    return x if isinstance(shift, int | float) and shift == 0 else x + shift
-
-
-def pointwise(name: str, pir: str | None = None, **aliases: str) -> Callable[[Function], Function]:
-    """Register a function of each element of one tensor, which keeps its offsets."""
-    return operator(name, pir=pir or name, aliases=aliases, offsets="x")
-
-
-def require_float(g: Lowering, x: Tensor) -> None:
-    g.require(x.dtype.kind == "f", "it takes floats, not {}", x.dtype)
 
 
 def _reciprocal(number: float, name: str) -> float:
@@ -64,6 +47,7 @@ def hard_tanh(g: Lowering, x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0
 def leaky_relu(g: Lowering, x: Tensor, *, alpha: float = 0.02) -> Tensor:
     """`x` where it is positive, and `alpha * x` elsewhere. Before Paddle 2 it is the larger of the two."""
     require_float(g, x)
+    # Development builds give no release, but they do list the versions of their operators.
     is_old = g.program.format == "ProgramDesc" and g.written_before(2) and not g.program.operator_versions
     return g.maximum(x, x * alpha) if 0 < alpha <= 1 or is_old else g.where(x < 0, x * alpha, x)
 
@@ -248,11 +232,6 @@ def softsign(g: Lowering, x: Tensor) -> Tensor:
     return x / (g.apply("abs", x) + 1)
 
 
-def as_float(g: Lowering, x: Tensor) -> Tensor:
-    """Paddle computes the real functions of integers in float32."""
-    return g.cast(x, "float32") if x.dtype.kind in "biu" else x
-
-
 # Along an axis
 
 
@@ -290,8 +269,3 @@ def dropout(
 ) -> Tensor:
     """Nothing is dropped at inference. The mode `downgrade_in_infer` multiplies by `1 - p`, the share kept."""
     return x if mode == "upscale_in_train" else affine(x, 1 - beside(g, p, x))
-
-
-def beside(g: Lowering, operand: Operand, x: Tensor) -> Operand:
-    """A number as it is, and a tensor in the element type of `x`."""
-    return g.cast(operand, x.dtype) if isinstance(operand, Tensor) else operand

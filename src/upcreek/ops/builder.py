@@ -168,12 +168,22 @@ class Builder(GraphBuilder):
 
     def sizes_of(self, x: Value) -> list[Size]:
         """The elements of a small tensor, as sizes. Where they depend on data they are new, signed symbols."""
+        x = _integer_source(x) or x
+        if x.producer and isinstance(x.producer.op, Concat) and x.producer.op.axis == 0:
+            # Read part by part, one element that depends on data does not hide the others.
+            return [size for part in x.producer.inputs for size in self.sizes_of(part)]
         x = self.flatten(self.cast(x, INT64))
         if x.known is not None:
             return x.known.tolist()
         targets = tuple(Symbol(low=-np.inf) for _ in range(self.pin(x.size)))
         self.emit_all(ReadSizes(targets), x)
         return [target.size for target in targets]
+
+    def is_whole(self, x: Value) -> bool:
+        """Whether a tensor plainly holds whole numbers, whatever its type, so that `sizes_of` loses nothing."""
+        if x.constant is not None and x.dtype.kind == "f":
+            return bool(((np.abs(x.constant) < 2.0**63) & (x.constant == np.floor(x.constant))).all())
+        return _integer_source(x) is not None
 
     # Parts
 
@@ -294,6 +304,15 @@ def slice_range(size: Size, start: Size | None, stop: Size | None, step: int = 1
 
     first, end = (settle(start, low), settle(stop, high)) if step > 0 else (settle(start, high), settle(stop, low))
     return first, maximum(ceil_divide(end - first if step > 0 else first - end, abs(step)), 0)
+
+
+def _integer_source(x: Value) -> Value | None:
+    """The earliest integer tensor of which `x` is only a reshaped or converted copy."""
+    node = x.producer
+    copies = node and (isinstance(node.op, Reshape) or (isinstance(node.op, Cast) and x.dtype.itemsize >= 4))
+    if node and copies and (earlier := _integer_source(node.inputs[0])):
+        return earlier
+    return x if x.dtype.kind in "iu" else None
 
 
 def _shape(sizes: Sequence[Size]) -> Shape:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upcreek.frontend import Lowering, Sequences, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.ir import Shape, prod
 
 
@@ -25,5 +25,10 @@ def flatten_range(g: Lowering, x: Sequences, *, start_axis: int = 1, stop_axis: 
 
 def reshape_rows(g: Lowering, x: Sequences, shape: Shape) -> Sequences:
     """Reshape, keeping the offsets where the number of rows stays the same."""
-    kept = bool(x.offsets and shape) and g.decide(shape[0] == x.data.shape[0])
-    return Sequences(g.reshape(x.data, shape), x.offsets if kept else ())
+    return keep_offsets(g, x, g.reshape(x.data, shape))
+
+
+def keep_offsets(g: Lowering, x: Sequences, result: Tensor) -> Sequences:
+    """The result with the offsets of `x`, if it has as many rows."""
+    kept = bool(x.offsets and result.rank) and g.decide(result.shape[0] == x.data.shape[0])
+    return Sequences(result, x.offsets if kept else ())

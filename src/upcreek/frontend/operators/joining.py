@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.reshaping import unless_negative
 from upcreek.ir import Size
-from upcreek.ir.sizes import choose, maximum
 
 
 @operator("concat", pir="concat(parts, axis)", aliases={"axis": "AxisTensor"})
@@ -47,10 +47,8 @@ def split(g: Lowering, x: Sequences, *, sections: list[Size] | None, num: int = 
     axis = g.axis(axis, x.data.rank)
     size = x.data.shape[axis]
     if sections and num <= 0:
-        given = [maximum(section, 0) if not g.can_guard(section) else section for section in sections]
-        is_open = [section < 0 if not g.can_guard(section) else g.decide(section < 0) for section in sections]
-        rest = size - sum(choose(flag, 0, section) for flag, section in zip(is_open, given))
-        counts = [choose(flag, rest, section) for flag, section in zip(is_open, given)]
+        rest = size - sum(unless_negative(g, section, 0) for section in sections)
+        counts = [unless_negative(g, section, rest) for section in sections]
         g.require(sum(counts) == size, "the sections {} do not add up to {}", tuple(sections), size)
     else:
         _require_outputs(g, num)

@@ -1,4 +1,4 @@
-"""Operators that give the same elements another shape or another order of axes."""
+"""Operators that give the same elements another shape or another order."""
 
 from __future__ import annotations
 
@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.operators.flatten import reshape_rows
 from upcreek.ir import Shape, Size, prod, same
-from upcreek.ir.sizes import choose, floor_divide, maximum
+from upcreek.ir.sizes import choose, floor_divide, maximum, minimum
+
+
+def unless_negative(g: Lowering, size: Size, default: Size) -> Size:
+    """A size, or `default` where it is negative: Paddle's way to leave one open."""
+    if g.can_guard(size):
+        return size if g.decide(size >= 0, likely=True) else default
+    return size if (size >= 0) is True else choose(size < 0, default, maximum(size, 0))
 
 
 @operator(
@@ -93,3 +100,26 @@ def unsqueeze(g: Lowering, x: Sequences, *, axes: list[int] | None) -> Sequences
 def transpose(g: Lowering, x: Tensor, *, perm: list[int]) -> Tensor:
     """Reorder the axes: axis `i` of the result is axis `perm[i]` of the input."""
     return g.transpose(x, perm)
+
+
+@operator("flip", "reverse", pir=["flip", "reverse(x, axis)"], aliases={"axis": "dims"}, offsets="x")
+def flip(g: Lowering, x: Tensor, *, axis: list[int] | None) -> Tensor:
+    """Reverse the order of the entries along each of the axes in `axis`."""
+    for each in sorted({g.axis(each, x.rank) for each in axis or []} if x.rank else []):
+        x = g.flip(x, each)
+    return x
+
+
+@operator("roll", pir="roll(x, shifts)", aliases={"shifts": "ShiftsTensor", "axis": "dims"}, offsets="x")
+def roll(g: Lowering, x: Tensor, *, shifts: list[Size], axis: list[int] | None) -> Tensor:
+    """Move the entries along each of the axes in `axis` forwards, and those that fall off the end to the front.
+
+    With no axis, the elements move as one vector.
+    """
+    rolled, axes = (x, axis) if axis else (g.flatten(x), [0])
+    g.require(len(shifts) == len(axes), "it has {} shifts for {} axes", len(shifts), len(axes))
+    for each, shift in zip(axes, shifts):
+        size = rolled.shape[g.axis(each, rolled.rank)]
+        moved = minimum(maximum(shift % size, 0), size) if not same(size, 0) else 0
+        rolled = g.concat(g.split(rolled, each, [size - moved, moved])[::-1], each)
+    return g.reshape(rolled, x.shape)

@@ -1,0 +1,55 @@
+"""Putting elements in order. Equal ones keep their order, and NaN counts as the largest."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.ir import Size
+from upcreek.ops import SearchSorted, Sort
+
+
+def _sort(g: Lowering, x: Tensor, axis: int, count: Size | None, *, descending: bool) -> tuple[Tensor, ...]:
+    """The first `count` elements in order, or all of them, and their positions. A scalar stays a scalar."""
+    lines = g.with_rank(x, 1)
+    axis = g.axis(axis, lines.rank)
+    results = g.emit_all(Sort(axis, lines.shape[axis] if count is None else count, descending), lines)
+    return results if x.rank else tuple(g.reshape(result, ()) for result in results)
+
+
+@operator("argsort", outputs=["Out", "Indices"], pir="argsort", ignores="stable")
+def argsort(g: Lowering, x: Sequences, *, axis: int = -1, descending: bool = False) -> tuple[Sequences, ...]:
+    """The elements in order along `axis`, and the int64 positions that they came from."""
+    return tuple(Sequences(result, x.offsets) for result in _sort(g, x.data, axis, None, descending=descending))
+
+
+@operator("top_k", "top_k_v2", outputs=["Out", "Indices"], pir="topk(x, k)", aliases={"k": "K"}, ignores="sorted")
+def top_k(g: Lowering, x: Sequences, *, k: Size = 1, axis: int = -1, largest: bool = True) -> tuple[Sequences, ...]:
+    """The `k` largest, or smallest, elements along `axis` and their int64 positions. They always come in order."""
+    return tuple(Sequences(result, x.offsets) for result in _sort(g, x.data, axis, k, descending=largest))
+
+
+@operator("kthvalue", outputs=["Out", "Indices"], pir="kthvalue")
+def kthvalue(g: Lowering, x: Tensor, *, k: int = 1, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    """The `k`-th smallest element along `axis`, counting from 1, and its int64 position."""
+    smallest = _sort(g, x, axis, k, descending=False)
+    if x.rank == 0:
+        return smallest
+    results = (g.part(result, axis, k - 1, 1) for result in smallest)
+    return tuple(result if keepdim else g.squeeze(result, axis) for result in results)
+
+
+@operator("searchsorted", inputs=["SortedSequence", "Values"], pir="searchsorted")
+def searchsorted(g: Lowering, edges: Tensor, values: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+    """Where each value belongs in a rising vector: before the elements equal to it or, with `right`, after them.
+
+    Given several vectors, along the last axis, each serves its own line of values.
+    """
+    common = np.result_type(edges.dtype, values.dtype)
+    edges, values = g.cast(edges, common), g.cast(values, common)
+    dtype = np.int32 if out_int32 else np.int64
+    if edges.rank == 1:
+        return g.cast(g.emit(SearchSorted(right), edges, values), dtype)
+    g.require(edges.rank == values.rank, "cannot look for {} in {}", values.shape, edges.shape)
+    edges, values = g.unsqueeze(edges, -2), g.unsqueeze(values, -1)
+    return g.reduce("sum", g.cast(~(values < edges if right else values <= edges), dtype), [-1])

@@ -142,6 +142,10 @@ class GraphBuilder:
         self._facts.add((condition if answer else opposite).key)
         return answer
 
+    def knows(self, condition: Truth) -> bool:
+        """Whether a condition is sure to hold here: in itself, or after the checks and guards so far."""
+        return condition.key in self._facts if isinstance(condition, Condition) else condition
+
     def can_guard(self, *things: Size | Truth) -> bool:
         """Whether the inputs' shapes alone settle these sizes or conditions."""
         return symbols_of(sizes_in(things)) <= self.assumptions.symbols

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from upcreek.frontend.values import Sequences, Tensor
-from upcreek.ir import Size
+from upcreek.ir import Size, prod
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Builder, Cumsum, SearchSorted
 from upcreek.ops.builder import Operand
@@ -19,6 +19,12 @@ def last_level(g: Builder, x: Sequences, name: str = "its input") -> Tensor:
 def only_level(g: Builder, x: Sequences, name: str = "its input") -> Tensor:
     g.require(len(x.offsets) <= 1, "{} must have one level of offsets, not {}", name, len(x.offsets))
     return last_level(g, x, name)
+
+
+def flat_tokens(g: Builder, x: Tensor) -> Tensor:
+    """Rows of one number each, as a vector."""
+    g.require(prod(x.shape[1:]) == 1, "each row must hold one number, but the shape is {}", x.shape)
+    return g.reshape(x, x.shape[:1])
 
 
 def ensure_covers(g: Builder, offsets: Tensor, rows: Size) -> Tensor:

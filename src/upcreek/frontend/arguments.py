@@ -103,7 +103,7 @@ def _convert(g: Lowering, stored: Any, annotation: Any, name: str) -> Any:
     optional = get_origin(annotation) in (Union, UnionType) and NoneType in get_args(annotation)
     if optional:
         annotation = Union[tuple(kind for kind in get_args(annotation) if kind is not NoneType)]  # noqa: UP007
-    if annotation == DType and optional and stored in (-1, "undefined", ""):
+    if annotation == DType and optional and stored in (-1, "undefined", "Undefined(ALL_DTYPE)", ""):
         return None
     if get_origin(annotation) is list:
         return _items(g, stored, get_args(annotation)[0], name)

@@ -243,8 +243,12 @@ def softmax(g: Lowering, x: Tensor, *, axis: int = -1) -> Tensor:
 
 @pointwise("log_softmax")
 def log_softmax(g: Lowering, x: Tensor, *, axis: int = -1) -> Tensor:
-    """The logarithm of the softmax along `axis`, without overflow."""
-    return _softmax(g, x, axis, log=True)
+    """The logarithm of the softmax along `axis`, without overflow.
+
+    As in Paddle on a CPU, no element counts as more than 64 below the largest, so masked ones stay finite.
+    """
+    peak = g.reduce("max", x, [axis] if x.rank else [], keep=True)
+    return _softmax(g, g.maximum(x - peak, -64), axis, log=True)
 
 
 def _softmax(g: Lowering, x: Tensor, axis: int, *, log: bool) -> Tensor:

@@ -15,7 +15,7 @@ from upcreek.errors import DeviceError, InputError
 from upcreek.feed import Input, compare, flatten, group, hand_over, read_cotangents, read_feed
 from upcreek.formats import read_program
 from upcreek.formats.program import Program, Variable
-from upcreek.frontend import require_supported
+from upcreek.frontend import prepare, require_supported
 from upcreek.ir import DType
 from upcreek.plans import Plans, Target
 from upcreek.runtime import Options
@@ -63,6 +63,7 @@ class Model:
     """A loaded model, which `load` makes. Any number of threads may run it at once."""
 
     def __init__(self, program: Program, target: Target) -> None:
+        program = prepare(program)
         require_supported(program)
         self._program = program
         self._plans = Plans(program, target)

@@ -9,6 +9,7 @@ from upcreek.frontend.lowering import (
     lower,
     require_supported,
 )
+from upcreek.frontend.prepare import prepare
 from upcreek.frontend.registry import operator
 from upcreek.frontend.values import Sequences, Tensor
 
@@ -22,5 +23,6 @@ __all__ = [
     "find_unsupported",
     "lower",
     "operator",
+    "prepare",
     "require_supported",
 ]

@@ -16,7 +16,10 @@ _CHOICE_OF_KERNEL = """
 _NAMES = frozenset((_BOOKKEEPING + _CHOICE_OF_KERNEL).split())
 
 # Ranges that calibration noted for an int8 kernel, and oneDNN's scales. A float model ignores both.
-_CALIBRATION = re.compile(r"with_quant_attr|skip_quant|out_threshold|[A-Za-z]+\d+_threshold|Scale_[a-z_]+")
+_CALIBRATION = re.compile(
+    r"with_quant_attr|skip_quant|quantization_type|bit_length|(activation|weight)_bits"
+    r"|out_threshold|[A-Za-z]+\d+_threshold|Scale_[a-z_]+"
+)
 
 
 def is_inert(name: str) -> bool:

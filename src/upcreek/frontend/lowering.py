@@ -9,6 +9,7 @@ from typing import Any
 from upcreek.errors import ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.program import Block, Operation, Program, Version
 from upcreek.frontend import arguments, registry
+from upcreek.frontend.prepare import prepare
 from upcreek.frontend.values import Sequences
 from upcreek.ir import Array, DType, Graph, Value
 from upcreek.ir.assumptions import Assumptions
@@ -114,7 +115,7 @@ def describe(operation: Operation) -> str:
 def find_unsupported(program: Program) -> list[str]:
     """Every operator that has no definition, and every setting that its definition does not know."""
     problems = []
-    for operation in program.block.walk():
+    for operation in prepare(program).block.walk():
         if spelling := registry.find(operation.type, is_pir=program.format == "PIR"):
             problems += [f"{operation.type} with {item}" for item in arguments.unknown_settings(operation, spelling)]
         else:
@@ -131,7 +132,7 @@ def require_supported(program: Program) -> None:
 
 
 def lower(program: Program, signature: Signature, feed: Sequence[Array] | None = None) -> Lowered:
-    """Lower a program that `require_supported` accepts. `feed` holds an array for each input of the graph."""
+    """Lower a prepared program that `require_supported` accepts. `feed` holds an array for each graph input."""
     fed = {name: _declare(name, signature[name]) for name in program.inputs}
     with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
         g.scope.update((program.inputs[name].name, item) for name, item in fed.items())

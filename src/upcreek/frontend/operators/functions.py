@@ -126,7 +126,9 @@ def round_(g: Lowering, x: Tensor, *, decimals: int = 0) -> Tensor:
     if decimals:
         unit = g.tensor(10, x.dtype) ** decimals
         return round_(g, x * unit) / unit
-    if not g.written_before(3, 1):
-        return g.apply("round", x)
+    return round_half_away(g, x) if g.written_before(3, 1) else g.apply("round", x)
+
+
+def round_half_away(g: Lowering, x: Tensor) -> Tensor:
     # Adding a half and truncating would round the float just below 0.5 up.
     return g.where(g.equal(g.apply("abs", x - truncate(g, x)), 0.5), x + sign(g, x) * 0.5, g.apply("round", x))

@@ -1,0 +1,20 @@
+"""Undoes what Paddle Lite's optimiser did, so that no definition of an operator needs to know of Lite.
+
+A Lite file then means what the model that it was made from meant, whichever device it was built for.
+"""
+
+from __future__ import annotations
+
+from upcreek.formats.program import Operation
+from upcreek.frontend.lite import fusions, precision
+from upcreek.frontend.lite.chain import Chain
+from upcreek.frontend.quantized_weights import Weights
+
+
+def expand(operation: Operation, weights: Weights) -> list[Operation]:
+    """The ordinary operations that one of Lite's stands for. Both arguments are changed."""
+    chain = Chain(operation)
+    precision.replace_glue(chain, weights)
+    fusions.split(chain)
+    precision.compute_in_float(chain, weights)
+    return chain.operations

@@ -68,6 +68,22 @@ def _same_padding(size: Size, window: int, stride: int) -> tuple[Size, Size]:
     return total // 2, total - total // 2
 
 
+def window_places(
+    g: Builder, extents: Sequence[Size], window: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
+) -> list[Tensor]:
+    """For each axis of a padded image, the coordinates that the windows read. They broadcast to [*extents, *window]."""
+    spatial, rank = len(extents), 2 * len(extents)
+    return [
+        g.iota(extent, axis=axis, rank=rank) * stride + g.iota(width, axis=spatial + axis, rank=rank) * gap
+        for axis, (extent, width, stride, gap) in enumerate(zip(extents, window, strides, dilations))
+    ]
+
+
+def require_shape(g: Builder, name: str, x: Tensor, shape: Sequence[Size]) -> None:
+    for matches in (x.rank == len(shape), *(have == want for have, want in zip(x.shape, shape))):
+        g.require(matches, "the {} must have the shape {}, not {}", name, tuple(shape), x.shape)
+
+
 def along(g: Builder, vector: Tensor, x: Tensor, *axes: int) -> Tensor:
     """A scale or a bias, shaped to vary along `axes` of `x`."""
     chosen = [g.axis(axis, x.rank) for axis in axes]

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Literal
 
 import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Tensor, operator
-from upcreek.frontend.images import DataFormat, PaddingAlgorithm, channels_first, in_format, per_axis, settle_pads
-from upcreek.ir import Size, same, same_shape
-from upcreek.ir.sizes import maximum
-from upcreek.ops import AdaptivePool, Pool
+from upcreek.frontend.images import (
+    DataFormat,
+    PaddingAlgorithm,
+    channels_first,
+    in_format,
+    per_axis,
+    require_shape,
+    settle_pads,
+)
+from upcreek.ir import Size, prod, same, same_shape
+from upcreek.ir.sizes import ceil_divide, maximum
+from upcreek.ops import AdaptivePool, ArgReduce, Pool, Scatter
 
 Kind = Literal["max", "mean"]
 
@@ -40,52 +50,152 @@ def pool(
     x = channels_first(g, x, data_format, 4, 5)
     kind: Kind = "max" if pooling_type == "max" else "mean"
     if global_pooling or adaptive:
-        pooled = adaptive_pool(g, x, kind, [1] * (x.rank - 2) if global_pooling else kernel_size)
+        pooled = _adaptive_pool(g, x, kind, [1] * (x.rank - 2) if global_pooling else kernel_size)
         return in_format(g, pooled, data_format)
-    window = per_axis("the window", [g.pin(size) for size in kernel_size], x.rank - 2)
+    window = per_axis("kernel_size", [g.pin(size) for size in kernel_size], x.rank - 2)
     steps = per_axis("strides", strides, x.rank - 2)
     pads = settle_pads(paddings, padding_algorithm, x.shape[2:], window, steps)
-    slack = [after + (step - 1 if ceil_mode else 0) for (_, after), step in zip(pads, steps)]
-    before = tuple(before for before, _ in pads)
+    before = tuple(front for front, _ in pads)
+    overhang = [back + (step - 1 if ceil_mode else 0) for (_, back), step in zip(pads, steps)]
     extents = tuple(
-        count_windows(g, front + size + back - width, step)
-        for front, size, back, width, step in zip(before, x.shape[2:], slack, window, steps)
+        _count_windows(g, front + size + back - width, step)
+        for front, size, back, width, step in zip(before, x.shape[2:], overhang, window, steps)
     )
     if exclusive or kind == "max":
         counted: list[tuple[Size, Size]] = [(0, 0)] * len(window)
-    elif g.written_before(2):
+    elif g.written_before(2) and not g.program.operator_versions:
         counted = list(zip(before, window))
     else:
         # From 2.0 on Paddle takes the padding after an axis to be as long as that before it.
         counted = list(zip(before, before))
-    axes = tuple(range(2, x.rank))
-    pooled = g.emit(Pool(axes, extents, kind, window, steps, before, tuple(counted)), x)
-    if kind == "max" and padding_algorithm != "SAME" and any(map(_can_miss, before, slack, window)):
+    pooled = g.emit(Pool(tuple(range(2, x.rank)), extents, kind, window, steps, before, tuple(counted)), x)
+    if kind == "max" and (ceil_mode or padding_algorithm != "SAME") and any(map(_can_miss, before, overhang, window)):
         pooled = g.maximum(pooled, float(np.finfo(np.float32).min))
     return in_format(g, pooled, data_format)
 
 
-def _can_miss(before: Size, after: Size, window: int) -> bool:
-    return (maximum(before, after) < window) is not True
+def _can_miss(before: Size, overhang: Size, window: int) -> bool:
+    """Whether a window may hold no element. Paddle gives it the lowest float32 as its maximum."""
+    return (maximum(before, overhang) < window) is not True
 
 
-def count_windows(g: Lowering, room: Size, stride: int) -> Size:
-    """How many places a window has that can move by `room`.
+def _count_windows(g: Lowering, room: Size, stride: int) -> Size:
+    """How many places there are for a window that can move by `room`.
 
-    Paddle divides as C does, so a window that is too long by less than a stride still has one place.
+    Paddle divides as C does, so a window that is too long by less than a stride still has one.
     """
     if stride == 1 or (g.can_guard(room) and g.decide(room >= 0, likely=True)):
         return room // stride + 1
-    g.require(room > -stride, "the input is smaller than the window by {}", -room)
+    g.require(room > -stride, "the padded input is {} shorter than the window", -room)
     return maximum(room, 0) // stride + 1
 
 
-def adaptive_pool(g: Lowering, x: Tensor, kind: Kind, extents: list[Size]) -> Tensor:
+def _adaptive_pool(g: Lowering, x: Tensor, kind: Kind, extents: list[Size]) -> Tensor:
     axes = tuple(range(2, x.rank))
     if len(extents) != len(axes):
-        raise ModelError(f"the size of the result must be {len(axes)} numbers, not {len(extents)}")
+        raise ModelError(f"kernel_size must be {len(axes)} numbers, not {len(extents)}")
     if same_shape(extents, x.shape[2:]):
         return x
     if all(same(extent, 1) for extent in extents):
         return g.reduce(kind, x, axes, keep=True)
     return g.emit(AdaptivePool(axes, tuple(extents), kind), x)
+
+
+@operator(
+    "max_pool2d_with_index",
+    "max_pool3d_with_index",
+    outputs=["Out", "Mask"],
+    pir=["max_pool2d_with_index", "max_pool3d_with_index"],
+    aliases={"kernel_size": "ksize"},
+)
+def max_pool_with_index(
+    g: Lowering,
+    x: Tensor,
+    *,
+    kernel_size: list[int],
+    strides: list[int] | None = None,
+    paddings: list[int] | None = None,
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    ceil_mode: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Max pooling as in `pool2d`, and the row-major position within its channel of each window's first maximum.
+
+    The positions are int32. That of a window with no elements is -1.
+    """
+    maxima = pool(
+        g,
+        x,
+        pooling_type="max",
+        kernel_size=[*kernel_size],
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        global_pooling=global_pooling,
+        adaptive=adaptive,
+    )
+    sizes, extents, spatial = x.shape[2:], maxima.shape[2:], x.rank - 2
+    counters = [g.iota(extent, axis=axis, rank=2 * spatial) for axis, extent in enumerate(extents)]
+    if global_pooling or adaptive:
+        starts = [counter * size // extent for counter, size, extent in zip(counters, sizes, extents)]
+        lasts = [((counter + 1) * size - 1) // extent for counter, size, extent in zip(counters, sizes, extents)]
+        window: Sequence[Size] = [ceil_divide(size - 1, extent) + 1 for size, extent in zip(sizes, extents)]
+    else:
+        steps, window = per_axis("strides", strides, spatial), kernel_size
+        pads = settle_pads(paddings, "EXPLICIT", sizes, kernel_size, steps)
+        starts = [counter * step - before for counter, step, (before, _) in zip(counters, steps, pads)]
+        lasts = [start + (width - 1) for start, width in zip(starts, window)]
+    return maxima, g.reshape(_find_maxima(g, x, starts, lasts, window), maxima.shape)
+
+
+def _find_maxima(g: Lowering, x: Tensor, starts: list[Tensor], lasts: list[Tensor], window: Sequence[Size]) -> Tensor:
+    """Where the windows, which run from `starts` to `lasts` and are at most `window` long, have their maxima."""
+    batch, channels, *sizes = x.shape
+    pixels, filled = g.constant(0, np.int64), []
+    for axis, (start, last, width, size) in enumerate(zip(starts, lasts, window, sizes)):
+        # A tap outside repeats its neighbour inside, which changes neither the maximum nor which one comes first.
+        taps = g.minimum(start + g.iota(width, axis=len(sizes) + axis, rank=start.rank), last)
+        pixels = pixels * size + g.clip(taps, 0, size - 1)
+        filled.append((start < size) & (last >= 0))
+    places, taps_each = prod(pixels.shape[: len(sizes)]), prod(window)
+    windows = g.gather(g.reshape(x, (batch, channels, prod(sizes))), g.reshape(pixels, (places, taps_each)), 2)
+    best = g.emit(ArgReduce(3, "max"), windows) + g.iota(places, rank=2) * taps_each
+    positions = g.flatten(g.where(reduce(Tensor.__and__, filled), pixels, -1))
+    return g.gather(g.cast(positions, np.int32), best)
+
+
+@operator(
+    "unpool",
+    "unpool3d",
+    inputs=["X", "Indices"],
+    pir=["unpool(x, indices, output_size)", "unpool3d"],
+    aliases={"paddings": "padding"},
+)
+def unpool(
+    g: Lowering,
+    x: Tensor,
+    indices: Tensor,
+    *,
+    ksize: list[int],
+    strides: list[int] | None = None,
+    paddings: list[int] | None = None,
+    output_size: list[Size] | None = None,
+    unpooling_type: Literal["max"] = "max",
+    data_format: Literal["NCHW", "NCDHW"] = "NCHW",
+) -> Tensor:
+    """Put each element at the position that `max_pool2d_with_index` gave for it, in an image of zeros.
+
+    Without `output_size`, that image is the smallest that pooling would bring to the input's size.
+    """
+    batch, channels, *sizes = channels_first(g, x, data_format, 4, 5).shape
+    require_shape(g, "indices", indices, x.shape)
+    extents = (output_size or [])[-len(sizes) :]
+    if all(same(extent, 0) for extent in extents):
+        window, steps = per_axis("ksize", ksize, len(sizes)), per_axis("strides", strides, len(sizes))
+        pads = settle_pads(paddings, "EXPLICIT", sizes, window, steps)
+        extents = [(size - 1) * step + width - sum(pad) for size, step, width, pad in zip(sizes, steps, window, pads)]
+    planes = batch * channels
+    coordinates = [g.iota(planes, rank=2), g.reshape(indices, (planes, prod(sizes)))]
+    positions = g.flatten(g.flat_index(coordinates, (planes, prod(extents))))
+    image = g.emit(Scatter(), g.full([planes * prod(extents)], 0, x.dtype), positions, g.flatten(x))
+    return g.reshape(image, (batch, channels, *extents))

@@ -55,7 +55,12 @@ def input_slots(operation: Operation, spelling: Spelling) -> dict[str, tuple[str
     if operands is None:
         operands = tuple(name for name, item in spelling.definition.parameters.items() if item.is_input)
     names = {str(position): name.rstrip("_") for position, name in enumerate(operands)}
-    return {names.get(slot, f"operand {slot}"): variables for slot, variables in operation.inputs.items()}
+    rest = operands[-1] if operands and operands[-1].startswith("*") else None
+    slots: dict[str, tuple[str, ...]] = {}
+    for slot, variables in operation.inputs.items():
+        name = names.get(slot, rest or f"operand {slot}").lstrip("*")
+        slots[name] = slots.get(name, ()) + variables
+    return slots
 
 
 def unknown_settings(operation: Operation, spelling: Spelling) -> Iterator[str]:

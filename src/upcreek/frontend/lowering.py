@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.program import Block, Operation, Program, Version
-from upcreek.frontend import arguments, registry
+from upcreek.frontend import arguments, flow, registry
+from upcreek.frontend.arrays import Listed, TensorArray
 from upcreek.frontend.prepare import prepare
-from upcreek.frontend.values import Sequences
+from upcreek.frontend.values import PerhapsAssigned, Sequences
 from upcreek.ir import Array, DType, Graph, Value
 from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.sizes import symbol
@@ -48,6 +51,9 @@ class Lowering(Builder):
         self.operation = Operation("")
         self.scope: dict[str, Any] = {}
         """What each variable holds now: `Sequences` for any tensor. Assigning anew makes names single-use."""
+        self.following: deque[Operation] = deque()
+        """The rest of the block. A definition may take operations from the front, to lower them itself."""
+        self._needed: Collection[str] = ()
 
     @property
     def is_pir(self) -> bool:
@@ -68,22 +74,52 @@ class Lowering(Builder):
             if name not in self.program.weights:
                 raise ModelError(f"it reads the variable {name!r}, which nothing has computed")
             self.scope[name] = Sequences(self.constant(self.program.weights[name]))
-        return self.scope[name]
+        content = self.scope[name]
+        if not isinstance(content, PerhapsAssigned):
+            return content
+        if not isinstance(content.content, Sequences):
+            return content.content
+        complaint = f"it reads the variable {name!r}, which is only assigned in a block that did not run"
+        return Sequences(self.ensure(content.content.data, content.assigned, complaint), content.content.offsets)
 
-    def run(self, block: Block) -> None:
-        outer = self.operation, self.origins
+    def read_later(self, names: Sequence[str]) -> list[str]:
+        """Those of the variables whose content after the operation at hand may be read."""
+        read, replaced = flow.follow(self.following)
+        return [name for name in names if name in read or (name in self._needed and name not in replaced)]
+
+    @contextmanager
+    def own_scope(self) -> Iterator[None]:
+        """Forget afterwards what is assigned inside."""
+        outer, self.scope = self.scope, dict(self.scope)
         try:
-            for self.operation in block.operations:
+            yield
+        finally:
+            self.scope = outer
+
+    def run(self, block: Block, needed: Collection[str]) -> None:
+        """Lower a block. Of the variables that it assigns, only those `needed` are sure to be right afterwards."""
+        if not self.is_pir:
+            for name, variable in block.variables.items():
+                if variable.kind == "tensor_array":
+                    self.scope.setdefault(name, Listed())
+        outer = self.operation, self.origins, self.following, self._needed
+        self.following, self._needed = deque(block.operations), needed
+        try:
+            while self.following:
+                self.operation = self.following.popleft()
                 self.origins = (describe(self.operation),)
                 try:
                     self._lower(self.operation)
                 except UpcreekError as error:
                     raise type(error)(f"{self.origins[0]}: {error}") from error.__cause__
         finally:
-            self.operation, self.origins = outer
+            self.operation, self.origins, self.following, self._needed = outer
 
     def _lower(self, operation: Operation) -> None:
-        spelling = registry.find(operation.type, is_pir=self.is_pir)
+        # ProgramDesc has one name for slicing a tensor and slicing a tensor array.
+        sliced = operation.inputs.get("Input", ()) if operation.type == "slice" else ()
+        on_array = any(isinstance(self.scope.get(name), TensorArray) for name in sliced)
+        spelling = registry.find("slice_array" if on_array else operation.type, is_pir=self.is_pir)
         assert spelling is not None
         definition = spelling.definition
         bound, offsets = arguments.bind(self, operation, spelling)
@@ -133,10 +169,11 @@ def require_supported(program: Program) -> None:
 
 def lower(program: Program, signature: Signature, feed: Sequence[Array] | None = None) -> Lowered:
     """Lower a prepared program that `require_supported` accepts. `feed` holds an array for each graph input."""
+    program = flow.name_in_place_results(program)
     fed = {name: _declare(name, signature[name]) for name in program.inputs}
     with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
         g.scope.update((program.inputs[name].name, item) for name, item in fed.items())
-        g.run(program.block)
+        g.run(program.block, needed=[variable.name for _, variable in program.outputs])
         outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]
     graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
     return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs))

@@ -98,6 +98,7 @@ def operator(
         outputs: The slot of each thing returned. One that is None, or left off the end, may not be read.
         pir: What PIR calls it: `"name(operand, ...) -> Result, ..."`, by parameter and output slot. Without the
             brackets the operands are the positional parameters; without the arrow the results are `outputs`.
+            A last operand `*name` takes all that are left.
         aliases: For a parameter, other slots and attributes that give it, best first, separated by spaces.
         ignores: Slots, attributes and PIR operands that do not change what inference computes. Any other that is
             set and unknown is an error.
@@ -140,5 +141,5 @@ def _pir_spelling(text: str, definition: Definition) -> Spelling:
     parts = re.fullmatch(r"([\w.]+)(?:\((.*)\))?(?: -> (.*))?", text)
     if parts is None:
         raise ValueError(f"{text!r} is not of the form 'name(operand, ...) -> Result, ...'")
-    operands, results = (None if part is None else tuple(re.findall(r"\w+", part)) for part in parts.groups()[1:])
+    operands, results = (None if part is None else tuple(re.findall(r"\*?\w+", part)) for part in parts.groups()[1:])
     return Spelling(parts[1], True, definition, operands, results)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from upcreek.ir import Value
 
@@ -20,3 +20,11 @@ class Sequences:
 
     data: Tensor
     offsets: tuple[Tensor, ...] = ()
+
+
+@dataclass(frozen=True)
+class PerhapsAssigned:
+    """The content of a variable that only a branch or a loop's body assigns, and whether this run did."""
+
+    content: Any
+    assigned: Tensor

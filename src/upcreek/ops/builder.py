@@ -166,8 +166,8 @@ class Builder(GraphBuilder):
         order.insert(self.axis(target, x.rank), order.pop(self.axis(source, x.rank)))
         return self.transpose(x, order)
 
-    def sizes_of(self, x: Value) -> list[Size]:
-        """The elements of a small tensor, as sizes. Where they depend on data they are new, signed symbols."""
+    def sizes_of(self, x: Value, *, low: float = -np.inf) -> list[Size]:
+        """The elements of a small tensor, as sizes. Those that depend on data are new symbols, none below `low`."""
         x = _integer_source(x) or x
         if x.producer and isinstance(x.producer.op, Concat) and x.producer.op.axis == 0:
             # Read part by part, one element that depends on data does not hide the others.
@@ -175,7 +175,7 @@ class Builder(GraphBuilder):
         x = self.flatten(self.cast(x, INT64))
         if x.known is not None:
             return x.known.tolist()
-        targets = tuple(Symbol(low=-np.inf) for _ in range(self.pin(x.size)))
+        targets = tuple(Symbol(low=low) for _ in range(self.pin(x.size)))
         self.emit_all(ReadSizes(targets), x)
         return [target.size for target in targets]
 

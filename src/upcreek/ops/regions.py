@@ -311,6 +311,8 @@ class _Guess:
         last = dict(zip(keys, outputs))
         for key in (key for key in keys if key in self.counters):
             last[key] = _as_counter(self.g, last[key], self._span(key, bounds(_count(results[key]) or 0)))
+        if condition.constant is not None:
+            last.update((key, results[key]) for key in keys if results[key].constant is not None)
         return {key: last[leader] for key, leader in leaders.items()}
 
     def _follows(self, key: Any, other: Any, results: State) -> bool:

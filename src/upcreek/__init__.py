@@ -3,6 +3,7 @@
 What this module exports is the public API, together with `upcreek.extend`. Every other module is private.
 """
 
+from upcreek import extend
 from upcreek.errors import DeviceError, InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.model import Model, TensorInfo, load
 from upcreek.ragged import Ragged
@@ -18,5 +19,6 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "UpcreekError",
+    "extend",
     "load",
 ]

@@ -105,10 +105,13 @@ class Plans:
             return found
         with self._lock:
             if not (found := self._find(feed, arrays)):
-                self._add({name: self._type_of(name, item) for name, item in feed.items()}, arrays)
+                self._add(self.signature_for(feed), arrays)
                 found = self._find(feed, arrays)
         assert found, "a plan refuses the inputs that it was made for"
         return found
+
+    def signature_for(self, feed: Mapping[str, Input]) -> Signature:
+        return {name: self._type_of(name, item) for name, item in feed.items()}
 
     def _find(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> tuple[Plan, Bindings] | None:
         for plan in self.plans:

@@ -1,0 +1,62 @@
+"""The `upcreek` command. Each subcommand is a function in a module of its name."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import upcreek
+from upcreek.cli.inspect import inspect
+from upcreek.cli.ops import ops
+from upcreek.cli.run import run
+from upcreek.cli.text import printable
+
+_EXIT_CODES = {upcreek.InputError: 2, upcreek.ModelError: 3, upcreek.UnsupportedError: 4, upcreek.DeviceError: 5}
+
+# Plain help keeps the examples' lines whole, and leaves a user's brackets alone in usage errors.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, inspect, ops):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"upcreek {upcreek.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Run PaddlePaddle models without Paddle.
+
+    \b
+    Examples:
+      upcreek inspect ppocrv4_det
+      upcreek run ppocrv4_det x.npy --output results.npz
+      upcreek ops conv2d
+
+    Exit codes: 0 success, 2 wrong arguments or inputs, 3 a bad model, 4 something unsupported, 5 an unusable
+    device, 1 anything else.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command and exit. An error that the user can put right is one line on standard error."""
+    try:
+        app(arguments, prog_name="upcreek")
+    except (upcreek.UpcreekError, OSError) as error:
+        print(f"upcreek: error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1))

@@ -1,0 +1,80 @@
+"""The files that `upcreek run` reads and writes. In a .npz, a ragged `x` is `x`, `x.offsets0`, `x.offsets1`..."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from upcreek import InputError, Ragged, TensorInfo
+from upcreek.cli.pictures import Preparation, read_picture
+
+
+def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], preparation: Preparation) -> dict[str, Any]:
+    """The inputs by name, from arguments that are FILE or NAME=FILE. Nameless ones take the inputs that are left."""
+    infos = {info.name: info for info in declared}
+    items = [item for argument in arguments for item in _read_argument(argument, list(infos))]
+    named = {name for name, _ in items}
+    free = (name for name in infos if name not in named)
+    feed: dict[str, Any] = {}
+    for given, content in items:
+        name = given or next(free, None)
+        if name is None:
+            raise InputError(f"there are more files than the model has inputs: {list(infos)}")
+        if name in feed:
+            raise InputError(f"the input {name!r} is given twice")
+        feed[name] = read_picture(content, infos[name], preparation) if isinstance(content, Path) else content
+    return feed
+
+
+def write_arrays(path: Path, results: Mapping[str, Any]) -> None:
+    # Not np.savez, which would take an output named "file" for its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, result in results.items():
+            levels = {f"{name}.offsets{depth}": level for depth, level in enumerate(getattr(result, "offsets", []))}
+            for key, content in {name: result, **levels}.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, np.asarray(content), allow_pickle=False)
+
+
+def _read_argument(argument: str, names: Sequence[str]) -> list[tuple[str | None, Any]]:
+    """What an argument gives, with each input's name where it says. A picture stays a path until its input is known."""
+    name = next((name for name in names if argument.startswith(f"{name}=")), None)
+    path = Path(argument if name is None else argument[len(name) + 1 :]).expanduser()
+    if not path.is_file():
+        if name is None and "=" in argument:
+            raise InputError(f"the model has no input {argument.partition('=')[0]!r}: its inputs are {list(names)}")
+        raise InputError(f"{path} is not a file")
+    if path.suffix.lower() not in (".npy", ".npz"):
+        return [(name, path)]
+    stored = _load(path)
+    if name in stored:
+        return [(name, stored[name])]
+    if len(stored) == 1 and (name or stored.keys().isdisjoint(names)):
+        return [(name, *stored.values())]
+    if name is not None:
+        raise InputError(f"{path} has no array {name!r}, only {list(stored)}")
+    return list(stored.items())
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        # NumPy's own message would advise loading pickles, which can run any code.
+        cause = "it is damaged, or holds Python objects, which are never unpickled" if "pickle" in str(error) else error
+        raise InputError(f"{path} is not a NumPy file of numbers: {cause}") from error
+    contents = {}
+    for key in sorted(arrays, key=len):
+        levels: list[Any] = []
+        while f"{key}.offsets{len(levels)}" in arrays:
+            levels.append(arrays.pop(f"{key}.offsets{len(levels)}"))
+        if key in arrays:
+            contents[key] = Ragged(arrays[key], levels) if levels else arrays[key]
+    return contents

@@ -1,0 +1,107 @@
+"""`upcreek run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import upcreek
+from upcreek.cli.arrays import read_inputs, write_arrays
+from upcreek.cli.pictures import Channels, Preparation, parse_numbers
+from upcreek.cli.text import AsJson, ModelPath, print_json, printable, show_type
+
+_VALUES_SHOWN = 10
+
+
+def run(
+    model: ModelPath,
+    inputs: Annotated[
+        list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE: a .npy, a .npz or a picture.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the outputs in this .npz file.")
+    ] = None,
+    as_json: AsJson = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Also say what ran where.")] = False,
+    device: Annotated[str, typer.Option(help="Where to run, such as cpu or reference.")] = "cpu",
+    threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
+    precision: Annotated[str, typer.Option(help="fp32, or fp16 on devices that have it.")] = "fp32",
+    fallback: Annotated[bool, typer.Option(help="Give what the device cannot run to the next back end.")] = True,
+    height: Annotated[int | None, typer.Option(min=1, help="Resize pictures to this height.")] = None,
+    width: Annotated[int | None, typer.Option(min=1, help="Resize pictures to this width.")] = None,
+    multiple: Annotated[int, typer.Option(min=1, help="Round a picture's free sizes to a multiple of this.")] = 1,
+    mean: Annotated[str, typer.Option(metavar="A[,B,C]", help="Subtract this from pixels in 0..1.")] = "0",
+    std: Annotated[str, typer.Option(metavar="A[,B,C]", help="Then divide them by this.")] = "1",
+    channels: Annotated[
+        Channels | None, typer.Option(help="A picture's channels. By default rgb, or grey if the model takes one.")
+    ] = None,
+) -> None:
+    """Run a model on arrays or pictures, and summarise its outputs.
+
+    Files without a name go to the model's inputs in order. A .npz gives inputs by its keys, with NAME.offsets0,
+    NAME.offsets1 and so on for a ragged one. A picture takes the height and width that the model declares; a free
+    size keeps the picture's proportions.
+
+    \b
+    Examples:
+      upcreek run classifier batch.npy --output scores.npz
+      upcreek run detector image=street.jpg scale_factor=scale.npy
+      upcreek run lac sentences.npz --json
+      upcreek run ppocrv4_rec line.png --height 48 --channels bgr --mean 0.5 --std 0.5
+    """
+    preparation = Preparation(height, width, multiple, parse_numbers(mean), parse_numbers(std), channels)
+    if output is not None and output.suffix.lower() != ".npz":
+        raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
+    loaded = upcreek.load(model, device=device, threads=threads, precision=precision, fallback=fallback)
+    results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
+    named = [(info.name, result) for info, result in zip(loaded.outputs, results)]
+    if output is not None:
+        write_arrays(output, dict(named))
+    summaries = [_summary(*item) for item in named]
+    explanation = loaded.explain().splitlines() if explain else []
+    if as_json:
+        print_json({"outputs": summaries} | ({"explanation": explanation} if explain else {}))
+    else:
+        for line in [*(line for summary in summaries for line in _describe(summary)), *explanation]:
+            print(printable(line))
+
+
+def _summary(name: str, result: Any) -> dict[str, Any]:
+    array = np.asarray(result)
+    finite = array[np.isfinite(array)]
+    ordered = finite.size > 0 and array.dtype.kind != "c"
+    return {
+        "name": name,
+        "dtype": array.dtype.name,
+        "shape": array.shape,
+        "offsets": getattr(result, "offsets", []),
+        "min": _plain(finite.min()) if ordered else None,
+        "max": _plain(finite.max()) if ordered else None,
+        "mean": _plain(finite.mean(dtype=np.float64)) if ordered else None,
+        "not_finite": array.size - finite.size,
+        "first": [_plain(element) for element in array.flat[:_VALUES_SHOWN]],
+    }
+
+
+def _plain(element: Any) -> Any:
+    """A number that JSON can hold, or else its text."""
+    return element.item() if np.isfinite(element) and element.dtype.kind != "c" else str(element)
+
+
+def _describe(summary: dict[str, Any]) -> list[str]:
+    def listed(items: list[Any], count: int) -> str:
+        shown = [f"{item:.6g}" if isinstance(item, float) else str(item) for item in items[:_VALUES_SHOWN]]
+        return " ".join(shown) + " ..." * (count > _VALUES_SHOWN)
+
+    lines = [f"{summary['name']}: {show_type(summary['dtype'], summary['shape'])}"]
+    lines += [f"  offsets {listed(level, len(level))}" for level in summary["offsets"]]
+    if summary["min"] is not None:
+        lines.append("  " + ", ".join(f"{key} {listed([summary[key]], 1)}" for key in ("min", "max", "mean")))
+    if summary["not_finite"]:
+        lines.append(f"  {summary['not_finite']} NaN or infinite")
+    if summary["first"]:
+        lines.append(f"  values {listed(summary['first'], int(np.prod(summary['shape'])))}")
+    return lines

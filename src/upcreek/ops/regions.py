@@ -276,7 +276,7 @@ class _Guess:
         return self.counters != before
 
     def _span(self, key: Any, later: _Range) -> _Range:
-        low, high = bounds(_count(self.starts[key]) or 0)
+        low, high = _range_of(self.starts[key])
         return min(low, later[0]), max(high, later[1])
 
     def _revise_shapes(self, results: State) -> bool:
@@ -310,7 +310,7 @@ class _Guess:
         )
         last = dict(zip(keys, outputs))
         for key in (key for key in keys if key in self.counters):
-            last[key] = _as_counter(self.g, last[key], self._span(key, bounds(_count(results[key]) or 0)))
+            last[key] = _as_counter(self.g, last[key], self._span(key, _range_of(results[key])))
         if condition.constant is not None:
             last.update((key, results[key]) for key in keys if results[key].constant is not None)
         return {key: last[leader] for key, leader in leaders.items()}
@@ -328,6 +328,11 @@ def _count(value: Value) -> Size | None:
     if value.known is None or value.known.size != 1 or value.dtype.kind != "i" or value.dtype.itemsize < 4:
         return None
     return value.known.item()  # type: ignore[no-any-return]
+
+
+def _range_of(counter: Value) -> _Range:
+    count = _count(counter)
+    return bounds(0 if count is None else count)
 
 
 def _as_counter(g: Builder, value: Value, span: _Range | None) -> Value:

@@ -25,7 +25,12 @@ class Ragged:
     """
 
     def __init__(self, data: ArrayLike, offsets: Sequence[Sequence[int]]) -> None:
-        self.data: NDArray[Any] = np.asarray(data)
+        try:
+            self.data: NDArray[Any] = np.asarray(data)
+        except ValueError as error:
+            raise InputError(
+                "the data must be one array of rows; for separate sequences, use Ragged.from_list"
+            ) from error
         self.offsets: list[list[int]] = [level.tolist() for level in _levels(offsets, "offsets")]
 
     @classmethod
@@ -36,7 +41,7 @@ class Ragged:
     @classmethod
     def from_list(cls, sequences: Sequence[ArrayLike]) -> Ragged:
         """From one array a sequence, or from one `Ragged` each, which adds a level."""
-        inner = [item for item in sequences if isinstance(item, Ragged)]
+        inner = [item for item in sequences if isinstance(item, Ragged) and item.offsets]
         if inner and (len(inner) < len(sequences) or len({len(item.offsets) for item in inner}) > 1):
             raise InputError("the sequences must all have the same levels of offsets")
         try:

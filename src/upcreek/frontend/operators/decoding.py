@@ -17,9 +17,10 @@ from upcreek.frontend.offsets import (
     pack,
     unpack,
 )
-from upcreek.ir import Array, Graph, Value
+from upcreek.ir import Array
 from upcreek.ir.sizes import maximum
-from upcreek.ops import Scatter, Viterbi, While
+from upcreek.ops import Scatter, Viterbi
+from upcreek.ops.regions import State, loop
 from upcreek.ops.segments import require_shape
 
 
@@ -101,16 +102,16 @@ def gather_tree(g: Lowering, ids: Tensor, parents: Tensor) -> Tensor:
     require_shape(g.require, "Parents", parents, ids.shape)
     steps, batch, width = ids.shape
     entries = g.iota(batch, rank=2)
-    # For each step, which beam of that step each final beam passed through.
-    routes = g.expand(g.iota(width), ids.shape)
-    operands = [g.sizes(steps - 1), routes, g.indices(parents), entries]
-    inputs = step, known, links, entry = tuple(Value(*operand.type) for operand in operands)
-    with g.nested() as nodes:
-        beams = g.gather_nd(links, [step, entry, g.gather(known, step)])
-        earlier = step - 1
-        traced = g.emit(Scatter(), known, g.flatten(earlier), g.unsqueeze(beams, 0))
-        body = Graph(inputs, nodes, (earlier > 0, earlier, traced))
-    _, routes = g.emit_all(While(((), ids.shape), (), body), operands[0] > 0, *operands)
+
+    def step_back(state: State) -> tuple[Tensor, State]:
+        step, routes = state["step"], state["routes"]
+        beams = g.gather_nd(parents, [step, entries, g.gather(routes, step)])
+        routes = g.emit(Scatter(), routes, g.flatten(step - 1), g.unsqueeze(g.indices(beams), 0))
+        return step > 1, {"step": step - 1, "routes": routes}
+
+    # The routes say, for each step, which of its beams each final beam passed through.
+    last = {"step": g.sizes(steps - 1), "routes": g.expand(g.iota(width), ids.shape)}
+    routes = loop(g, last["step"] > 0, last, step_back)["routes"]
     return g.gather_nd(ids, [g.iota(steps, rank=3), entries, routes])
 
 

@@ -23,7 +23,7 @@ _SPELLINGS |= {"": "identity", "linear": "identity", 0: "identity", 1: "sigmoid"
 @operator(
     "gru",
     inputs=["Input", "H0", "Weight", "Bias"],
-    outputs=["Hidden", "BatchGate", "BatchResetHiddenPrev", "BatchHidden"],
+    outputs=["Hidden"],
     pir="gru -> BatchGate, BatchResetHiddenPrev, BatchHidden, Hidden",
 )
 def gru(
@@ -64,7 +64,10 @@ def fusion_gru(
     is_reverse: bool = False,
     origin_mode: bool = False,
 ) -> Sequences:
-    """Multiply ragged rows by `weight_x`, then run `gru`."""
+    """Multiply ragged rows by `weight_x`, then run `gru`.
+
+    `origin_mode` counts as it does in `gru`, although Paddle's plain CPU kernel overlooks it.
+    """
     return gru(
         g,
         Sequences(g.matmul(x.data, weight_x), x.offsets),

@@ -50,14 +50,14 @@ def sequence_conv(
     complaint = "the filter has {} rows, but a context of {} rows of width {} needs {}"
     g.require(height == context_length * width, complaint, height, context_length, width, context_length * width)
     places, starts, ends = _windows(g, offsets, rows, context_start, context_length)
-    if padding_trainable and padding_data:
+    inside = (places >= starts) & (places < ends)
+    if padding_trainable and padding_data is not None:
         before, after = max(-context_start, 0), max(context_start + context_length - 1, 0)
         require_shape(g.require, "PaddingData", padding_data, (before + after, width))
         beyond = places - g.where(places < starts, starts, ends) + (rows + before)
-        inside = (places >= starts) & (places < ends)
         context = g.gather(g.concat([x.data, padding_data], 0), g.where(inside, places, beyond))
     else:
-        context = gather_or(g, x.data, places, (places >= starts) & (places < ends))
+        context = gather_or(g, x.data, places, inside)
     return Sequences(g.matmul(g.reshape(context, (rows, height)), filter), x.offsets)
 
 

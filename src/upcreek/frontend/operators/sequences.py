@@ -209,9 +209,9 @@ def lod_reset(
     """
     g.require(x.data.rank > 0, "a scalar has no rows")
     rows = x.data.shape[0]
-    if y and y.offsets:
+    if y is not None and y.offsets:
         return Sequences(x.data, (*y.offsets[:-1], ensure_covers(g, y.offsets[-1], rows)))
-    level = ensure_offsets(g, y.data if y else g.constant(target_lod or [], INT64), rows)
+    level = ensure_offsets(g, g.constant(target_lod or [], INT64) if y is None else y.data, rows)
     if not (append and x.offsets):
         return Sequences(x.data, (level,))
     return Sequences(x.data, (*x.offsets[:-1], ensure_covers(g, x.offsets[-1], level.shape[0] - 1), level))

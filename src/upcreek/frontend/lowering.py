@@ -130,6 +130,8 @@ class Lowering(Builder):
         if spelling.is_pir:
             order = definition.outputs if spelling.results is None else spelling.results
             results = {str(position): results.get(slot) for position, slot in enumerate(order)}
+            if (target := _overwritten(operation)) and results["0"] is not None:
+                self._assign("0", target, [results["0"]])
         for slot, names in operation.outputs.items():
             if (result := results.get(slot)) is not None:
                 self._assign(slot, names, result if isinstance(result, list) else [result])
@@ -139,6 +141,13 @@ class Lowering(Builder):
             raise ModelError(f"its output {slot} names {len(names)} variables for {len(contents)} results")
         for name, content in zip(names, contents):
             self.scope[name] = Sequences(content) if isinstance(content, Value) else content
+
+
+def _overwritten(operation: Operation) -> tuple[str, ...]:
+    """The operand in which a PIR operation that works in place leaves its result, for later readers too."""
+    if not operation.type.endswith("_") or operation.type.endswith("batch_norm_"):
+        return ()
+    return operation.inputs.get("1" if operation.type == "assign_out_" else "0", ())
 
 
 def describe(operation: Operation) -> str:

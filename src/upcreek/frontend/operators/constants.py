@@ -8,6 +8,7 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.ir import DType, Size, prod
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import with_size
@@ -71,15 +72,15 @@ def full_batch_size_like(
     pir=["full_like(x, value)", "fill(x, value)", "zeros_like", "empty_like"],
     aliases={"value": "value_float"},
     ignores="value_int",
-    offsets="x",
 )
-def full_like(g: Lowering, x: Tensor, *, value: Operand = 0, dtype: DType | None) -> Tensor:
+def full_like(g: Lowering, x: Sequences, *, value: Operand = 0, dtype: DType | None) -> Sequences:
     """A tensor of the input's shape that holds `value` everywhere, in `dtype` or else the input's type."""
-    return g.full(x.shape, value, x.dtype if dtype is None else dtype)
+    filled = g.full(x.data.shape, value, x.data.dtype if dtype is None else dtype)
+    return with_offsets_of(x, filled, when=not g.is_pir)
 
 
-@operator(pir="ones_like", offsets="x")
-def ones_like(g: Lowering, x: Tensor, *, dtype: DType | None) -> Tensor:
+@operator(pir="ones_like")
+def ones_like(g: Lowering, x: Sequences, *, dtype: DType | None) -> Sequences:
     """Ones in the input's shape, in `dtype` or else the input's type."""
     return full_like(g, x, value=1, dtype=dtype)
 

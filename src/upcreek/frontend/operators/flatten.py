@@ -30,5 +30,11 @@ def reshape_rows(g: Lowering, x: Sequences, shape: Shape) -> Sequences:
 
 def keep_offsets(g: Lowering, x: Sequences, result: Tensor) -> Sequences:
     """The result with the offsets of `x`, if it has as many rows."""
-    kept = bool(x.offsets and result.rank) and g.decide(result.shape[0] == x.data.shape[0])
-    return Sequences(result, x.offsets if kept else ())
+    same_rows = bool(x.offsets and result.rank) and result.shape[0] == x.data.shape[0]
+    # No guard can follow a number of rows that depends on data: there, only plainly equal ones count.
+    return Sequences(result, x.offsets if g.can_guard(same_rows) and g.decide(same_rows) else ())
+
+
+def with_offsets_of(x: Sequences, result: Tensor, *, when: bool = True) -> Sequences:
+    """The result with the offsets of `x` whether or not they still fit its rows, as Paddle hands them on."""
+    return Sequences(result, x.offsets if when and result.rank else ())

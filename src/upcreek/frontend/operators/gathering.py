@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from upcreek.frontend import Lowering, Tensor, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.ir import Size
 
 
@@ -43,13 +44,14 @@ def coordinates_along(g: Lowering, x: Tensor, index: Tensor, axis: int) -> list[
     aliases={"axis": "Axis dim"},
     ignores="overwrite",
 )
-def gather(g: Lowering, x: Tensor, index: Tensor, *, axis: int = 0) -> Tensor:
+def gather(g: Lowering, x: Sequences, index: Tensor, *, axis: int = 0) -> Sequences:
     """The entries along `axis` that a vector of indices names. A scalar index drops the axis."""
-    picked = g.gather(x, index_vector(g, index, x.shape[g.axis(axis, x.rank)]), axis)
-    return picked if index.rank else g.squeeze(picked, axis)
+    size = x.data.shape[g.axis(axis, x.data.rank)]
+    picked = g.gather(x.data, index_vector(g, index, size) if index.rank else from_front(g, index, size), axis)
+    return with_offsets_of(x, picked, when=g.spelling == "index_select" or not g.written_before(2))
 
 
-@operator("gather_nd", inputs=["X", "Index"], pir="gather_nd")
+@operator("gather_nd", inputs=["X", "Index"], pir="gather_nd", offsets="x")
 def gather_nd(g: Lowering, x: Tensor, index: Tensor) -> Tensor:
     """The parts of a tensor at the coordinates that the last axis of `index` holds, one for each leading axis."""
     coordinates = split_coordinates(g, index, x.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.frontend.operators.reshaping import unless_negative
 from upcreek.ir import Size
 
@@ -28,7 +29,7 @@ def _append(g: Lowering, offsets: Tensor, *others: Tensor) -> Tensor:
     return offsets
 
 
-@operator("stack", outputs=["Y"], pir="stack")
+@operator("stack", outputs=["Y"], pir="stack", offsets="parts")
 def stack(g: Lowering, parts: list[Tensor], *, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
     return g.stack(parts, axis)
@@ -54,15 +55,16 @@ def split(g: Lowering, x: Sequences, *, sections: list[Size] | None, num: int = 
         _require_outputs(g, num)
         counts = [size // num] * num
         g.require(sum(counts) == size, "cannot cut a size of {} into {} equal parts", size, num)
-    return [Sequences(part, x.offsets if axis else ()) for part in g.split(x.data, axis, counts)]
+    return [with_offsets_of(x, part, when=axis > 0) for part in g.split(x.data, axis, counts)]
 
 
 @operator("unstack", "unbind", outputs=["Y", "Out"], pir=["unstack -> Y", "unbind -> Y"], ignores="num")
-def unstack(g: Lowering, x: Tensor, *, axis: int = 0) -> tuple[list[Tensor], list[Tensor]]:
+def unstack(g: Lowering, x: Sequences, *, axis: int = 0) -> tuple[list[Sequences], list[Sequences]]:
     """Each entry along `axis` as a tensor of its own, without that axis."""
-    count, size = _output_count(g), x.shape[g.axis(axis, x.rank)]
-    g.require(size == count, "axis {} of {} does not have the {} entries that the model expects", axis, x.shape, count)
-    parts = [g.squeeze(part, axis) for part in g.split(x, axis, [1] * count)]
+    count, size = _output_count(g), x.data.shape[g.axis(axis, x.data.rank)]
+    g.require(size == count, "axis {} has {} entries, not the {} that the model expects", axis, size, count)
+    entries = (g.squeeze(part, axis) for part in g.split(x.data, axis, [1] * count))
+    parts = [with_offsets_of(x, entry, when=g.spelling == "unbind") for entry in entries]
     return parts, parts
 
 

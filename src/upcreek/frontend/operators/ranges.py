@@ -12,16 +12,18 @@ from upcreek.ops.movement import with_size
 
 @operator("range", inputs=["Start", "End", "Step"], pir="arange")
 def arange(g: Lowering, start: Tensor, end: Tensor, step: Tensor, *, dtype: DType | None) -> Tensor:
-    """The numbers from `start`, `step` apart, that come before `end`. Without `dtype` they have the type of `start`."""
+    """The numbers from `start`, `step` apart, that come before `end`.
+
+    The three are first converted to `dtype` or, without it, to the type of `start`.
+    """
     dtype = start.dtype if dtype is None else dtype
-    bounds = [g.reshape(bound, ()) for bound in (start, end, step)]
+    bounds = [g.cast(g.reshape(bound, ()), dtype) for bound in (start, end, step)]
     if all(map(g.is_whole, bounds)):
         return g.cast(_whole_range(g, *(g.sizes_of(bound)[0] for bound in bounds)), dtype)
-    exact = np.result_type(*(bound.dtype for bound in bounds))
-    start, end, step = (g.cast(bound, exact) for bound in bounds)
+    start, end, step = bounds
     step = g.ensure(step, ~g.equal(step, 0), "the step of a range is zero")
     (count,) = g.sizes_of(-g.apply("floor", (start - end) / step))
-    return g.cast(start, dtype) + g.cast(g.iota(maximum(count, 0)), dtype) * g.cast(step, dtype)
+    return start + g.cast(g.iota(maximum(count, 0)), dtype) * step
 
 
 def _whole_range(g: Lowering, start: Size, end: Size, step: Size) -> Tensor:

@@ -81,6 +81,7 @@ def _tile(g: Lowering, x: Tensor, times: Sequence[Size]) -> Tensor:
     pir=["repeat_interleave", "repeat_interleave_with_tensor_index(x, repeats)"],
     aliases={"repeats": "RepeatsTensor Repeats", "axis": "dim"},
     ignores="output_size",
+    offsets="x",
 )
 def repeat_interleave(g: Lowering, x: Tensor, *, repeats: Tensor, axis: int = 0) -> Tensor:
     """Repeat each entry along `axis` where it stands: all equally often, or each as often as a vector says."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
-from upcreek.frontend.operators.flatten import reshape_rows
+from upcreek.frontend.operators.flatten import reshape_rows, with_offsets_of
 from upcreek.ir import Shape, Size, prod, same
 from upcreek.ir.sizes import choose, floor_divide, maximum, minimum
 
@@ -27,9 +27,10 @@ def unless_negative(g: Lowering, size: Size, default: Size) -> Size:
 def reshape(g: Lowering, x: Sequences, *, shape: list[Size] | None) -> Sequences:
     """The same elements under `shape`, in which 0 keeps the input's size on that axis and one -1 takes what is left.
 
-    Offsets survive if the rows do.
+    Offsets survive if the rows do, and from Paddle 2 on always.
     """
-    return reshape_rows(g, x, _resolve(g, x.data.shape, shape or []))
+    sizes = _resolve(g, x.data.shape, shape or [])
+    return reshape_rows(g, x, sizes) if g.written_before(2) else with_offsets_of(x, g.reshape(x.data, sizes))
 
 
 def _resolve(g: Lowering, old: Shape, wanted: Sequence[Size]) -> Shape:
@@ -102,12 +103,13 @@ def transpose(g: Lowering, x: Tensor, *, perm: list[int]) -> Tensor:
     return g.transpose(x, perm)
 
 
-@operator("flip", "reverse", pir=["flip", "reverse(x, axis)"], aliases={"axis": "dims"}, offsets="x")
-def flip(g: Lowering, x: Tensor, *, axis: list[int] | None) -> Tensor:
+@operator("flip", "reverse", pir=["flip", "reverse(x, axis)"], aliases={"axis": "dims"})
+def flip(g: Lowering, x: Sequences, *, axis: list[int] | None) -> Sequences:
     """Reverse the order of the entries along each of the axes in `axis`."""
-    for each in sorted({g.axis(each, x.rank) for each in axis or []} if x.rank else []):
-        x = g.flip(x, each)
-    return x
+    flipped = x.data
+    for each in sorted({g.axis(each, flipped.rank) for each in axis or []} if flipped.rank else []):
+        flipped = g.flip(flipped, each)
+    return with_offsets_of(x, flipped, when=g.spelling == "flip" or not g.written_before(2))
 
 
 @operator("roll", pir="roll(x, shifts)", aliases={"shifts": "ShiftsTensor", "axis": "dims"}, offsets="x")

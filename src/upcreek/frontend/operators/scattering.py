@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from upcreek.frontend import Lowering, Tensor, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.frontend.operators.gathering import coordinates_along, from_front, index_vector, split_coordinates
 from upcreek.frontend.operators.selection import true_coordinates
 from upcreek.frontend.operators.slicing import fit
@@ -27,18 +28,18 @@ def _positions(g: Lowering, x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
     return g.flat_index(coordinates, x.shape[: len(coordinates)])
 
 
-@operator("scatter", inputs=["X", "Ids", "Updates"], pir="scatter", offsets="x")
-def scatter(g: Lowering, x: Tensor, index: Tensor, updates: Tensor, *, overwrite: bool = True) -> Tensor:
+@operator("scatter", inputs=["X", "Ids", "Updates"], pir="scatter")
+def scatter(g: Lowering, x: Sequences, index: Tensor, updates: Tensor, *, overwrite: bool = True) -> Sequences:
     """Replace the rows that `index` names by those of `updates`.
 
     Where an index repeats the last row wins or, without `overwrite`, the rows are summed.
     """
-    g.require(x.rank > 0, "a scalar has no rows")
-    rows = index_vector(g, index, x.shape[0])
-    updates = g.part(g.with_rank(updates, x.rank), 0, 0, rows.size)
-    if overwrite:
-        return _write(g, x, rows, 1, updates, "assign")
-    return _write(g, _write(g, x, rows, 1, g.constant(0), "assign"), rows, 1, updates, "add")
+    g.require(x.data.rank > 0, "a scalar has no rows")
+    rows = index_vector(g, index, x.data.shape[0])
+    updates = g.part(g.with_rank(updates, x.data.rank), 0, 0, rows.size)
+    target = x.data if overwrite else _write(g, x.data, rows, 1, g.constant(0), "assign")
+    result = _write(g, target, rows, 1, updates, "assign" if overwrite else "add")
+    return with_offsets_of(x, result, when=not g.written_before(2))
 
 
 @operator("scatter_nd_add", inputs=["X", "Index", "Updates"], pir="scatter_nd_add", offsets="x")
@@ -56,7 +57,7 @@ def index_add(g: Lowering, x: Tensor, index: Tensor, updates: Tensor, *, axis: i
     return g.move_axis(_write(g, x, index_vector(g, index, x.shape[0]), 1, updates, "add"), 0, axis)
 
 
-@operator("index_put", inputs=["x", "indices", "value"], outputs=["out"], pir="index_put")
+@operator("index_put", inputs=["x", "indices", "value"], outputs=["out"], pir="index_put", offsets="x")
 def index_put(g: Lowering, x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bool = False) -> Tensor:
     """NumPy's `x[i, j, ...] = value` for tensors of integers or booleans. `accumulate` adds the value instead."""
     first = indices[0]
@@ -74,6 +75,12 @@ def index_put(g: Lowering, x: Tensor, indices: list[Tensor], value: Tensor, *, a
         else:
             coordinates.append(from_front(g, index, x.shape[g.axis(axis, x.rank)]))
     return _write(g, x, _positions(g, x, coordinates), len(coordinates), value, "add" if accumulate else "assign")
+
+
+@operator(inputs=["X", "Mask", "Value"], pir="masked_fill")
+def masked_fill(g: Lowering, x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
+    """`value` where the mask is true, and the input elsewhere. The three broadcast together."""
+    return g.where(g.cast(mask, bool), g.cast(value, x.dtype), x)
 
 
 def _require_mask_fits(g: Lowering, mask: Tensor, x: Tensor, axis: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.operators.constants import stored_tensor
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.frontend.operators.reshaping import unless_negative
 from upcreek.ir import DType, Shape, Size, same, same_shape
 from upcreek.ir.sizes import choose, maximum
@@ -83,7 +84,7 @@ def slice_(
     with 0.
     """
     part = _read(g, x.data, _region(g, x.data, axes, starts, ends, [1] * len(axes), decrease_axis))
-    return Sequences(part, x.offsets if axes and axes[0] != 0 and part.rank else ())
+    return with_offsets_of(x, part, when=any(axes[:1]))
 
 
 @operator(
@@ -119,14 +120,16 @@ def strided_slice(
     aliases={"shape": "ShapeTensor Shape", "offsets": "OffsetsTensor Offsets"},
 )
 def crop(
-    g: Lowering, x: Tensor, like: Tensor | None, *, shape: list[Size] | None, offsets: list[Size] | None
-) -> Tensor:
-    """The part that starts at `offsets` and has `shape`, or the shape of a second input. A size of -1 takes the rest."""
-    starts = tuple(offsets or [0] * x.rank)
-    sizes = tuple(shape or [-1] * x.rank) if like is None else like.shape
-    g.require(len(starts) == len(sizes) == x.rank, "cannot crop {} at {} from {}", sizes, starts, x.shape)
-    counts = (unless_negative(g, count, size - start) for count, size, start in zip(sizes, x.shape, starts))
-    return _read(g, x, _Region(starts, (1,) * x.rank, tuple(counts), frozenset()))
+    g: Lowering, x: Sequences, like: Tensor | None, *, shape: list[Size] | None, offsets: list[Size] | None
+) -> Sequences:
+    """The part that starts at `offsets` and has `shape`, or that of a second input. A size of -1 takes the rest."""
+    whole, rank = x.data.shape, x.data.rank
+    starts = tuple(offsets or [0] * rank)
+    sizes = tuple(shape or [-1] * rank) if like is None else like.shape
+    g.require(len(starts) == len(sizes) == rank, "cannot crop {} at {} from {}", sizes, starts, whole)
+    counts = (unless_negative(g, count, size - start) for count, size, start in zip(sizes, whole, starts))
+    part = _read(g, x.data, _Region(starts, (1,) * rank, tuple(counts), frozenset()))
+    return with_offsets_of(x, part, when=not g.written_before(2))
 
 
 @operator(

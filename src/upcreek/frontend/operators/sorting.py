@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.ir import Size
 from upcreek.ops import SearchSorted, Sort
 
@@ -20,23 +21,22 @@ def _sort(g: Lowering, x: Tensor, axis: int, count: Size | None, *, descending: 
 @operator("argsort", outputs=["Out", "Indices"], pir="argsort", ignores="stable")
 def argsort(g: Lowering, x: Sequences, *, axis: int = -1, descending: bool = False) -> tuple[Sequences, ...]:
     """The elements in order along `axis`, and the int64 positions that they came from."""
-    return tuple(Sequences(result, x.offsets) for result in _sort(g, x.data, axis, None, descending=descending))
+    return tuple(with_offsets_of(x, result) for result in _sort(g, x.data, axis, None, descending=descending))
 
 
 @operator("top_k", "top_k_v2", outputs=["Out", "Indices"], pir="topk(x, k)", aliases={"k": "K"}, ignores="sorted")
 def top_k(g: Lowering, x: Sequences, *, k: Size = 1, axis: int = -1, largest: bool = True) -> tuple[Sequences, ...]:
     """The `k` largest, or smallest, elements along `axis` and their int64 positions. They always come in order."""
-    return tuple(Sequences(result, x.offsets) for result in _sort(g, x.data, axis, k, descending=largest))
+    return tuple(with_offsets_of(x, result) for result in _sort(g, x.data, axis, k, descending=largest))
 
 
 @operator("kthvalue", outputs=["Out", "Indices"], pir="kthvalue")
-def kthvalue(g: Lowering, x: Tensor, *, k: int = 1, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+def kthvalue(g: Lowering, x: Sequences, *, k: int = 1, axis: int = -1, keepdim: bool = False) -> tuple[Sequences, ...]:
     """The `k`-th smallest element along `axis`, counting from 1, and its int64 position."""
-    smallest = _sort(g, x, axis, k, descending=False)
-    if x.rank == 0:
-        return smallest
+    smallest = _sort(g, g.with_rank(x.data, 1), axis, k, descending=False)
     results = (g.part(result, axis, k - 1, 1) for result in smallest)
-    return tuple(result if keepdim else g.squeeze(result, axis) for result in results)
+    keep = keepdim and x.data.rank > 0
+    return tuple(with_offsets_of(x, result if keep else g.squeeze(result, axis)) for result in results)
 
 
 @operator("searchsorted", inputs=["SortedSequence", "Values"], pir="searchsorted")

@@ -27,6 +27,11 @@ class Rewriter(Builder):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self._uses = Counter(value for node in graph.nodes for value in node.inputs) + Counter(graph.outputs)
+        self._symbols = set(Graph((), [], graph.outputs).free_symbols).union(*(node.needs for node in graph.nodes))
+
+    def is_needed(self, thing: Value | Symbol) -> bool:
+        """Whether any node or output may use a value or a symbol."""
+        return self._uses[thing] > 0 if isinstance(thing, Value) else thing in self._symbols
 
     def only_producer(self, value: Value) -> Node | None:
         """The node that computes `value`, if nothing but the node at hand uses it: a rule may then absorb it."""
@@ -38,6 +43,7 @@ class Rewriter(Builder):
 
     def _replace(self, node: Node, values: Sequence[Value]) -> None:
         self._uses.update(value for added in self.nodes for value in added.inputs)
+        self._symbols.update(*(added.needs for added in self.nodes))
         for old, new in zip(node.outputs, values, strict=True):
             self._uses[new] += self._uses.pop(old, 0)
         released = list(node.inputs)

@@ -1,0 +1,178 @@
+"""Rules that make loops and branches do less, and take less with them.
+
+A rule opens the regions, so that their nodes use outer values directly, changes them, and encloses them again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from upcreek import ops
+from upcreek.ir import Graph, Node, Symbol, Value
+from upcreek.ir.graph import lone_symbols
+from upcreek.ir.sizes import as_symbol
+from upcreek.ops import Control, If, While
+from upcreek.ops.regions import emit_if, emit_while, equal_values, substitute
+from upcreek.passes.rewrite import Rewriter, Rules, remove_dead
+
+# Whatever their inputs hold, these raise no error, so they may run for a loop that then makes no trip.
+_NEVER_FAIL = (
+    *(ops.Sizes, ops.Iota, ops.Cast, ops.Reshape, ops.Transpose, ops.Expand, ops.Slice, ops.UpdateSlice, ops.Concat),
+    *(ops.Pad, ops.MatMul, ops.Conv, ops.ConvTranspose, ops.Pool, ops.AdaptivePool, ops.Resize, ops.Reduce),
+    *(ops.ArgReduce, ops.Cumsum, ops.Normalize, ops.Softmax, ops.Sort, ops.SearchSorted),
+)
+
+
+def settle_condition(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """A branch on a constant is one of its regions, and a loop that never starts is nothing."""
+    op, condition = node.op, node.inputs[0].constant
+    assert isinstance(op, Control)
+    if condition is None or (isinstance(op, While) and condition):
+        return None
+    results = node.inputs[1 : 1 + len(node.outputs)]
+    if isinstance(op, If):
+        taken = _open(node)[0 if condition else 1]
+        g.nodes += taken.nodes
+        results = taken.outputs
+    # Later nodes still speak of the sizes that the operator would have defined.
+    sizes = {as_symbol(old): new for shape, value in zip(op.shapes, results) for old, new in zip(shape, value.shape)}
+    if op.fresh:
+        g.emit_all(ops.ReadSizes(op.fresh), g.sizes([sizes[symbol] for symbol in op.fresh]))
+    return [g.reshape(value, shape) for value, shape in zip(results, op.shapes)]
+
+
+def trim_captures(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """Capture nothing twice, nothing unused, and no constant or size: those go inside, where they can fold."""
+    captures = _captures(node)
+    used = {value for region in node.op.regions for value in _used(region)}
+    inner = zip(*(region.inputs[len(region.inputs) - len(captures) :] for region in node.op.regions))
+    wanted = {value for value, names in zip(captures, inner) if value.known is None and not used.isdisjoint(names)}
+    if len(wanted) == len(captures):
+        return None
+    return _emit(g, node, _open(node), range(len(node.outputs)))
+
+
+def drop_unused_results(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """Give, and carry, only what something needs."""
+    op = node.op
+    assert isinstance(op, Control)
+    kept = {index for index, value in enumerate(node.outputs) if g.is_needed(value)}
+    _keep_definers(kept, node.outputs, [symbol for symbol in op.fresh if g.is_needed(symbol)])
+    if isinstance(op, While):
+        _keep_what_trips_need(kept, op.body, len(node.outputs))
+    return None if len(kept) == len(node.outputs) else _emit(g, node, _open(node), sorted(kept))
+
+
+def _keep_what_trips_need(kept: set[int], body: Graph, count: int) -> None:
+    while True:
+        before = len(kept)
+        trip = remove_dead(Graph((), body.nodes, (body.outputs[0], *(body.outputs[1 + index] for index in kept))))
+        used = _used(trip)
+        kept.update(index for index in range(count) if body.inputs[index] in used)
+        _keep_definers(kept, body.inputs[:count], [symbol for symbol in body.defines if symbol in trip.free_symbols])
+        if len(kept) == before:
+            return
+
+
+def _keep_definers(kept: set[int], values: Sequence[Value], symbols: Sequence[Symbol]) -> None:
+    """Keep, for each symbol, one of the values from whose shapes it is read."""
+    for symbol in symbols:
+        definers = [index for index, value in enumerate(values) if symbol in lone_symbols(value)]
+        if kept.isdisjoint(definers):
+            kept.add(definers[0])
+
+
+def stop_carrying_constants(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """A value that every trip hands on as it began is a capture."""
+    assert isinstance(node.op, While)
+    body, starts = node.op.body, node.inputs[1:]
+    outer = dict(zip(body.inputs[len(node.outputs) :], _captures(node)))
+    unchanged = {
+        entering: start
+        for entering, leaving, start in zip(body.inputs, body.outputs[1:], starts)
+        if (leaving is entering or equal_values(outer.get(leaving, leaving), start))
+        and set(lone_symbols(entering)).isdisjoint(body.defines)
+    }
+    if not unchanged:
+        return None
+    kept = [index for index in range(len(node.outputs)) if body.inputs[index] not in unchanged]
+    _open(node)
+    substitute(body, unchanged)
+    return _emit(g, node, [body], kept)
+
+
+def hoist_invariants(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """Compute once, before the loop, what is the same on every trip."""
+    assert isinstance(node.op, While)
+    body, is_sure_to_run = node.op.body, node.inputs[0].constant is not None
+    varying: set[Value | Symbol] = {*body.inputs[: len(node.outputs)], *body.defines}
+    unchecked: set[Symbol] = set()
+    hoisted, staying = [], []
+    for inner in body.nodes:
+        is_invariant = varying.isdisjoint(inner.inputs) and varying.isdisjoint(inner.needs)
+        if is_invariant and unchecked.isdisjoint(inner.needs) and (is_sure_to_run or _never_fails(inner)):
+            hoisted.append(inner)
+            continue
+        staying.append(inner)
+        varying.update(inner.outputs, inner.op.defines)
+        if is_invariant and inner.op.has_effect:
+            # Later nodes take for granted what this check says of outer sizes.
+            unchecked |= inner.needs
+    if all(isinstance(inner.op, ops.Sizes) for inner in hoisted):
+        return None
+    _open(node)
+    g.nodes += hoisted
+    body.nodes = staying
+    return _emit(g, node, [body], range(len(node.outputs)))
+
+
+def _never_fails(node: Node) -> bool:
+    if isinstance(node.op, ops.Elementwise):
+        return node.op.function not in ("floor_divide", "remainder") or node.output.dtype.kind == "f"
+    return isinstance(node.op, _NEVER_FAIL)
+
+
+def _used(graph: Graph) -> set[Value]:
+    return {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
+
+
+def _captures(node: Node) -> Sequence[Value]:
+    return node.inputs[1 + len(node.outputs) if isinstance(node.op, While) else 1 :]
+
+
+def _open(node: Node) -> Sequence[Graph]:
+    """Make the node's regions use outer values directly. The node is of no use afterwards."""
+    captures = _captures(node)
+    for region in node.op.regions:
+        own = len(region.inputs) - len(captures)
+        substitute(region, dict(zip(region.inputs[own:], captures)))
+        region.inputs = region.inputs[:own]
+    return node.op.regions
+
+
+def _emit(g: Rewriter, node: Node, regions: Sequence[Graph], kept: Sequence[int]) -> list[Value]:
+    """The node again, from open regions, with only some of its results. A loop's others stay as they began."""
+    op, (condition, *operands) = node.op, node.inputs
+    assert isinstance(op, Control)
+    shapes = [op.shapes[index] for index in kept]
+    fresh = [symbol for symbol in lone_symbols(*(node.outputs[index] for index in kept)) if symbol in op.fresh]
+    if isinstance(op, If):
+        then, otherwise = (replace(way, outputs=tuple(way.outputs[index] for index in kept)) for way in regions)
+        outputs = emit_if(g, condition, remove_dead(then), remove_dead(otherwise), shapes, fresh)
+        operands = [condition] * len(node.outputs)  # for results that nothing uses
+    else:
+        (body,) = regions
+        inputs = tuple(body.inputs[index] for index in kept)
+        results = (body.outputs[0], *(body.outputs[1 + index] for index in kept))
+        defines = tuple(symbol for symbol in body.defines if symbol in lone_symbols(*inputs))
+        starts = [condition, *(operands[index] for index in kept)]
+        outputs = emit_while(g, starts, remove_dead(Graph(inputs, body.nodes, results, defines)), shapes, fresh)
+    replaced = dict(zip(kept, outputs))
+    return [replaced.get(index, operands[index]) for index in range(len(node.outputs))]
+
+
+RULES: Rules = {
+    If: [settle_condition, drop_unused_results, trim_captures],
+    While: [settle_condition, drop_unused_results, stop_carrying_constants, trim_captures, hoist_invariants],
+}

@@ -1,15 +1,19 @@
 """Passes over graphs.
 
-Portable passes (`optimize`) keep a graph in core operators and in Paddle's layout. Machine passes (`layout`,
-`fusion`, `buffers`) are for a back end to call on its own segment.
+Portable passes (`optimize`, `gradient`) keep a graph in core operators and in Paddle's layout. Machine passes
+(`layout`, `fusion`, `buffers`) are for a back end to call on its own segment.
 """
 
 from __future__ import annotations
 
 from upcreek.ir import Graph
-from upcreek.passes.rewrite import rewrite
+from upcreek.passes import affine, loops, simplify
+from upcreek.passes.rewrite import Rules, rewrite
+
+_TABLES = (simplify.RULES, affine.RULES, loops.RULES)
+_RULES: Rules = {op: [rule for table in _TABLES for rule in table.get(op, ())] for ops in _TABLES for op in ops}
 
 
 def optimize(graph: Graph) -> Graph:
-    """Run the portable passes, in place."""
-    return rewrite(graph, {})
+    """Fold constants and sizes, merge twins, apply every portable rule and drop dead nodes, in place."""
+    return rewrite(graph, _RULES)

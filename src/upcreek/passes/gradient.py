@@ -83,7 +83,7 @@ def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]
 
 def _through_branches(
     g: Builder, node: Node, op: If, cotangents: Sequence[Value | None], varied: set[Value]
-) -> list[Value | None]:
+) -> Sequence[Value | None]:
     """Another `If` on the same condition, whose branches compute their own values again and then go backwards."""
     condition, *captures = node.inputs
     wanted = [position for position, capture in enumerate(captures) if capture in varied]

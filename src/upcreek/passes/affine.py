@@ -1,0 +1,174 @@
+"""Rules that fold constant scales and shifts, batch norm among them, into the weights next to them.
+
+A folded weight is always a new constant, so a weight that several layers share stays right for each.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upcreek.ir import Array, Node, Value, same, same_shape
+from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul, Reduce
+from upcreek.ops.linear import Convolution
+from upcreek.passes.rewrite import Rewriter, Rules
+
+ADD, MULTIPLY = Elementwise("add"), Elementwise("multiply")
+
+
+class WithConstant(NamedTuple):
+    node: Node
+    x: Value
+    constant: Value
+    elements: Array
+
+
+def with_constant(node: Node | None, op: Elementwise) -> WithConstant | None:
+    """Match `x + c` or `x * c` for a finite float constant that does not widen `x`."""
+    if node is None or node.op != op or node.output.dtype.kind != "f":
+        return None
+    for x, other in (node.inputs, node.inputs[::-1]):
+        if other.constant is not None and same_shape(x.shape, node.output.shape) and np.isfinite(other.constant).all():
+            return WithConstant(node, x, other, other.constant)
+    return None
+
+
+def layer(node: Node | None) -> tuple[Array, int] | None:
+    """The constant weights of a convolution or of a product with a matrix, and the axis of its channels."""
+    if node is None or not isinstance(node.op, Convolution | MatMul) or (weights := node.inputs[1].constant) is None:
+        return None
+    if isinstance(node.op, MatMul):
+        return (weights, node.output.rank - 1) if weights.ndim == 2 else None
+    return weights, node.output.rank - 1 if node.op.channels_last else 1
+
+
+def per_channel(match: WithConstant, axis: int, channels: int) -> Array | None:
+    """The constant as a vector of one element a channel, if it varies along no other axis."""
+    if any(size != 1 for position, size in enumerate(match.elements.shape) if position != axis):
+        return None
+    return np.broadcast_to(match.elements.reshape(-1), channels)
+
+
+def _scaled(node: Node, weights: Array, factors: Array, *, outputs: bool) -> Array:
+    """The weights that multiply each output channel, or each input channel, by a factor."""
+    if not isinstance(node.op, Convolution):
+        return weights * (factors if outputs else factors[:, None])
+    groups = node.op.groups
+    grouped = weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)
+    leading = outputs != isinstance(node.op, ConvTranspose)
+    return (grouped * factors.reshape((groups, -1, 1, 1) if leading else (groups, 1, -1, 1))).reshape(weights.shape)
+
+
+def merge_constants(g: Rewriter, node: Node) -> Value | None:
+    """Two scales or two shifts in a row are one, where that loses no range or precision that matters."""
+    for op in (ADD, MULTIPLY):
+        if (outer := with_constant(node, op)) and (inner := with_constant(g.only_producer(outer.x), op)):
+            if op == ADD and not _follows_layer(g, inner.x):
+                return None  # (x + large) - large is a way to round
+            merged = g.apply(op.function, inner.constant, outer.constant)
+            elements, sizes = merged.constant, (inner.elements.size, outer.elements.size)
+            if elements is not None and elements.size <= max(sizes) and np.isfinite(elements).all():
+                g.absorb(inner.node)
+                return g.apply(op.function, inner.x, merged)
+    return None
+
+
+def _follows_layer(g: Rewriter, x: Value) -> bool:
+    return layer(g.only_producer(x)) is not None
+
+
+def scale_before_shift(g: Rewriter, node: Node) -> Value | None:
+    """`(layer + b) * a` is `layer * a + b * a`, which brings the scale next to the weights."""
+    scale = with_constant(node, MULTIPLY)
+    if not (scale and (shift := with_constant(g.only_producer(scale.x), ADD))):
+        return None
+    found = layer(g.only_producer(shift.x))
+    if not found or per_channel(scale, found[1], _channels(shift.x, found[1])) is None:
+        return None
+    g.absorb(shift.node)
+    return shift.x * scale.constant + shift.constant * scale.constant
+
+
+def _channels(x: Value, axis: int) -> int:
+    size = x.shape[axis]
+    return size if isinstance(size, int) else 1
+
+
+def fold_scale_after(g: Rewriter, node: Node) -> Value | None:
+    scale = with_constant(node, MULTIPLY)
+    if not (scale and (source := g.only_producer(scale.x)) and (found := layer(source))):
+        return None
+    weights, axis = found
+    if not weights.size or (factors := per_channel(scale, axis, _channels(scale.x, axis))) is None:
+        return None
+    g.absorb(source)
+    return g.emit(source.op, source.inputs[0], g.constant(_scaled(source, weights, factors, outputs=True)))
+
+
+def fold_affine_before(g: Rewriter, node: Node) -> Value | None:
+    """A scale of the input goes into the weights. So does its shift, unless zeros of padding would be shifted too."""
+    if (
+        not (found := layer(node))
+        or not found[0].size
+        or not isinstance(channels := node.inputs[0].shape[found[1]], int)
+    ):
+        return None
+    (weights, axis), source = found, g.only_producer(node.inputs[0])
+    if (scale := with_constant(source, MULTIPLY)) and (factors := per_channel(scale, axis, channels)) is not None:
+        return g.emit(node.op, scale.x, g.constant(_scaled(node, weights, factors, outputs=False)))
+    shift = with_constant(source, ADD)
+    # A bias stays with the layer that it follows, where it costs nothing.
+    if not (shift and with_constant(g.only_producer(shift.x), MULTIPLY) and _is_unpadded(node)):
+        return None
+    if (amounts := per_channel(shift, axis, channels)) is None:
+        return None
+    products = _scaled(node, weights, amounts.astype(np.float64), outputs=False)
+    bias = products.sum(0) if isinstance(node.op, MatMul) else products.reshape(len(weights), -1).sum(1)
+    shape = [-1 if position == axis else 1 for position in range(node.output.rank)]
+    return g.emit(node.op, shift.x, node.inputs[1]) + g.constant(bias.reshape(shape), weights.dtype)
+
+
+def _is_unpadded(node: Node) -> bool:
+    if isinstance(node.op, Conv):
+        return all(same(amount, 0) for pair in node.op.pads for amount in pair)
+    return isinstance(node.op, MatMul)
+
+
+def factor_gate(g: Rewriter, node: Node) -> Value | None:
+    """`x + x * gate` is `x * (1 + gate)`, which is half the work where the gate is the smaller tensor."""
+    if node.op != ADD or node.output.dtype.kind != "f":
+        return None
+    for x, gated in (node.inputs, node.inputs[::-1]):
+        if (product := g.only_producer(gated)) and product.op == MULTIPLY and x in product.inputs:
+            gate = product.inputs[product.inputs[0] is x]
+            if not same_shape(gate.shape, gated.shape):
+                g.absorb(product)
+                return x * (gate + 1)
+    return None
+
+
+def average_before_widening(g: Rewriter, node: Node) -> Value | None:
+    """The mean over the pixels of a 1x1 convolution is the convolution of their mean.
+
+    That reads fewer channels, and leaves the convolution to its other user alone: a squeeze-excite gate can then
+    be applied as it is computed.
+    """
+    op, source = node.op, node.inputs[0].producer
+    assert isinstance(op, Reduce)
+    if op.kind != "mean" or not (source and isinstance(conv := source.op, Conv) and (found := layer(source))):
+        return None
+    (weights, axis), x = found, source.inputs[0]
+    pointwise = set(weights.shape[2:]) == set(conv.strides) == {1} and _is_unpadded(source)
+    if not pointwise or axis in op.axes or weights.shape[1] * conv.groups > len(weights):
+        return None
+    return g.emit(conv, g.emit(op, x), source.inputs[1])
+
+
+RULES: Rules = {
+    Elementwise: [merge_constants, scale_before_shift, fold_scale_after, factor_gate],
+    Conv: [fold_affine_before],
+    ConvTranspose: [fold_affine_before],
+    MatMul: [fold_affine_before],
+    Reduce: [average_before_widening],
+}

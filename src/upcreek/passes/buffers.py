@@ -1,0 +1,63 @@
+"""The machine pass that plans buffers: when each may be reused, and which values belong inside others.
+
+A back end walks the nodes in order and tells the plan which buffer holds each value, since only it knows which of
+its operators are views. The plan says when a buffer may be overwritten or released.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from upcreek.ir import Graph, Node, Value
+from upcreek.ir.sizes import symbols_of
+from upcreek.ops import Concat, Reshape
+
+Buffer = TypeVar("Buffer", bound=Hashable)
+
+
+class BufferPlan(Generic[Buffer]):
+    def __init__(self, graph: Graph) -> None:
+        self.position = 0
+        """The index of the node at hand."""
+        self._last_use = {v: i for i, node in enumerate(graph.nodes) for v in (*node.outputs, *node.inputs)}
+        self._last_use.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
+        self._needed_until: dict[Buffer, int] = {}
+        self.hosts = _hosts(graph)
+        """For a value, the concat or reshape whose output it is best written straight into."""
+
+    def adopt(self, buffer: Buffer) -> None:
+        """Take charge of a buffer. Unless a value is put in it, it lasts for the node at hand."""
+        self._needed_until[buffer] = self.position
+
+    def hold(self, buffer: Buffer | None, value: Value) -> None:
+        """Note that a value lies in a buffer. Buffers of others, such as weights and captures, are left alone."""
+        if buffer in self._needed_until:
+            self._needed_until[buffer] = max(self._needed_until[buffer], self._last_use.get(value, 0))
+
+    def is_spent(self, buffer: Buffer | None) -> bool:
+        """Whether nothing after the node at hand reads a buffer of this graph, so that the node may overwrite it."""
+        return buffer in self._needed_until and self._needed_until[buffer] <= self.position
+
+    def hand_over(self, buffer: Buffer | None) -> bool:
+        """Give up a buffer, if it is this graph's, without releasing it."""
+        return buffer is not None and self._needed_until.pop(buffer, None) is not None
+
+    def advance(self) -> list[Buffer]:
+        """Move past a node, or at last past the outputs, and give the buffers to release."""
+        spent = [buffer for buffer in self._needed_until if self.is_spent(buffer)]
+        for buffer in spent:
+            del self._needed_until[buffer]
+        self.position += 1
+        return spent
+
+
+def _hosts(graph: Graph) -> dict[Value, Node]:
+    late = {symbol for node in graph.nodes for symbol in node.op.defines}
+    hosts: dict[Value, Node] = {}
+    for node in reversed(graph.nodes):
+        has_home = isinstance(node.op, Reshape) and (node.output in hosts or node.output in graph.outputs)
+        # The host's buffer must exist before its parts are computed, so its size cannot wait for data.
+        if (has_home or isinstance(node.op, Concat)) and late.isdisjoint(symbols_of(node.output.shape)):
+            hosts.update(dict.fromkeys(node.inputs, node))
+    return hosts

@@ -1,0 +1,174 @@
+"""The machine pass that groups elementwise operators, with each other and with the operator that feeds them.
+
+A bias, an activation and a residual after a convolution become one `Fused` node, whose formula a kernel applies
+while the sums are still in registers.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from upcreek.ir import Array, DType, Graph, Node, Op, Require, Type, Value, same
+from upcreek.ir.builder import compute
+from upcreek.ops import Cast, Elementwise
+from upcreek.ops.elementwise import FUNCTIONS, broadcast_shape
+
+_MOST_STEPS = 48
+_MOST_OPERANDS = 12
+
+
+class Step(NamedTuple):
+    """ "operand" number `number`, the "literal" `number`, or a "cast" or elementwise function of earlier steps."""
+
+    function: str
+    dtype: DType
+    arguments: tuple[int, ...] = ()
+    number: float = 0
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A scalar expression. Its result is its last step."""
+
+    steps: tuple[Step, ...]
+
+    @staticmethod
+    def identity(dtype: DType) -> Formula:
+        return Formula((Step("operand", dtype),))
+
+    @property
+    def dtype(self) -> DType:
+        return self.steps[-1].dtype
+
+    @property
+    def functions(self) -> list[str]:
+        return [step.function for step in self.steps if step.arguments]
+
+    def compute(self, operands: Sequence[Array]) -> Array:
+        results: list[Array] = []
+        for function, dtype, arguments, number in self.steps:
+            if function == "operand":
+                result = operands[int(number)]
+            elif function in ("literal", "cast"):
+                result = results[arguments[0]] if arguments else np.asarray(number)
+            else:
+                result = FUNCTIONS[function].compute(*(results[index] for index in arguments))
+            results.append(np.asarray(result).astype(dtype))
+        return results[-1]
+
+    def __repr__(self) -> str:
+        names = [f"${step.number}" if step.function == "operand" else str(step.number) for step in self.steps]
+        parts: list[str] = []
+        for index, step in enumerate(self.steps):
+            if step.arguments:
+                names[index] = f"t{len(parts)}"
+                parts.append(f"{names[index]}={step.function}({', '.join(names[i] for i in step.arguments)})")
+        return f"<{' '.join(parts) or names[-1]}>"
+
+
+@dataclass(frozen=True)
+class Fused(Op):
+    """A formula of its inputs. With an `anchor`, the first `arity` inputs are that operator's, and give operand 0."""
+
+    formula: Formula
+    anchor: Op | None = None
+    arity: int = 0
+
+    def infer(self, require: Require, *inputs: Value) -> Type:
+        shapes = [value.shape for value in inputs[self.arity :] if value.rank]
+        if self.anchor:
+            first = self.anchor.infer(require, *inputs[: self.arity])
+            assert isinstance(first, Type)
+            shapes.insert(0, first.shape)
+        return Type(self.formula.dtype, broadcast_shape(require, shapes))
+
+    def compute(self, *inputs: Array) -> Array:
+        first = compute(self.anchor, inputs[: self.arity], [Type(inputs[0].dtype, ())]) if self.anchor else []
+        return self.formula.compute([*first, *inputs[self.arity :]])
+
+
+def fuse(graph: Graph, takes_epilogue: Callable[[Node], bool]) -> Graph:
+    """Replace, in place, every elementwise node by a `Fused` one. Nothing is computed twice."""
+    users: dict[Value, set[Node | None]] = defaultdict(set)
+    for node in graph.nodes:
+        for value in node.inputs:
+            users[value].add(node)
+        for region in node.op.regions:
+            fuse(region, takes_epilogue)
+    for value in graph.outputs:
+        users[value].add(None)
+    positions = {node: position for position, node in enumerate(graph.nodes)}
+    absorbed: set[Node] = set()
+    nodes = []
+    for node in reversed(graph.nodes):
+        if node in absorbed:
+            continue
+        if _is_elementwise(node):
+            group, anchor = _grow(node, users, positions, takes_epilogue)
+            absorbed.update(group, [anchor] if anchor else [])
+            node = _fused(group, anchor)
+        nodes.append(node)
+    graph.nodes = nodes[::-1]
+    return graph
+
+
+def _is_elementwise(node: Node) -> bool:
+    return isinstance(node.op, Elementwise | Cast)
+
+
+def _grow(
+    root: Node, users: dict[Value, set[Node | None]], positions: dict[Node, int], takes_epilogue: Callable[[Node], bool]
+) -> tuple[list[Node], Node | None]:
+    """Take in producers, latest first, that only the group uses and that are not broadcast."""
+    group, operands, anchor = [root], set(root.inputs), None
+    frontier = {value.producer for value in root.inputs if value.producer in positions}
+    while frontier:
+        node = max(filter(None, frontier), key=positions.__getitem__)
+        frontier.remove(node)
+        if len(node.outputs) != 1 or not users[node.output] <= set(group) or _is_broadcast(node.output, root.output):
+            continue
+        if _is_elementwise(node) and len(group) < _MOST_STEPS and len(operands) < _MOST_OPERANDS:
+            group.append(node)
+            operands = (operands - {node.output}).union(node.inputs)
+            frontier.update(value.producer for value in node.inputs if value.producer in positions)
+        elif anchor is None and takes_epilogue(node) and node.output.dtype == root.output.dtype:
+            anchor = node
+    return group[::-1], anchor
+
+
+def _is_broadcast(value: Value, result: Value) -> bool:
+    return value.rank != result.rank or any(same(a, 1) != same(b, 1) for a, b in zip(value.shape, result.shape))
+
+
+def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
+    steps: list[Step] = []
+    operands = [anchor.output] if anchor else []
+    places: dict[Value, int] = {}
+
+    def place(value: Value, function: str) -> int:
+        # Scales and shifts differ from layer to layer: as operands, they let the layers share one kernel.
+        scalar = value.constant is not None and value.rank == 0
+        if value.constant is not None and scalar and not (function in ("add", "multiply") and value.dtype.kind == "f"):
+            steps.append(Step("literal", value.dtype, number=value.constant.item()))
+            return len(steps) - 1
+        if value not in places:
+            if value not in operands:
+                operands.append(value)
+            places[value] = len(steps)
+            steps.append(Step("operand", value.dtype, number=operands.index(value)))
+        return places[value]
+
+    for node in group:
+        arguments = tuple(place(value, node.op.name) for value in node.inputs)
+        places[node.output] = len(steps)
+        steps.append(Step(node.op.name, node.output.dtype, arguments))
+    origins = tuple(dict.fromkeys(name for node in ([anchor, *group] if anchor else group) for name in node.origins))
+    if anchor is None:
+        return Node(Fused(Formula(tuple(steps))), tuple(operands), group[-1].outputs, origins)
+    op = Fused(Formula(tuple(steps)), anchor.op, len(anchor.inputs))
+    return Node(op, (*anchor.inputs, *operands[1:]), group[-1].outputs, origins)

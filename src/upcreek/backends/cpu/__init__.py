@@ -1,0 +1,36 @@
+"""The `cpu` back end: kernels that Python generates and LLVM compiles for the host.
+
+segment ─machine passes─▶ fused graph ─converters─▶ program of steps ─runner─▶ results
+                                           └─ kernels ─native─▶ machine code
+"""
+
+from __future__ import annotations
+
+from upcreek.backends.cpu.converters.table import declines, takes_epilogue
+from upcreek.backends.cpu.cores import usable_cores
+from upcreek.backends.cpu.emitter import compile_segment
+from upcreek.backends.cpu.native.targets import choose_target
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Graph, Node
+from upcreek.passes.fusion import fuse
+from upcreek.passes.layout import to_channels_last
+from upcreek.runtime import Backend, Executable, Options
+
+_MOST_THREADS = 256
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        if options.precision != "fp32":
+            raise UnsupportedError(f"the cpu device computes in fp32, not {options.precision}")
+        self.target = choose_target()
+        self.threads = min(options.threads or usable_cores(), _MOST_THREADS)
+
+    def declines(self, node: Node) -> str | None:
+        return declines(node)
+
+    def compile(self, graph: Graph) -> Executable:
+        return compile_segment(fuse(to_channels_last(graph), takes_epilogue), self.target, self.threads)

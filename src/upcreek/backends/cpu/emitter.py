@@ -1,0 +1,207 @@
+"""Walks a graph and has each node's converter write its steps. Converters get their views and buffers here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from upcreek.backends.cpu.converters.table import converter_for
+from upcreek.backends.cpu.kernel import Kernel
+from upcreek.backends.cpu.kernels.map import Map, conflicting
+from upcreek.backends.cpu.native.targets import Target
+from upcreek.backends.cpu.runner.assembler import Assembler, Failure
+from upcreek.backends.cpu.runner.memory import address_of, aligned
+from upcreek.backends.cpu.runner.segment import CompiledSegment, Interface, Output
+from upcreek.backends.cpu.views import Address, Buffer, View
+from upcreek.errors import InputError
+from upcreek.ir import Array, Bindings, Graph, Node, Size, Symbol, Value, prod
+from upcreek.ir.op import resolve
+from upcreek.ir.sizes import symbols_of
+from upcreek.ops import Concat
+from upcreek.passes.buffers import BufferPlan
+from upcreek.passes.fusion import Formula, Step
+
+
+@dataclass
+class Shared:
+    """What the emitters of a segment and of its regions have in common."""
+
+    program: Assembler
+    threads: int
+    weights: list[Array] = field(default_factory=list)
+    constants: dict[Value, View] = field(default_factory=dict)
+
+
+def compile_segment(graph: Graph, target: Target, threads: int) -> CompiledSegment:
+    shared, given = Shared(Assembler(target), threads), graph.free_symbols
+    inputs = [Symbol() for _ in graph.inputs]
+    outputs = [Output(value.type, Symbol(), not symbols_of(value.shape) <= given) for value in graph.outputs]
+    views = [View.dense(Address(value.dtype, at.size), value.shape) for value, at in zip(graph.inputs, inputs)]
+    homes = [View.dense(Address(o.type.dtype, o.address.size), o.type.shape) for o in outputs]
+    e = Emitter(shared, graph, views)
+    e.homes.update((value, home) for value, home, o in zip(graph.outputs, homes, outputs) if not o.in_arena)
+    for result, home, output in zip(e.run(), homes, outputs):
+        if output.in_arena:
+            shared.program.assign([output.address], [e.own(result).address.byte])
+        else:
+            e.copy(result, home)
+    shared.program.halt()
+    found = [symbol for node in graph.nodes for symbol in node.op.defines]
+    return CompiledSegment(shared.program, Interface(inputs, outputs, list(given), found), shared.weights, threads)
+
+
+class Emitter:
+    def __init__(self, shared: Shared, graph: Graph, inputs: Sequence[View], owned: int = 0) -> None:
+        """The first `owned` inputs are in buffers that this graph may overwrite, and must release."""
+        self.shared, self.graph = shared, graph
+        self.program, self.target, self.threads = shared.program, shared.program.target, shared.threads
+        self.origins: tuple[str, ...] = ()
+        self.plan: BufferPlan[Buffer] = BufferPlan(graph)
+        self.homes: dict[Value, View] = {}
+        """Where values that are not yet computed should go."""
+        self._views = dict(zip(graph.inputs, inputs, strict=True))
+        for value, view in zip(graph.inputs[:owned], inputs):
+            assert view.buffer
+            self.plan.adopt(view.buffer)
+            self.plan.hold(view.buffer, value)
+
+    def run(self) -> list[View]:
+        """Write the graph's steps, and give the views of its outputs."""
+        for node in self.graph.nodes:
+            self.origins = node.origins or (node.op.name,)
+            result = converter_for(node.op).convert(self, node)
+            for value, view in zip(node.outputs, [result] if isinstance(result, View) else result, strict=True):
+                self._put(value, view)
+            self.release_spent()
+        return [self.view(value) for value in self.graph.outputs]
+
+    def release_spent(self) -> None:
+        for buffer in self.plan.advance():
+            self.program.release(buffer.byte)
+
+    # Inputs
+
+    def view(self, value: Value) -> View:
+        """A value as it lies, in any pattern."""
+        if value.constant is None:
+            return self._views[value]
+        if value not in self.shared.constants:
+            self.shared.constants[value] = self.constant(value.constant)
+        return self.shared.constants[value]
+
+    def dense(self, source: Value | View) -> View:
+        """In row-major order with no gaps, copied if need be."""
+        view = self.view(source) if isinstance(source, Value) else source
+        if view.is_dense:
+            return View.dense(view.address, source.shape, view.buffer)
+        copy = self.copy(view, self.temporary(view.dtype, source.shape))
+        if isinstance(source, Value):
+            self._put(source, copy)
+        return copy
+
+    def strided(self, source: Value | View) -> View:
+        """With one stride an axis, copied if need be."""
+        view = self.view(source) if isinstance(source, Value) else source
+        return view if view.is_strided else self.dense(source)
+
+    def constant(self, array: Array) -> View:
+        """Keep an array, such as packed weights, for as long as the program lives."""
+        self.shared.weights.append(stored := aligned(array))
+        return View.dense(Address(array.dtype, self.program.known(address_of(stored))), array.shape)
+
+    # Outputs
+
+    def temporary(self, dtype: DTypeLike, shape: Sequence[Size]) -> View:
+        """New dense memory. It is released after this node, unless the converter returns a view of it."""
+        dtype = np.dtype(dtype)
+        buffer = Buffer(self.program.allocate(prod(shape) * dtype.itemsize))
+        self.plan.adopt(buffer)
+        return View.dense(Address(dtype, buffer.byte), shape, buffer)
+
+    def output(self, value: Value, *, strided: bool = False) -> View:
+        """Where to write a node's result. It is dense, or with `strided` may be a part of a larger tensor."""
+        home = self.home(value)
+        if home and (home.is_dense or (strided and home.is_strided)):
+            return home if strided else View.dense(home.address, value.shape, home.buffer)
+        return self.temporary(value.dtype, value.shape)
+
+    def home(self, value: Value) -> View | None:
+        """The place of a value in a concat, or in the caller's array, which saves a copy if it is written there."""
+        if value not in self.homes and (host := self.plan.hosts.get(value)):
+            if isinstance(host.op, Concat):
+                return self.parts(host)[host.inputs.index(value)]
+            whole = self.home(host.output)
+            return whole and whole.reshaped(value.shape)
+        return self.homes.get(value)
+
+    def parts(self, concat: Node) -> list[View]:
+        """The place of each input of a concat in its output."""
+        assert isinstance(concat.op, Concat)
+        whole = self.homes[concat.output] = self.output(concat.output, strided=True)
+        self.plan.hold(whole.buffer, concat.output)
+        counts = [part.shape[concat.op.axis] for part in concat.inputs]
+        return [whole.part(concat.op.axis, sum(counts[:i]), count) for i, count in enumerate(counts)]
+
+    def may_overwrite(self, view: View, others: Sequence[View]) -> bool:
+        """Whether this node may write its result over a view, while it reads `others`."""
+        return view.is_dense and self.plan.is_spent(view.buffer) and all(o.buffer is not view.buffer for o in others)
+
+    def writable_copy(self, node: Node) -> View:
+        """A dense output that starts as the node's first input: the input itself, where nothing else needs it."""
+        first, *others = map(self.view, node.inputs)
+        if self.may_overwrite(first, others):
+            return self.dense(first)
+        return self.copy(first, self.output(node.output))
+
+    def own(self, view: View) -> View:
+        """The elements, dense and at the start of a buffer that this graph will not release."""
+        if not (view.is_dense and view.buffer and view.starts_buffer and self.plan.hand_over(view.buffer)):
+            view = self.copy(view, self.temporary(view.dtype, view.shape))
+            self.plan.hand_over(view.buffer)
+        return view
+
+    # Steps
+
+    def call(self, kernel: Kernel, message: str = "an integer is divided by zero", *details: Size) -> None:
+        """Run a kernel. `message` says why it may `fail`, with a `{}` for the kernel's detail and each of these.
+
+        Any kernel with a formula may fail in the way that the default says.
+        """
+        self.program.call(kernel, self.origins, self._failure(message, details))
+
+    def map(self, formula: Formula, operands: Sequence[View], output: View) -> View:
+        """Compute a formula of operands that broadcast to the output."""
+        operands = [operand.broadcast(output.shape) for operand in operands]
+        while (index := conflicting([output, *operands])) is not None:
+            operands[index - 1] = self.dense(operands[index - 1])
+        self.call(Map.of(formula, operands, output))
+        return output
+
+    def copy(self, source: View, destination: View) -> View:
+        if source.is_same(destination):
+            return destination
+        return self.map(Formula.identity(source.dtype), [source], destination)
+
+    def cast(self, source: View, destination: View) -> View:
+        return self.map(
+            Formula((Step("operand", source.dtype), Step("cast", destination.dtype, (0,)))), [source], destination
+        )
+
+    def fill(self, destination: View, number: float) -> View:
+        return self.copy(self.constant(np.asarray(number).astype(destination.dtype)), destination)
+
+    def _put(self, value: Value, view: View) -> None:
+        # Sizes that a check makes equal may be spelled differently. Dense views take the value's own spelling.
+        self._views[value] = replace(view, axes=View.dense(view.address, value.shape).axes) if view.is_dense else view
+        self.plan.hold(view.buffer, value)
+
+    def _failure(self, message: str, details: tuple[Size, ...]) -> Failure:
+        origin = self.origins[0] if self.origins else ""
+
+        def failure(bindings: Bindings, detail: int) -> InputError:
+            return InputError(f"{origin}: {message.format(detail, *resolve(details, bindings))}")
+
+        return failure

@@ -1,0 +1,120 @@
+"""What a kernel is: a description of some work, from which code is generated.
+
+A kernel is a frozen dataclass. The plain numbers in its fields are compiled in, and the symbolic sizes (addresses
+among them) become arguments, so one function serves every shape and every layer with the same numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from upcreek.backends.cpu.native.code import Code
+from upcreek.backends.cpu.native.targets import Target
+from upcreek.backends.cpu.native.terms import FLOAT32, INT64, Index, Pointer, Term
+from upcreek.backends.cpu.views import Address, Axis
+from upcreek.ir import Size
+from upcreek.ir.sizes import Expression
+
+MOST_ARGUMENTS = 510
+
+
+@dataclass(frozen=True)
+class Work:
+    """How much a kernel has to do."""
+
+    units: Size
+    """Pieces that any thread may do, in any order. No result may depend on how they are shared out."""
+    flops: Size
+    bytes: Size
+    """What it must read and write at least."""
+    scratch: Size = 0
+    """The bytes of private memory that each thread needs."""
+    serial_steps: Size = 0
+    """Scalar operations, which take about a cycle each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    @property
+    def work(self) -> Work:
+        raise NotImplementedError
+
+    def generate(self, k: KernelCode) -> None:
+        """Write the code that does the units from `k.start` to `k.stop`. It may use nothing but the fields."""
+        raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        """What a profile calls it."""
+        return type(self).__name__
+
+    @cached_property
+    def signature(self) -> tuple[str, tuple[Expression, ...]]:
+        """Text that is the same for kernels that share their code, and the arguments that the code takes."""
+        arguments: dict[Expression, int] = {}
+        return _describe(self, arguments), tuple(arguments)
+
+    def code(self, target: Target, name: str) -> Code:
+        k = KernelCode(target, name, self.signature[1])
+        self.generate(k)
+        return k
+
+
+class KernelCode(Code):
+    """The function `(arguments, start, stop, scratch)`. It returns 0, or 1 from `fail`."""
+
+    def __init__(self, target: Target, name: str, arguments: Sequence[Expression]) -> None:
+        super().__init__(target, name, {"arguments": "ptr", "start": "i64", "stop": "i64", "scratch": "ptr noalias"})
+        self.start, self.stop = Term(self, INT64, 1, "%start"), Term(self, INT64, 1, "%stop")
+        self.scratch = Pointer(self, FLOAT32, "%scratch")
+        self._table = Pointer(self, INT64, "%arguments")
+        self._arguments = {size: self._table[position] for position, size in enumerate(arguments)}
+
+    def size(self, size: Size) -> Index:
+        """A size that stands, just so, in one of the kernel's fields."""
+        return self._arguments[size] if isinstance(size, Expression) else size
+
+    def sizes(self, sizes: Sequence[Size]) -> list[Index]:
+        return [self.size(size) for size in sizes]
+
+    def pointer(self, address: Address) -> Pointer:
+        return self.at(self.index(self.size(address.byte)), address.dtype)
+
+    def coordinates(self, index: Index, extents: Sequence[Index]) -> list[Index]:
+        """Where a row-major index lies. The first extent is not used."""
+        found = []
+        for extent in reversed(extents[1:]):
+            found.append(index % extent)
+            index = index // extent
+        return [index, *reversed(found)] if extents else []
+
+    def offset(self, axis: Axis, index: Index) -> Index:
+        """How many elements into memory an index along an axis of a view lies."""
+        coordinates = self.coordinates(index, self.sizes([run.extent for run in axis]))
+        return self.dot(coordinates, [run.stride for run in axis])
+
+    def dot(self, coordinates: Sequence[Index], strides: Sequence[Size]) -> Index:
+        pairs = zip(coordinates, self.sizes(strides), strict=True)
+        return sum(place * stride for place, stride in pairs if isinstance(stride, Term) or stride)
+
+    def fail(self, condition: Term, detail: Index = 0) -> None:
+        """Stop the run where the condition holds. `detail` goes into the message that the call was given."""
+        with self.when(condition):
+            self._table[-1] = self.index(detail)
+            self.leave(1)
+
+
+def _describe(thing: Any, arguments: dict[Expression, int]) -> str:
+    if isinstance(thing, Expression):
+        return f"${arguments.setdefault(thing, len(arguments))}"
+    if isinstance(thing, tuple):
+        return f"({','.join([_describe(item, arguments) for item in thing])})"
+    if is_dataclass(thing):
+        return type(thing).__name__ + _describe(tuple(getattr(thing, item.name) for item in fields(thing)), arguments)
+    assert thing is None or isinstance(thing, int | float | str | np.dtype), f"a kernel cannot hold {thing!r}"
+    return repr(thing)

@@ -1,0 +1,1 @@
+"""The kernels: each describes some work, and generates the code that does it."""

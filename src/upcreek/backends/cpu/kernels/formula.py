@@ -1,0 +1,99 @@
+"""Generates elementwise formulas on vectors, for a loop of their own or for the end of another kernel."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from upcreek.backends.cpu.kernel import KernelCode
+from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels.matrix import Matrix
+from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
+from upcreek.ir import DType
+from upcreek.passes.fusion import Formula
+
+_ANY_TYPE: dict[str, Callable[..., Term]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "not": operator.invert,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": Term.equals,
+    "where": lambda condition, a, b: condition.code.select(condition, a, b),
+    "sqrt": lambda x: x.code.intrinsic("sqrt", x),
+    "maximum": functions.maximum,
+    "minimum": functions.minimum,
+    "abs": functions.absolute,
+    "round": functions.nearest,
+    "floor": functions.floor,
+}
+_INTEGER: dict[str, Callable[..., Term]] = {"floor_divide": functions.floor_divide, "remainder": functions.remainder}
+
+_DISCONTINUOUS = frozenset(["floor", "round", "cast", "less", "less_equal", "equal"])
+"""After these, the last bit of a product can change the result by a whole step."""
+
+
+def _table(dtype: DType) -> dict[str, Callable[..., Term]]:
+    return _ANY_TYPE | (functions.FLOAT32_FUNCTIONS if dtype == FLOAT32 else {} if dtype.kind == "f" else _INTEGER)
+
+
+def supports(function: str, dtype: DType) -> bool:
+    return function in _table(dtype)
+
+
+def evaluate(k: KernelCode, formula: Formula, operands: Sequence[Term], span: Span) -> Term:
+    results: list[Term] = []
+    k.contracting = _DISCONTINUOUS.isdisjoint(formula.functions)
+    for function, dtype, positions, number in formula.steps:
+        arguments = [results[position] for position in positions]
+        if function == "operand":
+            results.append(operands[int(number)].spread(span.lanes))
+        elif function == "literal":
+            results.append(k.constant(number, dtype, span.lanes))
+        elif function == "cast":
+            results.append(arguments[0].to(dtype))
+        else:
+            if function in _INTEGER and dtype.kind != "f":
+                k.fail((arguments[1].equals(0) & span.mask(k)).across(operator.or_))
+            results.append(_table(arguments[-1].dtype)[function](*arguments))
+    k.contracting = True
+    return results[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Epilogue:
+    """A formula whose operand 0 is a kernel's result. The others are matrices of the result's shape."""
+
+    formula: Formula
+    operands: tuple[Matrix, ...] = ()
+
+    def rows(self, k: KernelCode, first: Index, count: int) -> list[list[Pointer]]:
+        """For each of some consecutive rows, where it starts in each operand."""
+        columns = [operand.consecutive_rows(k, first, count) for operand in self.operands]
+        return [[starts[i] for starts in columns] for i in range(count)]
+
+    def for_column(self, k: KernelCode, column: Index, span: Span) -> Callable[[Term, Sequence[Pointer]], Term]:
+        """A function that finishes one row's vector of these columns. What all rows share is loaded once, now."""
+        shared = {o: o.load(k, k.pointer(o.address), column, span) for o in self.operands if not o.rows}
+
+        def finish(result: Term, rows: Sequence[Pointer]) -> Term:
+            loaded = (o.load(k, row, column, span) if o.rows else shared[o] for o, row in zip(self.operands, rows))
+            return evaluate(k, self.formula, [result, *loaded], span)
+
+        return finish
+
+    @property
+    def flops(self) -> int:
+        """For each element, roughly."""
+        return flops(self.formula)
+
+
+def flops(formula: Formula) -> int:
+    return sum(16 if function in functions.FLOAT32_FUNCTIONS else 1 for function in formula.functions)

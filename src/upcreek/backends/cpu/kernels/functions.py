@@ -1,0 +1,92 @@
+"""Scalar functions on vectors, where they take more than one instruction. None calls a library."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from upcreek.backends.cpu.native.terms import FLOAT32, INT32, Term
+
+
+def maximum(a: Term, b: Term) -> Term:
+    return _extreme(a, b, lambda x, y: x > y)
+
+
+def minimum(a: Term, b: Term) -> Term:
+    return _extreme(a, b, lambda x, y: x < y)
+
+
+def _extreme(a: Term, b: Term, beats: Callable[[Term, Term], Term]) -> Term:
+    """NaN if either is. Against a constant, which is the usual case, that is one instruction."""
+    k = a.code
+    if a.is_plain_constant:
+        a, b = b, a
+    chosen = k.select(beats(b, a), b, a)
+    return chosen if b.is_plain_constant or a.dtype.kind != "f" else k.select(b.differs(b), b, chosen)
+
+
+def absolute(x: Term) -> Term:
+    return x.code.intrinsic("fabs", x) if x.dtype.kind == "f" else x.code.select(x < 0, -x, x)
+
+
+def nearest(x: Term) -> Term:
+    """Halves go to the even neighbour."""
+    k = x.code
+    if k.target.rounds:
+        return k.intrinsic("rint", x)
+    # Floats this large have no fraction, so adding one rounds it away.
+    large, size = 2.0 ** (23 if x.dtype == FLOAT32 else 52), absolute(x)
+    return k.select(size < large, k.intrinsic("copysign", size + large - large, x), x)
+
+
+def floor(x: Term) -> Term:
+    if x.code.target.rounds:
+        return x.code.intrinsic("floor", x)
+    rounded = nearest(x)
+    return x.code.select(rounded > x, rounded - 1, rounded)
+
+
+def floor_divide(a: Term, b: Term) -> Term:
+    """Of integers. Dividing by zero, or the most negative number by -1, would kill the process, so neither is done."""
+    k = a.code
+    if a.dtype.kind == "u":
+        return a / k.select(b.equals(0), 1, b)
+    quotient = k.select(b.equals(-1), -a, a / k.select(b.equals(0) | b.equals(-1), 1, b))
+    return quotient - ((quotient * b).differs(a) & ((a ^ b) < 0)).to(a.dtype)
+
+
+def remainder(a: Term, b: Term) -> Term:
+    return a - floor_divide(a, b) * b
+
+
+def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+    """From the constant coefficient up."""
+    result = x.code.constant(coefficients[-1], x.dtype, x.lanes)
+    for coefficient in reversed(coefficients[:-1]):
+        result = x.code.intrinsic("fmuladd", result, x, coefficient)
+    return result
+
+
+_LOG_2_HIGH = 0.693359375
+"""So few bits that its product with any exponent is exact."""
+_EXP_TERMS = (1.0, 1.0, 0.4999999345, 0.1666652069, 0.04166838737, 0.008368709832, 0.001381461318)
+
+
+def exp(x: Term) -> Term:
+    """2^n times a polynomial of what is left. Results below 2e-38 are zero, which also spares slow denormals."""
+    k = x.code
+    x = k.select(x < -87.5, -87.5, x)
+    x = k.select(x > 89.0, 89.0, x)
+    # The sum's low bits are n + 126, the exponent field of 2^(n - 1); 2^n itself may be too large for a float.
+    magic = 1.5 * 2**23 + 126
+    shifted = k.intrinsic("fmuladd", x, 1 / math.log(2), magic)
+    n = shifted - magic
+    rest = k.intrinsic("fmuladd", n, _LOG_2_HIGH - math.log(2), k.intrinsic("fmuladd", n, -_LOG_2_HIGH, x))
+    return polynomial(rest, [2 * term for term in _EXP_TERMS]) * (shifted.bits_as(INT32) << 23).bits_as(FLOAT32)
+
+
+def sigmoid(x: Term) -> Term:
+    return 1 / (1 + exp(-x))
+
+
+FLOAT32_FUNCTIONS: dict[str, Callable[..., Term]] = {"exp": exp, "sigmoid": sigmoid}

@@ -1,0 +1,275 @@
+"""Values in generated code. Python's operators on them write LLVM instructions.
+
+A `Term` is a scalar or a vector of one NumPy element type. Python numbers and scalar terms take the type and the
+lanes of the term that they meet, and an `Index` may be either, so what is known while generating costs no code.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from upcreek.ir import DType
+
+if TYPE_CHECKING:
+    from upcreek.backends.cpu.native.code import Code
+
+BOOL, UINT8, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "uint8", "int32", "int64", "float32"))
+
+
+def type_name(dtype: DType, lanes: int = 1) -> str:
+    if dtype.kind == "f":
+        element = {4: "float", 8: "double"}[dtype.itemsize]
+    else:
+        element = "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def literal(number: Any, dtype: DType) -> str:
+    if dtype.kind == "f":
+        # LLVM spells every float as the bits of a double.
+        return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
+    return str(bool(number)).lower() if dtype.kind == "b" else str(int(number))
+
+
+def _arithmetic(floats: str, signed: str, unsigned: str = "", neutral: int | None = None) -> Callable[..., Term]:
+    def apply(self: Term, other: Number, *, reflected: bool = False) -> Term:
+        if (
+            self.dtype.kind != "f"
+            and isinstance(other, int)
+            and other == neutral
+            and not (reflected and signed == "sub")
+        ):
+            return self
+        a, b = self.code.unify(other, self) if reflected else self.code.unify(self, other)
+        instruction = {"f": floats, "i": signed}.get(a.dtype.kind, unsigned or signed)
+        if a.dtype.kind == "f" and self.code.contracting:
+            instruction += " contract"
+        return a.like(f"{instruction} {a}, {b.text}")
+
+    return apply
+
+
+def _reflected(method: Callable[..., Term]) -> Callable[[Term, Number], Term]:
+    return lambda self, other: method(self, other, reflected=True)
+
+
+def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[Term, Number], Term]:
+    def apply(self: Term, other: Number) -> Term:
+        a, b = self.code.unify(self, other)
+        test = {"f": f"fcmp {floats}", "i": f"icmp {signed}"}.get(a.dtype.kind, f"icmp {unsigned}")
+        return self.code.term(BOOL, a.lanes, f"{test} {a}, {b.text}")
+
+    return apply
+
+
+class Term:
+    """`//` and `%` are for sizes, which are not negative, and a zero divisor kills the process."""
+
+    __slots__ = ("code", "dtype", "lanes", "text")
+
+    def __init__(self, code: Code, dtype: DType, lanes: int, text: str) -> None:
+        self.code, self.dtype, self.lanes, self.text = code, dtype, lanes, text
+
+    @property
+    def type(self) -> str:
+        return type_name(self.dtype, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a term has no value while code is generated: use Code.when or Code.select")
+
+    @property
+    def is_plain_constant(self) -> bool:
+        """Whether it is a constant other than NaN."""
+        return not self.text.startswith("%") and literal(np.nan, FLOAT32) not in self.text
+
+    def like(self, instruction: str) -> Term:
+        """The result of an instruction that has this term's type."""
+        return self.code.term(self.dtype, self.lanes, instruction)
+
+    __add__ = _arithmetic("fadd", "add", neutral=0)
+    __sub__ = _arithmetic("fsub", "sub", neutral=0)
+    __mul__ = _arithmetic("fmul", "mul", neutral=1)
+    __truediv__ = _arithmetic("fdiv", "sdiv", "udiv")
+    __floordiv__ = _arithmetic("", "udiv")
+    __mod__ = _arithmetic("", "urem")
+    __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
+    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr", "lshr")
+    __radd__, __rsub__, __rmul__ = _reflected(__add__), _reflected(__sub__), _reflected(__mul__)
+    __rtruediv__, __rfloordiv__, __rmod__ = _reflected(__truediv__), _reflected(__floordiv__), _reflected(__mod__)
+    __rand__, __ror__ = _reflected(__and__), _reflected(__or__)
+    __lt__, __le__ = _comparison("olt", "slt", "ult"), _comparison("ole", "sle", "ule")
+    __gt__, __ge__ = _comparison("ogt", "sgt", "ugt"), _comparison("oge", "sge", "uge")
+    equals, differs = _comparison("oeq", "eq", "eq"), _comparison("une", "ne", "ne")
+
+    def __neg__(self) -> Term:
+        return self.like(f"fneg {self}") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> Term:
+        return self ^ -1
+
+    def within(self, limit: Number) -> Term:
+        """Whether `0 <= self < limit`, for a limit that is not negative."""
+        a, b = self.code.unify(self, limit)
+        return self.code.term(BOOL, a.lanes, f"icmp ult {a}, {b.text}")
+
+    def to(self, dtype: DType) -> Term:
+        """Convert as C does. A float that the integer type cannot hold gives some number, and no fault."""
+        source = self.dtype
+        if dtype == source:
+            return self
+        if dtype.kind == "b":
+            return self.differs(0)
+        if dtype.kind == "f":
+            wider = "fpext" if dtype.itemsize > source.itemsize else "fptrunc"
+            instruction = {"f": wider, "i": "sitofp"}.get(source.kind, "uitofp")
+        elif source.kind == "f":
+            whole = INT64 if dtype.itemsize == 8 else INT32
+            loose = self.code.term(whole, self.lanes, f"fptosi {self} to {type_name(whole, self.lanes)}")
+            return loose.like(f"freeze {loose}").to(dtype)
+        elif source.kind == "b" or dtype.itemsize > source.itemsize:
+            instruction = "sext" if source.kind == "i" else "zext"
+        else:
+            instruction = "trunc" if dtype.itemsize < source.itemsize else "bitcast"
+        return self.code.term(dtype, self.lanes, f"{instruction} {self} to {type_name(dtype, self.lanes)}")
+
+    def bits_as(self, dtype: DType) -> Term:
+        return self.code.term(dtype, self.lanes, f"bitcast {self} to {type_name(dtype, self.lanes)}")
+
+    def spread(self, lanes: int) -> Term:
+        """A scalar in every lane."""
+        if lanes == self.lanes:
+            return self
+        assert self.lanes == 1, f"cannot mix {self.lanes} and {lanes} lanes"
+        vector = type_name(self.dtype, lanes)
+        first = self.code.term(self.dtype, lanes, f"insertelement {vector} poison, {self}, i32 0")
+        return first.like(f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer")
+
+    def lane(self, index: Index) -> Term:
+        if self.lanes == 1:
+            return self
+        return self.code.term(self.dtype, 1, f"extractelement {self}, {self.code.index(index)}")
+
+    def shuffle(self, order: Sequence[int], other: Term | None = None) -> Term:
+        """A vector of the chosen lanes. Those of `other`, or else zeros, are numbered after this one's."""
+        if len(order) == 1 and order[0] < self.lanes:
+            return self.lane(order[0])
+        if self.lanes == 1:
+            return self.spread(2).shuffle([0 if lane == 0 else 2 for lane in order])
+        second = f"{self.type} zeroinitializer" if other is None else other
+        lanes = ", ".join(f"i32 {lane}" for lane in order)
+        return self.code.term(self.dtype, len(order), f"shufflevector {self}, {second}, <{len(order)} x i32> <{lanes}>")
+
+    def resized(self, lanes: int) -> Term:
+        """The first lanes, or all of them and then zeros."""
+        return self if lanes == self.lanes else self.shuffle([min(lane, self.lanes) for lane in range(lanes)])
+
+    def across(self, combine: Callable[[Term, Term], Term]) -> Term:
+        """The scalar that combines all lanes, pairwise."""
+        if self.lanes == 1:
+            return self
+        half = self.lanes // 2
+        return combine(self.shuffle(range(half)), self.shuffle(range(half, self.lanes))).across(combine)
+
+
+Index: TypeAlias = int | Term
+Number: TypeAlias = float | Term
+
+
+@dataclass(frozen=True)
+class Span:
+    """The elements that one vector covers: its first `count` lanes, or all of them."""
+
+    lanes: int = 1
+    count: Index | None = None
+
+    @staticmethod
+    def of(count: int) -> Span:
+        """The narrowest vector that holds a known number of elements."""
+        lanes = 1 << (count - 1).bit_length()
+        return Span(lanes, None if count == lanes else count)
+
+    def mask(self, code: Code) -> Term:
+        """Which lanes are in use."""
+        if self.count is None:
+            return code.constant(True, BOOL, self.lanes)
+        return code.lane_numbers(INT32, self.lanes) < code.index(self.count).to(INT32)
+
+
+class Pointer:
+    """The address of an element. Adding to it, and indexing it, count in elements."""
+
+    __slots__ = ("code", "dtype", "text")
+
+    def __init__(self, code: Code, dtype: DType, text: str) -> None:
+        self.code, self.dtype, self.text = code, dtype, text
+
+    def __str__(self) -> str:
+        return f"ptr {self.text}"
+
+    @property
+    def _stored(self) -> DType:
+        return UINT8 if self.dtype.kind == "b" else self.dtype
+
+    def __add__(self, offset: Index) -> Pointer:
+        if isinstance(offset, int) and not offset:
+            return self
+        step = f"getelementptr {type_name(self._stored)}, {self}, {self.code.index(offset)}"
+        return Pointer(self.code, self.dtype, self.code.name(step))
+
+    def __getitem__(self, offset: Index) -> Term:
+        return (self + offset).load()
+
+    def __setitem__(self, offset: Index, number: Number) -> None:
+        (self + offset).store(number if isinstance(number, Term) else self.code.constant(number, self.dtype))
+
+    def to(self, dtype: DType) -> Pointer:
+        return Pointer(self.code, dtype, self.text)
+
+    def address(self) -> Term:
+        return self.code.term(INT64, 1, f"ptrtoint {self} to i64")
+
+    def load(self, span: Span = Span(), step: Index = 1) -> Term:
+        """Read elements `step` apart, and nothing past them. Unused lanes are zero, unless `step` is 0."""
+        code, stored, count = self.code, self._stored, span.lanes if span.count is None else span.count
+        align = stored.itemsize
+        if isinstance(step, int) and step == 0:
+            return self.load().spread(span.lanes)
+        if not (isinstance(step, int) and step == 1):
+            # Lanes past the end read the last element again.
+            places = [code.minimum(lane, count - 1) * step for lane in range(span.lanes)]
+            return code.vector([self[place] for place in places])
+        if isinstance(count, int):
+            loaded = code.term(stored, count, f"load {type_name(stored, count)}, {self}, align {align}")
+            return loaded.resized(span.lanes).to(self.dtype)
+        zeros = code.constant(0, stored, span.lanes)
+        call = code.call("masked.load", zeros.type, [self, f"i32 {align}", span.mask(code), zeros], zeros, self)
+        return Term(code, stored, span.lanes, call).to(self.dtype)
+
+    def store(self, term: Term, span: Span | None = None, step: Index = 1) -> None:
+        """Write elements `step` apart, and nothing else."""
+        assert term.dtype == self.dtype, f"cannot store {term.dtype} as {self.dtype}"
+        span = span or Span(term.lanes)
+        code, count = self.code, span.lanes if span.count is None else span.count
+        term = term.spread(span.lanes)
+        if not (isinstance(step, int) and step == 1):
+            for lane in range(span.lanes):
+                with code.when(lane < count):
+                    self[lane * step] = term.lane(lane)
+            return
+        term, align = term.to(self._stored), self._stored.itemsize
+        if isinstance(count, int):
+            code.write(f"store {term.resized(count)}, {self}, align {align}")
+        else:
+            code.call("masked.store", "void", [term, self, f"i32 {align}", span.mask(code)], term, self)
+
+    def prefetch(self, level: int = 2) -> None:
+        """Ask for a line of memory in a level of the cache. Any address will do."""
+        self.code.call("prefetch", "void", [self, "i32 0", f"i32 {4 - level}", "i32 1"], self)

@@ -1,0 +1,157 @@
+"""The native loop that follows a program. It keeps nothing of its own, so it can return at any step and resume."""
+
+from __future__ import annotations
+
+from upcreek.backends.cpu.native.code import Code
+from upcreek.backends.cpu.native.targets import Target
+from upcreek.backends.cpu.native.terms import BOOL, INT64, UINT8, Index, Pointer, Term
+from upcreek.backends.cpu.runner.layout import Opcode, State, Status
+from upcreek.backends.cpu.runner.team import run_units, share_job
+
+ALIGNMENT = 64
+
+_CYCLES_WORTH_SHARING = 8_000
+"""Below this, handing work to another core costs more than it saves."""
+_CYCLES_PER_STEP = 8
+
+
+def generate_interpreter(target: Target, name: str) -> Code:
+    """`interpret(state, program, registers)` returns a `Status`."""
+    k = Code(target, name, {"state": "ptr", "program": "ptr", "registers": "ptr"})
+    _Interpreter(k).generate()
+    return k
+
+
+class _Interpreter:
+    def __init__(self, k: Code) -> None:
+        self.k = k
+        self.state, self.program, self.registers = (
+            Pointer(k, INT64, f"%{n}") for n in ("state", "program", "registers")
+        )
+        self.position = k.variable(self.state[State.POSITION])
+        self.fuel = k.variable(self.state[State.FUEL])
+
+    def generate(self) -> None:
+        with self.k.loop():
+            self.stop_if(self.fuel.value < 0, Status.PAUSED)
+            self.fuel.value -= _CYCLES_PER_STEP
+            for opcode in self.k.switch(self.word(0), list(Opcode)):
+                self.position.value += getattr(self, Opcode(opcode).name.lower())()
+
+    def word(self, offset: Index) -> Term:
+        return self.program[self.position.value + offset]
+
+    def operand(self, offset: Index) -> Term:
+        return self.registers[self.word(offset)]
+
+    def give(self, result: Index) -> None:
+        self.registers[self.word(1)] = self.k.index(result)
+
+    def stop_if(self, condition: Term | bool, status: Status, needed: Index = 0) -> None:
+        with self.k.when(condition):
+            self.state[State.POSITION], self.state[State.NEEDED] = self.position.value, self.k.index(needed)
+            self.k.leave(int(status))
+
+    def checked(self, operation: str, a: Term, b: Index) -> Term:
+        """Sizes can come from data, and one that wrapped round would pass for small."""
+        k = self.k
+        pair = k.call(f"{operation}.with.overflow", "{i64, i1}", [a, k.index(b)], a)
+        self.stop_if(k.term(BOOL, 1, f"extractvalue {{i64, i1}} {pair}, 1"), Status.OVERFLOWED)
+        return a.like(f"extractvalue {{i64, i1}} {pair}, 0")
+
+    # Each instruction returns how far to move on.
+
+    def multiply_add(self) -> Index:
+        self.give(self.checked("sadd", self.checked("smul", self.operand(2), self.operand(3)), self.operand(4)))
+        return 5
+
+    def floor_divide(self) -> Index:
+        k, a, b = self.k, self.operand(2), self.operand(3)
+        self.stop_if(a.equals(-(1 << 63)), Status.OVERFLOWED)
+        quotient = a / k.select(b.equals(0), 1, b)
+        rounded_up = (quotient * b).differs(a) & ((a ^ b) < 0)
+        self.give(k.select(b.equals(0), 0, quotient - rounded_up.to(INT64)))
+        return 4
+
+    def minimum(self) -> Index:
+        self.give(self.k.minimum(self.operand(2), self.operand(3)))
+        return 4
+
+    def maximum(self) -> Index:
+        self.give(self.k.maximum(self.operand(2), self.operand(3)))
+        return 4
+
+    def choose(self) -> Index:
+        self.give(self.k.select(self.operand(2) >= 0, self.operand(3), self.operand(4)))
+        return 5
+
+    def read_flag(self) -> Index:
+        self.give(self.k.at(self.operand(2), UINT8)[0].differs(0).to(INT64))
+        return 3
+
+    def read(self) -> Index:
+        self.give(self.k.at(self.operand(2), INT64)[0])
+        return 3
+
+    def write(self) -> Index:
+        self.k.at(self.operand(1), INT64)[0] = self.operand(2)
+        return 3
+
+    def jump_if_negative(self) -> Index:
+        return self.k.select(self.operand(1) < 0, self.word(2) - self.position.value, 3)
+
+    def require(self) -> Index:
+        self.stop_if(self.operand(1) < 0, Status.FAILED)
+        return 2
+
+    def allocate(self) -> Index:
+        """Take the lowest gap that is large enough: that memory is the likeliest to be in the cache."""
+        k, state = self.k, self.state
+        self.stop_if(~self.operand(2).within(1 << 56), Status.OVERFLOWED)
+        size = (self.operand(2) + ALIGNMENT) & -ALIGNMENT
+        blocks, count = k.at(state[State.BLOCKS], INT64), state[State.BLOCK_COUNT]
+        slot = k.variable(1)  # after an empty block that marks the arena's start
+        with k.loop() as search:
+            search.leave_if(slot.value >= count)
+            search.leave_if(blocks[2 * slot.value] - blocks[2 * slot.value - 1] >= size)
+            slot.value += 1
+        start = blocks[2 * slot.value - 1]
+        end = start + size
+        self.stop_if(end > state[State.ARENA_END], Status.NEEDS_ARENA, end - blocks[0])
+        for back in k.range(2 * (count - slot.value)):
+            blocks[2 * count + 1 - back] = blocks[2 * count - 1 - back]
+        blocks[2 * slot.value], blocks[2 * slot.value + 1] = start, end
+        state[State.BLOCK_COUNT], state[State.HIGH_WATER] = count + 1, k.index(k.maximum(state[State.HIGH_WATER], end))
+        self.give(start)
+        return 3
+
+    def release(self) -> Index:
+        k, state, start = self.k, self.state, self.operand(1)
+        blocks, count = k.at(state[State.BLOCKS], INT64), state[State.BLOCK_COUNT] - 1
+        for slot in k.range(1, count):
+            with k.when(blocks[2 * slot] >= start):
+                blocks[2 * slot], blocks[2 * slot + 1] = blocks[2 * slot + 2], blocks[2 * slot + 3]
+        state[State.BLOCK_COUNT] = count
+        return 2
+
+    def call(self) -> Index:
+        k, state = self.k, self.state
+        units, cycles, scratch, count = self.operand(2), self.operand(3), self.operand(4), self.word(5)
+        with k.when(units > 0):
+            self.stop_if(scratch > state[State.SCRATCH_SIZE], Status.NEEDS_SCRATCH, scratch)
+            for position in k.range(count):
+                (state + State.ARGUMENTS)[position] = self.operand(6 + position)
+            state[State.FUNCTION], state[State.UNITS] = self.operand(1), units
+            for shared in k.either((units > 1) & (cycles >= _CYCLES_WORTH_SHARING) & (state[State.THREADS] > 1)):
+                if shared:
+                    self.stop_if(state[State.RUNNING].equals(0), Status.NEEDS_WORKERS)
+                    share_job(k, state)
+                else:
+                    run_units(k, state, 0, units, 0)
+            self.stop_if(state[State.FAILURE].differs(0), Status.FAILED)
+            self.fuel.value -= cycles
+        return 6 + count
+
+    def halt(self) -> Index:
+        self.stop_if(True, Status.DONE)
+        return 0

@@ -1,0 +1,150 @@
+"""What one run needs beside its program: an arena, scratch memory and worker threads.
+
+Models share machines, so a process holds as many as it has had runs at one time, however many models it loads.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from queue import SimpleQueue
+
+import numpy as np
+
+from upcreek.backends.cpu.native.compiler import Library
+from upcreek.backends.cpu.native.targets import host_targets
+from upcreek.backends.cpu.runner.interpreter import generate_interpreter
+from upcreek.backends.cpu.runner.layout import QUEUE_SPACING, State, Status
+from upcreek.backends.cpu.runner.memory import address_of, aligned, reserve
+from upcreek.backends.cpu.runner.team import generate_worker
+from upcreek.ir import Array
+
+_CYCLES_BETWEEN_PAUSES = 150_000_000
+"""About 50 ms."""
+_SMALLEST_ARENA = 64 << 20
+_SMALLEST_SCRATCH = 2 << 20
+_IDLE_RUNS_BEFORE_SHRINKING = 64
+
+
+class _Native:
+    def __init__(self) -> None:
+        target = host_targets()[-1]
+        generators = {"interpreter": generate_interpreter, "worker": generate_worker}
+        self.library = Library(target, {key: partial(generate, target) for key, generate in generators.items()})
+        word, addresses = ctypes.c_int64, self.library.addresses
+        self.interpret = ctypes.CFUNCTYPE(word, word, word, word)(addresses["interpreter"])
+        self.work = ctypes.CFUNCTYPE(word, word, word)(addresses["worker"])
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self.give_way = ctypes.cast(give_way, ctypes.c_void_p).value
+
+
+_native = cache(_Native)
+
+
+class Machine:
+    def __init__(self, threads: int) -> None:
+        self.native = _native()
+        self.state = aligned(np.zeros(State.QUEUES + threads * QUEUE_SPACING, np.int64))
+        self.state[State.THREADS], self.state[State.YIELD] = threads, self.native.give_way
+        self._address = address_of(self.state)
+        self._threads = threads
+        self._doorbells: list[SimpleQueue[None]] = []
+        self._blocks = np.zeros(0, np.int64)
+        self._small_runs = 0
+        self._set_arena(_SMALLEST_ARENA)
+        self._set_scratch(_SMALLEST_SCRATCH)
+
+    def run(
+        self, program: int, registers: Array, most_blocks: int, fuel: int = _CYCLES_BETWEEN_PAUSES
+    ) -> Iterator[Status]:
+        """Follow the program at an address, giving each pause and then the end. It may start again, with more room."""
+        state, initial = self.state, registers.copy()
+        if len(self._blocks) < 2 * most_blocks + 2:
+            self._blocks = np.zeros(2 * most_blocks + 2, np.int64)
+            state[State.BLOCKS] = address_of(self._blocks)
+        self._rewind()
+        while True:
+            state[State.FUEL] = fuel
+            status = self.native.interpret(self._address, program, address_of(registers))
+            if status == Status.NEEDS_WORKERS:
+                self._wake_workers()
+            elif status == Status.NEEDS_SCRATCH:
+                self._set_scratch(2 * int(state[State.NEEDED]))
+            elif status == Status.NEEDS_ARENA:
+                # A program changes nothing but its own memory, and starting again keeps the arena in one piece.
+                self._set_arena(2 * int(state[State.NEEDED]))
+                registers[:] = initial
+                self._rewind()
+            else:
+                yield Status(status)
+
+    def read(self, byte: int, count: int) -> Array:
+        """Bytes of the arena, which the next run will overwrite."""
+        return self._arena[byte - self._arena_start :][:count]
+
+    def rest(self) -> None:
+        """Send the workers to sleep, and give back an arena that runs have long had no use for."""
+        self.state[State.RUNNING] = 0
+        if len(self._arena) > _SMALLEST_ARENA:
+            used = int(self.state[State.HIGH_WATER]) - self._arena_start
+            self._small_runs = self._small_runs + 1 if 8 * used < len(self._arena) else 0
+            if self._small_runs > _IDLE_RUNS_BEFORE_SHRINKING:
+                self._set_arena(_SMALLEST_ARENA)
+
+    def _rewind(self) -> None:
+        state = self.state
+        state[State.POSITION] = state[State.FAILURE] = 0
+        state[State.BLOCK_COUNT] = 1
+        state[State.HIGH_WATER] = self._blocks[0] = self._blocks[1] = self._arena_start
+
+    def _set_arena(self, size: int) -> None:
+        self._arena = reserve(size)
+        self._arena_start, self._small_runs = address_of(self._arena), 0
+        self.state[State.ARENA_END] = self._arena_start + size
+
+    def _set_scratch(self, size: int) -> None:
+        size += -size % 4096
+        self._scratch = reserve(size * self._threads)
+        self.state[State.SCRATCH], self.state[State.SCRATCH_SIZE] = address_of(self._scratch), size
+
+    def _wake_workers(self) -> None:
+        self.state[State.RUNNING] = 1
+        while len(self._doorbells) < self._threads - 1:
+            self._doorbells.append(SimpleQueue())
+            thread = len(self._doorbells)
+            threading.Thread(target=self._serve, args=[thread], name=f"upcreek-{thread}", daemon=True).start()
+        for doorbell in self._doorbells:
+            if doorbell.empty():
+                doorbell.put(None)
+
+    def _serve(self, thread: int) -> None:
+        while True:
+            self._doorbells[thread - 1].get()
+            self.native.work(self._address, thread)
+
+
+_idle: defaultdict[int, list[Machine]] = defaultdict(list)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)  # their threads do not come along
+
+
+@contextmanager
+def borrow_machine(threads: int) -> Iterator[Machine]:
+    try:
+        machine = _idle[threads].pop()
+    except IndexError:
+        machine = Machine(threads)
+    try:
+        yield machine
+    finally:
+        machine.rest()
+        _idle[threads].append(machine)

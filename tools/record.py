@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tools import packing
 from tools.environments import environment_python
-from tools.recording.recipes import ERAS, recipe_families, recipes_of
+from tools.recording.recipes import ERAS, LITE_REQUEST, recipe_families, recipes_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -25,6 +25,20 @@ def record(cases: list[str], era: str, folder: Path) -> None:
     # One thread keeps the order of sums, and so the recorded bytes, the same from run to run.
     settings = {"OMP_NUM_THREADS": "1", "GLOG_minloglevel": "2", "PYTHONWARNINGS": "ignore", "PYTHONHASHSEED": "0"}
     subprocess.run(command, cwd=ROOT, env=os.environ | settings, check=True)
+    for case in cases:
+        if (folder / case / LITE_REQUEST).exists():
+            convert_to_lite(folder / case)
+
+
+def convert_to_lite(folder: Path) -> None:
+    """Replace a recorded case's model with what Lite's optimiser makes of it. Paddle's outputs stay."""
+    settings = (folder / LITE_REQUEST).read_text().split()
+    (folder / LITE_REQUEST).unlink()
+    command = [environment_python("paddlelite"), "-m", "tools.recording.lite", folder, *settings]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        print(f"Lite cannot convert {folder.name}:", result.stderr[-1000:], sep="\n")
+        shutil.rmtree(folder)
 
 
 def update_archive(family: str, recorded: Path) -> None:

@@ -73,7 +73,7 @@ def group(items: Sequence[Any], levels: Sequence[int]) -> list[list[Any]]:
     return [[next(remaining) for _ in range(1 + count)] for count in levels]
 
 
-def hand_over(results: Iterable[Sequence[Array]], inputs: Sequence[Array]) -> list[Any]:
+def hand_over(results: Iterable[Sequence[Any]], inputs: Sequence[Array]) -> list[Any]:
     """From tensors with their offsets, outputs that share memory with no weight, input or other output."""
     taken = set(map(id, inputs))
     outputs: list[Any] = []

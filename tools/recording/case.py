@@ -25,6 +25,7 @@ class Case:
         self.differentiated: list[str] = []
         self.published = ""
         self.pixels: list[np.ndarray] = []
+        self.lite = ""
 
     def normal(self, *shape: int, dtype: str = "float32") -> np.ndarray:
         return np.asarray(self.random.standard_normal(shape), dtype)

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 ERAS = {"v1": "paddle1", "v2": "paddle2", "v3": "paddle3"}
+# The file in which a worker leaves the settings for Lite's optimiser, which runs in another environment.
+LITE_REQUEST = "lite.txt"
 
 
 class Ragged(NamedTuple):

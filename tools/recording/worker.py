@@ -13,7 +13,7 @@ import paddle
 from tools.archives import model_folder
 from tools.recording import eras
 from tools.recording.case import Case
-from tools.recording.recipes import Ragged, from_pixels, recipes_of
+from tools.recording.recipes import LITE_REQUEST, Ragged, from_pixels, recipes_of
 
 
 def record(folder: Path) -> None:
@@ -21,6 +21,8 @@ def record(folder: Path) -> None:
     eras.seed(1)
     outputs = recipes_of(folder.parent.name)[folder.name].build(case, paddle)
     runs = _run_published(case) if case.published else _save_and_run(case, outputs, folder)
+    if case.lite:
+        (folder / LITE_REQUEST).write_text(case.lite)
     for number, run in enumerate(runs):
         if case.tolerance:
             run["tolerance"] = case.tolerance

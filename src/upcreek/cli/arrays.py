@@ -55,7 +55,7 @@ def _read_argument(argument: str, names: Sequence[str]) -> list[tuple[str | None
     if name in stored:
         return [(name, stored[name])]
     if len(stored) == 1 and (name or stored.keys().isdisjoint(names)):
-        return [(name, *stored.values())]
+        return [(name, content) for content in stored.values()]
     if name is not None:
         raise InputError(f"{path} has no array {name!r}, only {list(stored)}")
     return list(stored.items())

@@ -61,7 +61,7 @@ def read_picture(path: Path, info: TensorInfo, preparation: Preparation) -> Arra
     channels = preparation.channels or (Channels.GREY if count == 1 else Channels.RGB)
     height, width = _size(picture, preparation.height or height, preparation.width or width, preparation.multiple)
     picture = picture.convert("L" if channels is Channels.GREY else "RGB")
-    pixels = np.atleast_3d(picture.resize((width, height), Resampling.BILINEAR))
+    pixels = np.atleast_3d(np.asarray(picture.resize((width, height), Resampling.BILINEAR)))
     pixels = _normalize(pixels[..., ::-1] if channels is Channels.BGR else pixels, dtype, preparation)
     return (pixels if channels_last else pixels.transpose(2, 0, 1))[None]
 

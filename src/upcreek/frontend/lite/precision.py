@@ -30,6 +30,10 @@ def replace_glue(chain: Chain, weights: Weights) -> None:
     conversion = re.search(r"(fp|int)\d+_to_(fp|int)(\d+)", _kernel(operation))
     if operator not in ("io_copy", "layout", "calib") or (operator == "calib" and not conversion):
         return
+    # Type 2 only picks OpenCL's storage. Type 1 also rescales the pixels of a picture, and is left to be refused.
+    if operation.attributes.get("process_type", 0) not in (0, 2):
+        return
+    chain.drop("process_type")
     source = operation.inputs.pop("Input", None) or operation.inputs.pop("InputArray", ())
     operation.type, operation.inputs["X"] = "assign", source
     operation.outputs = {"Out": operation.outputs.get("Out") or operation.outputs.get("OutArray", ())}
@@ -42,7 +46,7 @@ def replace_glue(chain: Chain, weights: Weights) -> None:
         operation.type = "cast"
         operation.attributes["out_dtype"] = "float32" if conversion[2] == "fp" else f"int{conversion[3]}"
     else:
-        _restore(operation, "X", weights, scale)
+        _restore(operation, "X", weights, scale, is_int8=False)
 
 
 def compute_in_float(chain: Chain, weights: Weights) -> None:
@@ -51,9 +55,10 @@ def compute_in_float(chain: Chain, weights: Weights) -> None:
     notes = {name: chain.take(name) for name in list(operation.attributes) if _NOTES.fullmatch(name)}
     for slot in _WEIGHT_SLOTS:
         if scales := notes.get(f"{slot}0_scale") or notes.get("weight_scale"):
-            _restore(operation, slot, weights, scales)
-    for names in operation.inputs.values():
-        weights.update((name, weights[name].astype(np.float32)) for name in names if _is_stored(name, weights, "f2"))
+            _restore(operation, slot, weights, scales, is_int8=bool(notes.get("enable_int8")))
+    for name in weights.keys() & {name for names in operation.inputs.values() for name in names}:
+        if weights[name].dtype == np.float16:
+            weights[name] = weights[name].astype(np.float32)
     if notes and re.search(r"/int8_?out/", _kernel(operation)):
         _round_to_int8(
             chain, weights, notes.get("Output0_scale") or notes.get("Out0_scale") or notes.get("output_scale")
@@ -65,8 +70,11 @@ def _kernel(operation: Operation) -> str:
     return str(operation.attributes.get("__@kernel_type_attr@__"))
 
 
-def _is_stored(name: str, weights: Weights, dtype: str) -> bool:
-    return name in weights and weights[name].dtype == dtype
+def _holds_levels(weight: Array, is_int8: bool) -> bool:
+    """Even for an int8 kernel, Lite leaves the levels of a `dequantize_linear` in the floats that Paddle saved them in."""
+    return weight.dtype == np.int8 or (
+        is_int8 and weight.dtype == np.float32 and bool((weight == np.rint(weight)).all())
+    )
 
 
 def _add_weight(weights: Weights, name: str, values: Array) -> tuple[str]:
@@ -76,9 +84,9 @@ def _add_weight(weights: Weights, name: str, values: Array) -> tuple[str]:
     return (name,)
 
 
-def _restore(operation: Operation, slot: str, weights: Weights, scales: Any) -> None:
+def _restore(operation: Operation, slot: str, weights: Weights, scales: Any, *, is_int8: bool) -> None:
     name = stored_name(next(iter(operation.inputs.get(slot, ())), ""))
-    if not _is_stored(name, weights, "i1"):
+    if name not in weights or not _holds_levels(weights[name], is_int8):
         return
     levels, attributes = weights[name], operation.attributes
     # The scales are those of the output's channels.

@@ -10,7 +10,7 @@ from typing import Literal
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Tensor, operator
-from upcreek.frontend.operators.elements import affine, as_float, beside, pointwise, require_float
+from upcreek.frontend.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
 from upcreek.ops import Softmax
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import with_size
@@ -47,9 +47,7 @@ def hard_tanh(g: Lowering, x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0
 def leaky_relu(g: Lowering, x: Tensor, *, alpha: float = 0.02) -> Tensor:
     """`x` where it is positive, and `alpha * x` elsewhere. Before Paddle 2 it is the larger of the two."""
     require_float(g, x)
-    # Development builds give no release, but they do list the versions of their operators.
-    is_old = g.program.format == "ProgramDesc" and g.written_before(2) and not g.program.operator_versions
-    return g.maximum(x, x * alpha) if 0 < alpha <= 1 or is_old else g.where(x < 0, x * alpha, x)
+    return g.maximum(x, x * alpha) if 0 < alpha <= 1 or is_paddle_1(g) else g.where(x < 0, x * alpha, x)
 
 
 @operator("prelu", inputs=["X", "Alpha"], pir="prelu", offsets="x")
@@ -102,8 +100,9 @@ def hard_swish(g: Lowering, x: Tensor, *, threshold: float = 6.0, scale: float =
 
 @pointwise("hard_shrink", "hardshrink")
 def hard_shrink(g: Lowering, x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    """`x` where it is further than `threshold` from zero, and zero elsewhere."""
-    return g.where(g.apply("abs", x) <= threshold, 0, x)
+    """Zero where `x` is within `threshold` of zero, and `x` elsewhere. From Paddle 3.1 on, the border keeps `x`."""
+    magnitude = g.apply("abs", x)
+    return g.where(magnitude <= threshold if g.written_before(3, 1) else magnitude < threshold, 0, x)
 
 
 @pointwise("softshrink", threshold="lambda")
@@ -223,7 +222,12 @@ def log_sigmoid(g: Lowering, x: Tensor) -> Tensor:
 @pointwise("mish", threshold="lambda")
 def mish(g: Lowering, x: Tensor, *, threshold: float = 20.0) -> Tensor:
     """`x * tanh(softplus(x))`, where the softplus is `x` itself above a positive `threshold`."""
-    return x * g.apply("tanh", softplus(g, x, threshold=threshold if threshold > 0 else 20.0))
+    limit = threshold if threshold > 0 else 20.0
+    smooth = softplus(g, x, threshold=limit)
+    if limit < 20 and is_paddle_1(g):
+        # Paddle 1 also approximates the other tail, which shows only with a low threshold.
+        smooth = g.where(x < -limit, g.apply("exp", g.minimum(x, 0)), smooth)
+    return x * g.apply("tanh", smooth)
 
 
 @pointwise("softsign")

@@ -10,7 +10,7 @@ import numpy as np
 
 from upcreek.frontend import Lowering, Tensor, operator
 from upcreek.frontend.operators.activations import leaky_relu, relu, relu6
-from upcreek.frontend.operators.elements import affine, beside, is_nan, line_up, promote, truncate
+from upcreek.frontend.operators.elements import affine, beside, is_nan, is_paddle_1, line_up, promote, truncate
 from upcreek.ir import DType
 from upcreek.ops.builder import Operand
 
@@ -111,8 +111,11 @@ def floor_divide(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
 
 @_binary("elementwise_mod", "remainder")
 def remainder(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
-    """The remainder of `x / y`, which has the sign of `y`."""
-    return x % y
+    """The remainder of `x / y`, which has the sign of `y`. Before Paddle 2 it has the sign of `x`."""
+    if not is_paddle_1(g):
+        return x % y
+    magnitude = g.apply("abs", x) % g.apply("abs", y)
+    return g.where(x < 0, -magnitude, magnitude)
 
 
 @_binary("elementwise_pow", "elementwise_pow")

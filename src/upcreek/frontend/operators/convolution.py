@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontend import Lowering, Tensor, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.images import (
     DataFormat,
     PaddingAlgorithm,
@@ -15,7 +15,7 @@ from upcreek.frontend.images import (
     settle_pads,
 )
 from upcreek.ir import Size
-from upcreek.ir.sizes import both
+from upcreek.ir.sizes import both, minimum
 from upcreek.ops import Conv, ConvTranspose
 
 # Parameters of oneDNN's fused activations. Files carry them even where no activation is fused; one that is, is refused.
@@ -45,7 +45,7 @@ def conv2d(
     groups: int = 1,
     data_format: DataFormat = "NCHW",
     fuse_relu_before_depthwise_conv: bool = False,
-) -> Tensor:
+) -> Tensor | Sequences:
     """Correlate images or volumes, padded with zeros, with a filter [outputs, channels / groups, *window].
 
     `paddings` has one number for each spatial axis, or a pair. "SAME" pads so that a size becomes
@@ -55,8 +55,12 @@ def conv2d(
     if fuse_relu_before_depthwise_conv:
         x = g.maximum(x, 0)
     steps, gaps, pads = _geometry(g, x, filter, strides, dilations, paddings, padding_algorithm)
+    if padding_algorithm != "SAME":
+        pads = tuple(_fit(g, *axis) for axis in zip(pads, x.shape[2:], filter.shape[2:], steps, gaps))
     result = g.emit(Conv(steps, gaps, _groups(groups), pads), x, filter)
-    return in_format(g, affine(g, result, None, bias, 1), data_format)
+    result = in_format(g, affine(g, result, None, bias, 1), data_format)
+    # Later releases drop the input's offsets.
+    return result if g.written_before(2, 5) else Sequences(result)
 
 
 @operator(
@@ -124,6 +128,15 @@ def _geometry(
     gaps = per_axis("dilations", None if algorithm == "SAME" else dilations, x.rank - 2)
     window = [g.pin(size) for size in filter.shape[2:]] if algorithm == "SAME" else []
     return steps, gaps, settle_pads(paddings, algorithm, x.shape[2:], window, steps)
+
+
+def _fit(g: Lowering, pad: tuple[Size, Size], size: Size, width: Size, stride: int, gap: int) -> tuple[Size, Size]:
+    """Paddle divides as C does, so a window too long by less than a stride has one place, and reads more zeros."""
+    before, after = pad
+    needed = (width - 1) * gap + 1 - before - after
+    if stride == 1 or (needed <= 1) is True or not g.can_guard(size, needed) or g.decide(size >= needed, likely=True):
+        return pad
+    return before, after + minimum(needed - size, stride - 1)
 
 
 def _groups(groups: int) -> int:

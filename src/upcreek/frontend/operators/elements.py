@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upcreek.frontend import Lowering, Tensor, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.registry import Function
 from upcreek.ops.builder import Operand
 
@@ -21,6 +21,16 @@ def affine(x: Tensor, factor: Operand = 1, shift: Operand = 0) -> Tensor:
 def pointwise(name: str, pir: str | None = None, **aliases: str) -> Callable[[Function], Function]:
     """Register a function of each element of one tensor, which keeps its offsets."""
     return operator(name, pir=pir or name, aliases=aliases, offsets="x")
+
+
+def is_paddle_1(g: Lowering) -> bool:
+    """Whether Paddle 1 ran this file. Later development builds name no release, but do list operators' versions."""
+    return g.program.format == "ProgramDesc" and g.written_before(2) and not g.program.operator_versions
+
+
+def early_offsets(g: Lowering, result: Tensor, x: Sequences) -> Sequences:
+    """The result with the offsets of `x`, for operators that had stopped passing them on by Paddle 2.6."""
+    return Sequences(result, x.offsets if g.written_before(2, 6) or g.program.format == "Lite" else ())
 
 
 def require_float(g: Lowering, x: Tensor) -> None:

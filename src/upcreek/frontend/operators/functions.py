@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from upcreek.frontend import Lowering, Tensor, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.operators.arithmetic import multiply
-from upcreek.frontend.operators.elements import as_float, pointwise, truncate
+from upcreek.frontend.operators.elements import as_float, early_offsets, is_paddle_1, pointwise, truncate
 from upcreek.frontend.operators.fourier import real_valued
 
 _SCALAR_FUNCTIONS = {
@@ -45,9 +45,10 @@ for _name, _documentation in _SCALAR_FUNCTIONS.items():
 
 
 @pointwise("abs")
-def absolute(g: Lowering, x: Tensor) -> Tensor:
+def absolute(g: Lowering, x: Sequences) -> Sequences:
     """The absolute value, or the magnitude of a complex number."""
-    return real_valued(g, np.abs, x) if x.dtype.kind == "c" else g.apply("abs", x)
+    is_complex = x.data.dtype.kind == "c"
+    return early_offsets(g, real_valued(g, np.abs, x.data) if is_complex else g.apply("abs", x.data), x)
 
 
 @pointwise("sign")
@@ -120,13 +121,13 @@ def trunc(g: Lowering, x: Tensor) -> Tensor:
 
 @operator("round", pir=["round", "rint"], offsets="x")
 def round_(g: Lowering, x: Tensor, *, decimals: int = 0) -> Tensor:
-    """Round to `decimals` places. Halves go to the even neighbour, or before Paddle 3.1 away from zero."""
+    """Round to `decimals` places. Halves go to the even neighbour, but from Paddle 2.0 to 3.0 away from zero."""
     if x.dtype.kind in "iu":
         return x
     if decimals:
         unit = g.tensor(10, x.dtype) ** decimals
         return round_(g, x * unit) / unit
-    return round_half_away(g, x) if g.written_before(3, 1) else g.apply("round", x)
+    return round_half_away(g, x) if g.written_before(3, 1) and not is_paddle_1(g) else g.apply("round", x)
 
 
 def round_half_away(g: Lowering, x: Tensor) -> Tensor:

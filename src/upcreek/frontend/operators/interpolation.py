@@ -31,7 +31,6 @@ _SIZES_TRIED = 1 << 16
     *(f"{name}_v2" for name in _NAMES),
     pir=[f"{name}(x, out_size, size_tensor, Scale)" for name in _NAMES],
     aliases={"out_size": "OutSize", "size_tensor": "SizeTensor", "scale": "Scale", "data_format": "data_layout"},
-    offsets="x",
 )
 def interpolate(
     g: Lowering,

@@ -119,9 +119,11 @@ def rms_norm(
     aliases={"data_format": "data_layout"},
     offsets="x",
 )
-def affine_channel(g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, *, data_format: DataFormat = "NCHW") -> Tensor:
-    """`x * scale + bias`, with one scale and one bias for each channel."""
-    return affine(g, x, scale, bias, _channel(g, x, data_format))
+def affine_channel(
+    g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, *, data_format: DataFormat = "AnyLayout"
+) -> Tensor:
+    """`x * scale + bias`, with one scale and one bias for each channel. "AnyLayout" has its channels last."""
+    return affine(g, x, scale, bias, _channel(g, x, "NHWC" if data_format == "AnyLayout" else data_format))
 
 
 @operator("lrn", pir="lrn", offsets="x")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Literal
 
@@ -52,31 +53,60 @@ def pool(
     if global_pooling or adaptive:
         pooled = _adaptive_pool(g, x, kind, [1] * (x.rank - 2) if global_pooling else kernel_size)
         return in_format(g, pooled, data_format)
-    window = per_axis("kernel_size", [g.pin(size) for size in kernel_size], x.rank - 2)
-    steps = per_axis("strides", strides, x.rank - 2)
-    pads = settle_pads(paddings, padding_algorithm, x.shape[2:], window, steps)
-    before = tuple(front for front, _ in pads)
-    overhang = [back + (step - 1 if ceil_mode else 0) for (_, back), step in zip(pads, steps)]
-    extents = tuple(
-        _count_windows(g, front + size + back - width, step)
-        for front, size, back, width, step in zip(before, x.shape[2:], overhang, window, steps)
-    )
-    if exclusive or kind == "max":
-        counted: list[tuple[Size, Size]] = [(0, 0)] * len(window)
-    elif g.written_before(2) and not g.program.operator_versions:
-        counted = list(zip(before, window))
-    else:
-        # From 2.0 on Paddle takes the padding after an axis to be as long as that before it.
-        counted = list(zip(before, before))
-    pooled = g.emit(Pool(tuple(range(2, x.rank)), extents, kind, window, steps, before, tuple(counted)), x)
-    if kind == "max" and (ceil_mode or padding_algorithm != "SAME") and any(map(_can_miss, before, overhang, window)):
-        pooled = g.maximum(pooled, float(np.finfo(np.float32).min))
-    return in_format(g, pooled, data_format)
+    window = [g.pin(size) for size in kernel_size]
+    core, all_filled = _windows(g, x, kind, window, strides, paddings, padding_algorithm, ceil_mode)
+    if kind == "mean" and not exclusive:
+        if g.written_before(2) and not g.program.operator_versions:
+            core = _counting_whole_windows(core)
+        else:
+            # From 2.0 on Paddle takes the padding after an axis to be as long as that before it.
+            core = replace(core, counted=tuple(zip(core.before, core.before)))
+    pooled = g.emit(core, x)
+    return in_format(g, pooled if all_filled else _fill_empty_windows(g, x, pooled, core), data_format)
 
 
-def _can_miss(before: Size, overhang: Size, window: int) -> bool:
-    """Whether a window may hold no element. Paddle gives it the lowest float32 as its maximum."""
-    return (maximum(before, overhang) < window) is not True
+def _windows(
+    g: Lowering,
+    x: Tensor,
+    kind: Kind,
+    kernel_size: list[int],
+    strides: list[int] | None,
+    paddings: list[int] | None,
+    algorithm: PaddingAlgorithm,
+    ceil_mode: bool,
+) -> tuple[Pool, bool]:
+    """The pooling that leaves the padding out, and whether each of its windows is sure to hold an element."""
+    window, steps = per_axis("kernel_size", kernel_size, x.rank - 2), per_axis("strides", strides, x.rank - 2)
+    pads = settle_pads(paddings, algorithm, x.shape[2:], window, steps)
+    extents, all_filled = [], True
+    for size, (before, after), width, step in zip(x.shape[2:], pads, window, steps):
+        overhang = after + (step - 1 if ceil_mode else 0)
+        extents.append(_count_windows(g, before + size + overhang - width, step))
+        all_filled &= (algorithm == "SAME" and not ceil_mode) or (maximum(before, overhang) < width) is True
+    axes, fronts = tuple(range(2, x.rank)), tuple(before for before, _ in pads)
+    return Pool(axes, tuple(extents), kind, window, steps, fronts, ((0, 0),) * len(axes)), all_filled
+
+
+def _counting_whole_windows(core: Pool) -> Pool:
+    ends = (extent * step + width for extent, step, width in zip(core.extents, core.strides, core.window))
+    return replace(core, counted=tuple(zip(core.before, ends)))
+
+
+def _fill_empty_windows(g: Lowering, x: Tensor, pooled: Tensor, core: Pool) -> Tensor:
+    """Where a window holds nothing, Paddle's maximum is the lowest float32.
+
+    Its mean is 0 over the overlap of window and input, which may be negative, and so is 0 or NaN.
+    """
+    if core.kind == "max":
+        return g.maximum(pooled, float(np.finfo(np.float32).min))
+    overlaps = []
+    for axis, width, step, before, (front, back) in zip(
+        core.axes, core.window, core.strides, core.before, core.counted
+    ):
+        starts = g.iota(pooled.shape[axis], axis=axis, rank=x.rank) * step - before
+        overlaps.append(g.minimum(starts + width, x.shape[axis] + back) - g.maximum(starts, -front))
+    area = g.cast(reduce(Tensor.__mul__, overlaps), x.dtype)
+    return g.where(reduce(g.minimum, overlaps) > 0, pooled, 0 / area)
 
 
 def _count_windows(g: Lowering, room: Size, stride: int) -> Size:
@@ -99,6 +129,28 @@ def _adaptive_pool(g: Lowering, x: Tensor, kind: Kind, extents: list[Size]) -> T
     if all(same(extent, 1) for extent in extents):
         return g.reduce(kind, x, axes, keep=True)
     return g.emit(AdaptivePool(axes, tuple(extents), kind), x)
+
+
+@operator(pir="lp_pool2d", ignores="pooling_type exclusive")
+def lp_pool(
+    g: Lowering,
+    x: Tensor,
+    *,
+    kernel_size: list[int],
+    norm_type: float,
+    strides: list[int] | None = None,
+    paddings: list[int] | None = None,
+    padding_algorithm: PaddingAlgorithm = "EXPLICIT",
+    ceil_mode: bool = False,
+    data_format: DataFormat = "NCHW",
+) -> Tensor:
+    """`sum(x ** norm_type) ** (1 / norm_type)` over each of the windows that `pool2d` has."""
+    if norm_type == 0 or not np.isfinite(norm_type):
+        raise ModelError(f"norm_type cannot be {norm_type}")
+    powers = channels_first(g, x, data_format, 4) ** norm_type
+    core, _ = _windows(g, powers, "mean", kernel_size, strides, paddings, padding_algorithm, ceil_mode)
+    sums = g.emit(_counting_whole_windows(core), powers) * prod(core.window)
+    return in_format(g, sums ** (1 / norm_type), data_format)
 
 
 @operator(

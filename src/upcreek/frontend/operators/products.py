@@ -7,23 +7,25 @@ from functools import reduce
 import numpy as np
 
 from upcreek.errors import InputError, UnsupportedError
-from upcreek.frontend import Lowering, Tensor, operator
-from upcreek.frontend.operators.elements import affine
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.elements import affine, early_offsets
 from upcreek.frontend.operators.reductions import at_least_vector
 from upcreek.ir import Array, prod
 
 _FIRST_OF_THREE = 9
 
 
+@operator("matmul_v2", inputs=["X", "Y"], pir="matmul", aliases={"transpose_x": "trans_x", "transpose_y": "trans_y"})
+def matmul(g: Lowering, x: Sequences, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False) -> Sequences:
+    """The product of the matrices in the last two axes; the other axes broadcast. Vectors are never transposed."""
+    product = at_least_vector(g, g.matmul(_transposed(g, x.data, transpose_x), _transposed(g, y, transpose_y)))
+    return early_offsets(g, product, x)
+
+
 @operator(
-    "matmul",
-    "matmul_v2",
-    inputs=["X", "Y"],
-    pir="matmul",
-    aliases={"transpose_x": "transpose_X trans_x", "transpose_y": "transpose_Y trans_y"},
-    offsets="x",
+    "matmul", inputs=["X", "Y"], aliases={"transpose_x": "transpose_X", "transpose_y": "transpose_Y"}, offsets="x"
 )
-def matmul(
+def scaled_matmul(
     g: Lowering,
     x: Tensor,
     y: Tensor,
@@ -33,12 +35,21 @@ def matmul(
     alpha: float = 1.0,
     head_number: int = 1,
 ) -> Tensor:
-    """The product of the matrices in the last two axes, times `alpha`. The other axes broadcast."""
+    """The product of the matrices in the last two axes, times `alpha`; the other axes broadcast.
+
+    A vector is a row on the left and a column on the right, and may then be transposed.
+    """
     if head_number > 1:
         raise UnsupportedError(f"head_number is {head_number}, but only 1 is supported")
-    x = g.move_axis(x, -1, -2) if transpose_x and x.rank > 1 else x
-    y = g.move_axis(y, -1, -2) if transpose_y and y.rank > 1 else y
-    return at_least_vector(g, affine(g.matmul(x, y), alpha))
+    left = g.unsqueeze(x, 0) if x.rank == 1 else x
+    right = g.unsqueeze(y, 1) if y.rank == 1 else y
+    product = g.matmul(_transposed(g, left, transpose_x), _transposed(g, right, transpose_y))
+    added = [axis for axis, operand in ((-2, x), (-1, y)) if operand.rank == 1 and g.decide(product.shape[axis] == 1)]
+    return affine(at_least_vector(g, g.squeeze(product, *added)), alpha)
+
+
+def _transposed(g: Lowering, x: Tensor, wanted: bool) -> Tensor:
+    return g.move_axis(x, -1, -2) if wanted and x.rank > 1 else x
 
 
 @operator("mul", inputs=["X", "Y"], pir="matmul_with_flatten", ignores="scale_x scale_y scale_out", offsets="x")
@@ -131,9 +142,14 @@ def cross(g: Lowering, x: Tensor, y: Tensor, *, axis: int = _FIRST_OF_THREE) -> 
 
 @operator("trace", inputs=["Input"], pir="trace", aliases={"axis1": "dim1", "axis2": "dim2"})
 def trace(g: Lowering, x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    """The sum of a diagonal of the matrices in two axes. A positive `offset` chooses one above the main diagonal."""
+    """The sum of a diagonal of the matrices in two axes. A positive `offset` chooses one above the main diagonal.
+
+    Before Paddle 3 the earlier of the two axes always counts the rows.
+    """
     axis1, axis2 = g.axis(axis1, x.rank), g.axis(axis2, x.rank)
     g.require(axis1 != axis2, "axis1 and axis2 are both {}", axis1)
+    if g.written_before(3):
+        axis1, axis2 = sorted([axis1, axis2])
     return at_least_vector(g, g.reduce("sum", only_diagonal(g, x, axis1, axis2, offset), [axis1, axis2]))
 
 

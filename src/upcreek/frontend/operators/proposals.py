@@ -53,7 +53,7 @@ def generate_proposals(
 ) -> tuple[Sequences, Sequences, Tensor, Tensor]:
     """Decode each image's best anchors, clip them, drop those below `min_size`, and suppress overlaps.
 
-    It gives the boxes, their scores and each image's count. An image with none gets one box of zeros.
+    It gives the boxes, their scores and each image's count. Since Paddle 2, an image with none gets one box of zeros.
     """
     g.require(scores.rank == bbox_deltas.rank == 4, "the scores {} and deltas {} need 4 axes", scores, bbox_deltas)
     images, count = scores.shape[0], prod(scores.shape[1:])
@@ -73,9 +73,10 @@ def generate_proposals(
     sides = (end - start) / g.unsqueeze(g.part(im_shape, 1, 2, 1), 1) if is_first_form else end - start
     valid = g.reduce("min", sides + extra, [2]) >= max(min_size, 1)
 
-    # One more candidate, the box of zeros, stands only where no other does.
-    valid = g.concat([valid, ~g.reduce("max", valid, [1], keep=True)], 1)
-    boxes, scores = g.pad(boxes, [(0, 0), (0, 1), (0, 0)]), g.pad(scores, [(0, 0), (0, 1)])
+    if not g.written_before(2):
+        # One more candidate, the box of zeros, stands only where no other does.
+        valid = g.concat([valid, ~g.reduce("max", valid, [1], keep=True)], 1)
+        boxes, scores = g.pad(boxes, [(0, 0), (0, 1), (0, 0)]), g.pad(scores, [(0, 0), (0, 1)])
     suppress = NonMaxSuppression(-math.inf, None, nms_thresh if nms_thresh > 0 else 1, min(eta, 1), extra)
     found = g.emit(suppress, boxes, g.unsqueeze(g.where(valid, scores, -math.inf), 1))
     if nms_thresh > 0 and post_nms_top_n > 0:

@@ -9,6 +9,7 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.elements import early_offsets
 from upcreek.ir import DType, prod
 from upcreek.ops import ArgReduce
 from upcreek.ops.indexing import INT64
@@ -49,7 +50,8 @@ def reduction(names: str, pir: str) -> Callable[[Combine], Combine]:
             axes = chosen_axes(g, x.data, [] if reduce_all else named)
             data = x.data if dtype is None else g.cast(x.data, dtype)
             result = drop_axes(g, combine(g, data, axes), axes, keepdim)
-            return Sequences(result if dtype is None else g.cast(result, dtype), () if 0 in axes else x.offsets)
+            result = result if dtype is None else g.cast(result, dtype)
+            return Sequences(result) if 0 in axes else early_offsets(g, result, x)
 
         definition.__name__ = combine.__name__
         definition.__doc__ = (

@@ -46,7 +46,7 @@ def grid_sample(
         place = place if align_corners else place - 0.5
         places.append(place if padding_mode == "zeros" else g.clip(place, 0, size - 1))
     if mode == "nearest":
-        pixels, inside = _read(g, x, [_nearest(g, place, len(sizes)) for place in places])
+        pixels, inside = _read(g, x, [_nearest(g, place, size, len(sizes)) for place, size in zip(places, sizes)])
         samples = g.where(inside, pixels, 0)
     else:
         samples = _blend(g, x, places)
@@ -61,11 +61,12 @@ def _reflect(g: Lowering, place: Tensor, span: Size) -> Tensor:
     return g.minimum(phase, period - phase)
 
 
-def _nearest(g: Lowering, place: Tensor, spatial: int) -> Tensor:
-    if spatial == 2 and not g.written_before(3, 3):
+def _nearest(g: Lowering, place: Tensor, size: Size, spatial: int) -> Tensor:
+    if not g.written_before(3, 3):
         return g.apply("round", place)
-    # Elsewhere halves go away from zero.
-    return g.where(place < 0, -g.apply("floor", 0.5 - place), g.apply("floor", place + 0.5))
+    # Older releases round halves away from zero, and in a volume first drop what lies beyond the outermost centres.
+    inside = place > -0.5 if spatial == 2 else (place >= 0) & (place <= size - 1)
+    return g.where(inside, g.apply("floor", place + 0.5), -1)
 
 
 def _blend(g: Lowering, x: Tensor, places: Sequence[Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import upcreek
+from upcreek.cli.bench import bench
 from upcreek.cli.inspect import inspect
 from upcreek.cli.ops import ops
 from upcreek.cli.run import run
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, inspect, ops):
+for command in (run, inspect, ops, bench):
     app.command()(command)
 
 

@@ -19,7 +19,6 @@ Failure = Callable[[Bindings, int], UpcreekError]
 """Makes the error of a step, from the values of the symbols and the detail that its kernel reported."""
 
 _OPCODES = {"floordiv": Opcode.FLOOR_DIVIDE, "min": Opcode.MINIMUM, "max": Opcode.MAXIMUM, "choose": Opcode.CHOOSE}
-_BYTES_PER_CYCLE = 16
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,7 @@ class Assembler:
         assert len(arguments) <= MOST_ARGUMENTS
         if key not in self.functions:
             self.functions[key] = kernel, self._new_register()
-        cycles = work.flops // (2 * self.target.lanes) + work.bytes // _BYTES_PER_CYCLE + work.serial_steps
-        sizes = map(self.register, (work.units, cycles, work.scratch))
+        sizes = map(self.register, (work.units, work.flops, work.bytes, work.scratch, work.serial_steps))
         position = self._add(
             Opcode.CALL, self.functions[key][1], *sizes, len(arguments), *map(self.register, arguments)
         )

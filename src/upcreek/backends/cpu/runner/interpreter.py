@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.native.terms import BOOL, INT64, UINT8, Index, Pointer, Term
-from upcreek.backends.cpu.runner.layout import Opcode, State, Status
+from upcreek.backends.cpu.runner.layout import Opcode, State, Status, Tally
 from upcreek.backends.cpu.runner.team import run_units, share_job
 
 ALIGNMENT = 64
@@ -13,6 +15,7 @@ ALIGNMENT = 64
 _CYCLES_WORTH_SHARING = 8_000
 """Below this, handing work to another core costs more than it saves."""
 _CYCLES_PER_STEP = 8
+_FLOPS_PER_CYCLE, _BYTES_PER_CYCLE = 32, 16
 
 
 def generate_interpreter(target: Target, name: str) -> Code:
@@ -20,6 +23,18 @@ def generate_interpreter(target: Target, name: str) -> Code:
     k = Code(target, name, {"state": "ptr", "program": "ptr", "registers": "ptr"})
     _Interpreter(k).generate()
     return k
+
+
+def generate_clock(target: Target, name: str) -> Code:
+    """`clock()` gives the ticks in which a profile counts."""
+    k = Code(target, name, {})
+    k.leave(_ticks(k))
+    return k
+
+
+def _ticks(k: Code) -> Term:
+    counter = "readcyclecounter" if k.target.architecture == "x86_64" else "readsteadycounter"
+    return Term(k, INT64, 1, k.call(counter, "i64", []))
 
 
 class _Interpreter:
@@ -136,21 +151,31 @@ class _Interpreter:
 
     def call(self) -> Index:
         k, state = self.k, self.state
-        units, cycles, scratch, count = self.operand(2), self.operand(3), self.operand(4), self.word(5)
+        units, flops, bytes_, scratch, steps = map(self.operand, range(2, 7))
+        cycles, count = flops // _FLOPS_PER_CYCLE + bytes_ // _BYTES_PER_CYCLE + steps, self.word(7)
         with k.when(units > 0):
             self.stop_if(scratch > state[State.SCRATCH_SIZE], Status.NEEDS_SCRATCH, scratch)
             for position in k.range(count):
-                (state + State.ARGUMENTS)[position] = self.operand(6 + position)
+                (state + State.ARGUMENTS)[position] = self.operand(8 + position)
             state[State.FUNCTION], state[State.UNITS] = self.operand(1), units
-            for shared in k.either((units > 1) & (cycles >= _CYCLES_WORTH_SHARING) & (state[State.THREADS] > 1)):
+            worth_sharing = (units > 1) & (cycles >= _CYCLES_WORTH_SHARING) & (state[State.THREADS] > 1)
+            self.stop_if(worth_sharing & state[State.RUNNING].equals(0), Status.NEEDS_WORKERS)
+            self.tally(lambda: {Tally.TICKS: -_ticks(k)})
+            for shared in k.either(worth_sharing):
                 if shared:
-                    self.stop_if(state[State.RUNNING].equals(0), Status.NEEDS_WORKERS)
                     share_job(k, state)
                 else:
                     run_units(k, state, 0, units, 0)
+            self.tally(lambda: {Tally.TICKS: _ticks(k), Tally.CALLS: 1, Tally.FLOPS: flops, Tally.BYTES: bytes_})
             self.stop_if(state[State.FAILURE].differs(0), Status.FAILED)
             self.fuel.value -= cycles
-        return 6 + count
+        return 8 + count
+
+    def tally(self, amounts: Callable[[], Mapping[Tally, Index]]) -> None:
+        with self.k.when(self.state[State.TALLIES].differs(0)):
+            tallies = self.k.at(self.state[State.TALLIES], INT64) + self.position.value
+            for offset, amount in amounts().items():
+                tallies[offset] += amount
 
     def halt(self) -> Index:
         self.stop_if(True, Status.DONE)

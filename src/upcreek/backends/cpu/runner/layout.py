@@ -20,7 +20,7 @@ class Opcode(IntEnum):
     REQUIRE = auto()  # test, which fails the run if it is negative
     ALLOCATE = auto()  # result, bytes
     RELEASE = auto()  # address
-    CALL = auto()  # function, units, cycles, scratch, the number of arguments (not a register), arguments
+    CALL = auto()  # function, each size of its `Work`, the number of arguments (not a register), arguments
     HALT = auto()
 
 
@@ -47,6 +47,7 @@ class State(IntEnum):
     HIGH_WATER = 4
     BLOCKS = 5  # the address of (start, end) pairs: the arena's blocks in use, in order
     BLOCK_COUNT = 6
+    TALLIES = 7  # 0, or the address of a word for each of the program's, where calls add up their `Tally`
 
     # Written between jobs, and read by every thread.
     RUNNING = 16
@@ -65,6 +66,15 @@ class State(IntEnum):
     ARGUMENTS = 53
 
     QUEUES = 576  # for each thread, the chunks not yet claimed: the first in the low half, the end in the high
+
+
+class Tally(IntEnum):
+    """What a profile keeps of a call, as offsets from its position."""
+
+    CALLS = 0
+    TICKS = 1
+    FLOPS = 2
+    BYTES = 3
 
 
 QUEUE_SPACING = 16

@@ -19,7 +19,7 @@ import numpy as np
 
 from upcreek.backends.cpu.native.compiler import Library
 from upcreek.backends.cpu.native.targets import host_targets
-from upcreek.backends.cpu.runner.interpreter import generate_interpreter
+from upcreek.backends.cpu.runner.interpreter import generate_clock, generate_interpreter
 from upcreek.backends.cpu.runner.layout import QUEUE_SPACING, State, Status
 from upcreek.backends.cpu.runner.memory import address_of, aligned, reserve
 from upcreek.backends.cpu.runner.team import generate_worker
@@ -35,11 +35,12 @@ _IDLE_RUNS_BEFORE_SHRINKING = 64
 class _Native:
     def __init__(self) -> None:
         target = host_targets()[-1]
-        generators = {"interpreter": generate_interpreter, "worker": generate_worker}
+        generators = {"interpreter": generate_interpreter, "worker": generate_worker, "clock": generate_clock}
         self.library = Library(target, {key: partial(generate, target) for key, generate in generators.items()})
         word, addresses = ctypes.c_int64, self.library.addresses
         self.interpret = ctypes.CFUNCTYPE(word, word, word, word)(addresses["interpreter"])
         self.work = ctypes.CFUNCTYPE(word, word, word)(addresses["worker"])
+        self.clock = ctypes.CFUNCTYPE(word)(addresses["clock"])
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
@@ -47,12 +48,12 @@ class _Native:
         self.give_way = ctypes.cast(give_way, ctypes.c_void_p).value
 
 
-_native = cache(_Native)
+native = cache(_Native)
 
 
 class Machine:
     def __init__(self, threads: int) -> None:
-        self.native = _native()
+        self.native = native()
         self.state = aligned(np.zeros(State.QUEUES + threads * QUEUE_SPACING, np.int64))
         self.state[State.THREADS], self.state[State.YIELD] = threads, self.native.give_way
         self._address = address_of(self.state)
@@ -63,17 +64,16 @@ class Machine:
         self._set_arena(_SMALLEST_ARENA)
         self._set_scratch(_SMALLEST_SCRATCH)
 
-    def run(
-        self, program: int, registers: Array, most_blocks: int, fuel: int = _CYCLES_BETWEEN_PAUSES
-    ) -> Iterator[Status]:
+    def run(self, program: int, registers: Array, most_blocks: int, tallies: int) -> Iterator[Status]:
         """Follow the program at an address, giving each pause and then the end. It may start again, with more room."""
         state, initial = self.state, registers.copy()
         if len(self._blocks) < 2 * most_blocks + 2:
             self._blocks = np.zeros(2 * most_blocks + 2, np.int64)
             state[State.BLOCKS] = address_of(self._blocks)
+        state[State.TALLIES] = tallies
         self._rewind()
         while True:
-            state[State.FUEL] = fuel
+            state[State.FUEL] = _CYCLES_BETWEEN_PAUSES
             status = self.native.interpret(self._address, program, address_of(registers))
             if status == Status.NEEDS_WORKERS:
                 self._wake_workers()

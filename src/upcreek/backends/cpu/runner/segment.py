@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from upcreek.backends.cpu.native.compiler import Library
-from upcreek.backends.cpu.runner.assembler import Assembler, KernelCall
+from upcreek.backends.cpu.runner.assembler import Assembler
 from upcreek.backends.cpu.runner.layout import State, Status
 from upcreek.backends.cpu.runner.machine import Machine, borrow_machine
 from upcreek.backends.cpu.runner.memory import address_of
@@ -19,8 +19,8 @@ from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Symbol, Type
 from upcreek.ir.sizes import evaluate
 
-observer: ContextVar[Callable[[KernelCall | None, Bindings], None] | None] = ContextVar("observer", default=None)
-"""A profiler, which is told of each call of a kernel just after it, and None just before the program goes on."""
+tallies: ContextVar[dict[CompiledSegment, Array] | None] = ContextVar("tallies", default=None)
+"""While a profile is taken, where each segment that runs adds up its calls."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ class CompiledSegment:
         return [results[output.address] for output in interface.outputs]
 
     def _run(self, machine: Machine, registers: Array) -> None:
-        steps = machine.run(address_of(self._program), registers, self._most_blocks)
+        profile = tallies.get()
+        own = 0 if profile is None else address_of(profile.setdefault(self, np.zeros_like(self._program)))
+        steps = machine.run(address_of(self._program), registers, self._most_blocks, own)
         status = next(status for status in steps if status != Status.PAUSED)
         if status == Status.OVERFLOWED:
             raise InputError("these inputs make a size that is too large to count")

@@ -97,6 +97,8 @@ class Graph:
     outputs: tuple[Value, ...]
     defines: tuple[Symbol, ...] = ()
     """Symbols that take their values from the shapes of the inputs, each time that the graph runs."""
+    exports: frozenset[Symbol] = frozenset()
+    """Symbols that its nodes define and later segments need, whether or not its outputs do."""
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of regions too."""
@@ -121,7 +123,7 @@ class Graph:
             inputs, outputs = (tuple(copies.get(v, v) for v in values) for values in (node.inputs, node.outputs))
             nodes.append(Node(node.op.map_regions(Graph.copy), inputs, outputs, node.origins))
         inputs, outputs = (tuple(copies.get(v, v) for v in values) for values in (self.inputs, self.outputs))
-        return Graph(inputs, nodes, outputs, self.defines)
+        return Graph(inputs, nodes, outputs, self.defines, self.exports)
 
     def __str__(self) -> str:
         from upcreek.ir.printer import show

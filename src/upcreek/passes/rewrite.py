@@ -27,7 +27,7 @@ class Rewriter(Builder):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self._uses = Counter(value for node in graph.nodes for value in node.inputs) + Counter(graph.outputs)
-        self._symbols = set(Graph((), [], graph.outputs).free_symbols).union(*(node.needs for node in graph.nodes))
+        self._symbols = _leaving(graph).union(*(node.needs for node in graph.nodes))
 
     def is_needed(self, thing: Value | Symbol) -> bool:
         """Whether any node or output may use a value or a symbol."""
@@ -105,7 +105,7 @@ def _identity(value: Value) -> Any:
 
 def remove_dead(graph: Graph) -> Graph:
     """Drop, in place, the nodes that give no value or symbol that is needed."""
-    needed: set[Value | Symbol] = {*graph.outputs, *Graph((), [], graph.outputs).free_symbols}
+    needed: set[Value | Symbol] = {*graph.outputs, *_leaving(graph)}
     kept = []
     for node in reversed(graph.nodes):
         if node.op.has_effect or not (needed.isdisjoint(node.outputs) and needed.isdisjoint(node.op.defines)):
@@ -113,3 +113,8 @@ def remove_dead(graph: Graph) -> Graph:
             needed.update(node.inputs, node.needs)
     graph.nodes = kept[::-1]
     return graph
+
+
+def _leaving(graph: Graph) -> set[Symbol]:
+    """The symbols that are needed once the graph has run."""
+    return {*Graph((), [], graph.outputs).free_symbols, *graph.exports}

@@ -132,12 +132,13 @@ def _dependencies(nodes: Sequence[Node]) -> list[set[int]]:
 
 def _cut(graph: Graph, groups: Sequence[list[Node]]) -> list[Graph]:
     """A graph for each group, which shares its values with the whole."""
-    wanted = set(graph.outputs)
+    wanted: set[Value | Symbol] = {*graph.outputs, *Graph((), [], graph.outputs).free_symbols}
     parts = []
     for group in reversed(groups):
         made = dict.fromkeys(value for node in group for value in node.outputs)
         used = (value for node in group for value in node.inputs)
         inputs = tuple(dict.fromkeys(value for value in used if value not in made and value.constant is None))
-        parts.append(Graph(inputs, group, tuple(value for value in made if value in wanted)))
-        wanted.update(inputs)
+        exports = frozenset(symbol for node in group for symbol in node.op.defines if symbol in wanted)
+        parts.append(Graph(inputs, group, tuple(value for value in made if value in wanted), exports=exports))
+        wanted.update(inputs, *(node.needs for node in group))
     return parts[::-1]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from upcreek.errors import InputError
+from upcreek.errors import DeviceError, InputError
 from upcreek.formats.program import Variable
 from upcreek.ir import Array, DType, Value
-from upcreek.ragged import Ragged, checked_offsets
+from upcreek.ragged import Ragged, checked_offsets, to_array
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Input:
     """A contiguous, aligned array of the declared type, with offsets that describe it."""
 
@@ -27,7 +28,7 @@ class Input:
 
 def read_feed(declared: Mapping[str, Variable], given: Any) -> dict[str, Input]:
     """The inputs in the model's order."""
-    if not isinstance(given, Mapping):
+    if not isinstance(given, (dict, Mapping)):
         if len(declared) != 1:
             raise InputError(f"give the inputs as a dictionary with the keys {list(declared)}")
         given = dict.fromkeys(declared, given)
@@ -35,13 +36,7 @@ def read_feed(declared: Mapping[str, Variable], given: Any) -> dict[str, Input]:
         problems = [f"the model has no input {name!r}" for name in given if name not in declared]
         problems += [f"the input {name!r} is missing" for name in declared if name not in given]
         raise InputError(f"{'; '.join(problems)}. The model's inputs are {list(declared)}")
-    return {name: read_input(name, given[name], variable.dtype) for name, variable in declared.items()}
-
-
-def read_input(name: str, given: Any, dtype: DType | None) -> Input:
-    if isinstance(given, Ragged):
-        return Input(_convert(f"input {name!r}", given.data, dtype), checked_offsets(given, name))
-    return Input(_convert(f"input {name!r}", given, dtype))
+    return {name: _read_input(name, given[name], variable) for name, variable in declared.items()}
 
 
 def read_cotangents(names: Sequence[str], outputs: Sequence[Value], given: Any) -> dict[int, Array]:
@@ -69,6 +64,8 @@ def flatten(feed: Mapping[str, Input]) -> list[Array]:
 
 def group(items: Sequence[Any], levels: Sequence[int]) -> list[list[Any]]:
     """Each tensor together with its offsets."""
+    if not any(levels):
+        return [[item] for item in items]
     remaining = iter(items)
     return [[next(remaining) for _ in range(1 + count)] for count in levels]
 
@@ -79,50 +76,93 @@ def hand_over(results: Iterable[Sequence[Any]], inputs: Sequence[Array]) -> list
     outputs: list[Any] = []
     for data, *offsets in results:
         flags = data.flags
-        if id(data) in taken or not (flags.owndata and flags.writeable and flags.c_contiguous):
+        if id(data) in taken or not (flags.owndata and flags.carray):
             data = data.copy()
         taken.add(id(data))
         outputs.append(Ragged(data, offsets) if offsets else data)
     return outputs
 
 
-def compare(name: str, item: Input, variable: Variable) -> str:
+def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[str, Variable]) -> NoReturn:
+    """Add, to an operator's complaint, the inputs that led to it."""
+    if isinstance(error, MemoryError):
+        raise DeviceError(f"there is not enough memory for these inputs: {error}") from error
+    given = (_compare(name, item, declared[name]) for name, item in feed.items())
+    raise InputError(". ".join([str(error), *given])) from error.__cause__
+
+
+def _compare(name: str, item: Input, variable: Variable) -> str:
     """Describe an input for an error message, with advice where it differs from its declaration."""
     text, declared, actual = f"Input {name!r} is {item}", variable.shape, item.data.shape
-
-    def agrees(shape: Sequence[int]) -> bool:
-        return declared is None or (
-            len(shape) == len(declared) and all(d in (None, n) for d, n in zip(declared, shape))
-        )
-
-    if declared is not None and not agrees(actual):
+    if declared is not None and not _agrees(actual, declared):
         text += f", where the model declares [{', '.join('?' if size is None else str(size) for size in declared)}]"
-        if len(actual) == 4 and agrees((actual[0], actual[3], *actual[1:3])):
+        if len(actual) == 4 and _agrees(_channels_first(actual), declared):
             text += ": if its channels are last, pass x.transpose(0, 3, 1, 2)"
-        elif agrees((1, *actual)):
+        elif _agrees((1, *actual), declared):
             text += ": to add the batch axis, pass x[None]"
+        elif len(actual) == 3 and _agrees(_channels_first((1, *actual)), declared):
+            text += ": if it is one picture with its channels last, pass x.transpose(2, 0, 1)[None]"
+        elif actual[:1] == (1,) and _agrees(actual[1:], declared):
+            text += ": pass the array itself, not a list that holds it"
     if variable.levels != len(item.offsets) and variable.levels:
         text += f"; the model declares {variable.levels} level(s) of offsets, which upcreek.Ragged gives"
     return text
 
 
+def _agrees(shape: Sequence[int], declared: Sequence[int | None]) -> bool:
+    return len(shape) == len(declared) and all(wanted in (None, size) for wanted, size in zip(declared, shape))
+
+
+def _channels_first(shape: Sequence[int]) -> tuple[int, ...]:
+    return shape[0], shape[3], shape[1], shape[2]
+
+
+def _read_input(name: str, given: Any, variable: Variable) -> Input:
+    # Most inputs are right as they come, and a small model would feel the cost of finding that out the long way.
+    if type(given) is np.ndarray and given.dtype is variable.dtype and given.flags.carray:
+        item = Input(given)
+    elif isinstance(given, Ragged):
+        item = Input(_convert(f"input {name!r}", given.data, variable.dtype), checked_offsets(given, name))
+    else:
+        item = Input(_convert(f"input {name!r}", given, variable.dtype))
+    # Sizes may differ from the declared ones, but a model that flattens its pictures would take these and be wrong.
+    shape, declared = item.data.shape, variable.shape
+    colours_last = len(shape) == 4 and shape[3] == 3 != shape[1]
+    if colours_last and declared and declared[1:2] == (3,) and _agrees(_channels_first(shape), declared):
+        raise InputError(_compare(name, item, variable))
+    return item
+
+
 def _convert(label: str, given: Any, dtype: DType | None) -> Array:
-    try:
-        foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
-        array = np.from_dlpack(given) if foreign else np.asarray(given)
-    except (ValueError, TypeError, BufferError, RuntimeError) as error:
-        raise InputError(f"{label} is not an array in main memory: {error}") from error
-    if array.dtype.kind not in "biufc":
-        raise InputError(f"{label} must hold numbers, not {type(given).__name__} of {array.dtype}")
+    array = _as_array(label, given)
     wanted = array.dtype.newbyteorder("=") if dtype is None else dtype
     if array.size and array.dtype != wanted:
-        _refuse_change_of_meaning(label, array, wanted)
+        array = _cast(label, array, wanted)
     return np.require(array, wanted, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
-def _refuse_change_of_meaning(label: str, array: Array, wanted: DType) -> None:
-    if array.dtype.kind in "iu" and wanted.kind in "iub":
-        if not np.array_equal(array.astype(wanted), array):
-            raise InputError(f"{label} takes {wanted}, which cannot hold all of its {array.dtype} values")
-    elif not np.can_cast(array.dtype, wanted, "same_kind"):
+def _as_array(label: str, given: Any) -> Array:
+    if type(given).__name__ == "MaskedArray" and given.mask.any():  # by name, as importing numpy.ma is slow
+        raise InputError(f"{label} has masked elements, which a model cannot skip: pass x.filled(value)")
+    try:
+        array = to_array(given)
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        if isinstance(given, list | tuple) and isinstance(error, ValueError):
+            advice = "pad them, or for a ragged input pass upcreek.Ragged.from_list(x)"
+            raise InputError(f"{label} has rows of different lengths: {advice}") from error
+        raise InputError(f"{label} is not an array in main memory: {error}") from error
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{label} must hold numbers, not {type(given).__name__} of {array.dtype}")
+    return array
+
+
+def _cast(label: str, array: Array, wanted: DType) -> Array:
+    """Convert the elements, unless that would change what they mean."""
+    whole = array.dtype.kind in "iu" and wanted.kind in "iub"
+    if not (whole or np.can_cast(array.dtype, wanted, "same_kind")):
         raise InputError(f"{label} takes {wanted}, not {array.dtype}: if that is what you mean, convert it with astype")
+    with suppress(FloatingPointError), np.errstate(all="ignore", over="raise"):
+        converted = array.astype(wanted, order="C")
+        if not whole or np.array_equal(converted, array):
+            return converted
+    raise InputError(f"{label} takes {wanted}, which cannot hold all of its {array.dtype} values")

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from upcreek import pickling
 from upcreek.backends import open_chain
-from upcreek.errors import DeviceError, InputError
-from upcreek.feed import Input, compare, flatten, group, hand_over, read_cotangents, read_feed
-from upcreek.formats import read_program
+from upcreek.errors import InputError
+from upcreek.feed import Input, blame_inputs, flatten, group, hand_over, read_cotangents, read_feed
+from upcreek.formats import fetch_program
 from upcreek.formats.program import Program, Variable
 from upcreek.frontend import prepare, require_supported
 from upcreek.ir import DType
@@ -43,29 +44,38 @@ def load(
     """Open a model from its folder, its graph file or the prefix of its files, and compile it.
 
     Args:
+        path: May also be a .tar or .tar.gz archive, or "hf://owner/name" for a model on the Hugging Face Hub.
         device: "cpu", or "reference" for plain NumPy.
         threads: How many threads one run may use; by default, one for each core that the process may use.
         precision: "fp32", or "fp16" on devices that have it.
         fallback: Whether what the device cannot run goes to the next back end, or raises UnsupportedError.
     """
-    return Model(read_program(path), open_target(device, threads, precision, fallback))
+    target = open_target(device, threads, precision, fallback)  # first, as the model may be a long download
+    return Model(fetch_program(path), target)
 
 
 def open_target(device: str, threads: int | None, precision: str, fallback: bool) -> Target:
+    return Target(open_chain(device, read_options(threads, precision)), fallback)
+
+
+def read_options(threads: int | None, precision: str) -> Options:
     if threads is not None and not (isinstance(threads, int | np.integer) and threads > 0):
         raise InputError(f"threads must be a positive integer or None, not {threads!r}")
     if precision not in ("fp32", "fp16"):
         raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
-    return Target(open_chain(device, Options(threads=threads and int(threads), precision=precision)), fallback)
+    return Options(threads=threads and int(threads), precision=precision)
 
 
 class Model:
-    """A loaded model, which `load` makes. Any number of threads may run it at once."""
+    """A loaded model, which `load` makes. Any number of threads may run it at once, and it pickles whole."""
+
+    __module__ = "upcreek"  # what pickles record, so it must outlast any move of this file
 
     def __init__(self, program: Program, target: Target) -> None:
         program = prepare(program)
         require_supported(program)
         self._program = program
+        self._custom_operators = pickling.custom_operators(program)
         self._plans = Plans(program, target)
         self._inputs = [_declared(name, variable) for name, variable in program.inputs.items()]
         self._outputs = [_declared(name, variable) for name, variable in program.outputs]
@@ -93,9 +103,11 @@ class Model:
         """
         feed = read_feed(self._program.inputs, inputs)
         arrays = flatten(feed)
-        with self._blaming(feed):
+        try:  # not `_blaming`, whose microseconds a small model would feel
             plan, bindings = self._plans.select(feed, arrays)
             results = plan.executor(arrays, bindings)
+        except (InputError, MemoryError) as error:
+            blame_inputs(error, feed, self._program.inputs)
         return hand_over(group(results, plan.output_levels), arrays)
 
     def grad(self, inputs: Mapping[str, Any] | Any, cotangents: Sequence[Any]) -> dict[str, Any]:
@@ -132,16 +144,19 @@ class Model:
     def __repr__(self) -> str:
         return f"<upcreek.Model {str(self._program.path)!r} on {self._plans.target.chain[0].name}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.pack(self._program, self._plans.target, self._custom_operators)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        program, options = pickling.unpack(state)
+        Model.__init__(self, program, open_target(**options))
+
     @contextmanager
     def _blaming(self, feed: Mapping[str, Input]) -> Iterator[None]:
-        """Add, to an operator's complaint, the inputs that led to it."""
         try:
             yield
-        except InputError as error:
-            given = (compare(name, item, self._program.inputs[name]) for name, item in feed.items())
-            raise InputError(". ".join([str(error), *given])) from error.__cause__
-        except MemoryError as error:
-            raise DeviceError(f"there is not enough memory for these inputs: {error}") from error
+        except (InputError, MemoryError) as error:
+            blame_inputs(error, feed, self._program.inputs)
 
 
 def _declared(name: str, variable: Variable) -> TensorInfo:

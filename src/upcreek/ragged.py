@@ -26,7 +26,7 @@ class Ragged:
 
     def __init__(self, data: ArrayLike, offsets: Sequence[Sequence[int]]) -> None:
         try:
-            self.data: NDArray[Any] = np.asarray(data)
+            self.data: NDArray[Any] = to_array(data)
         except ValueError as error:
             raise InputError(
                 "the data must be one array of rows; for separate sequences, use Ragged.from_list"
@@ -45,7 +45,7 @@ class Ragged:
         if inner and (len(inner) < len(sequences) or len({len(item.offsets) for item in inner}) > 1):
             raise InputError("the sequences must all have the same levels of offsets")
         try:
-            arrays = [np.asarray(item) for item in sequences]
+            arrays = [to_array(item) for item in sequences]
             # An empty list says nothing of the rows' shape or type.
             data = np.concatenate([array for array in arrays if array.shape != (0,)] or arrays)
         except ValueError as error:
@@ -73,6 +73,12 @@ class Ragged:
         return f"Ragged({self.data.dtype}{list(self.data.shape)}, offsets={self.offsets})"
 
 
+def to_array(given: Any) -> NDArray[Any]:
+    """`np.asarray`, which by itself does not speak DLPack."""
+    foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
+    return np.from_dlpack(given) if foreign else np.asarray(given)
+
+
 def checked_offsets(ragged: Ragged, name: str) -> list[NDArray[np.int64]]:
     """The offsets as arrays, once they are known to describe the data. A run asks, as both may have been changed."""
     levels = _levels(ragged.offsets, f"the offsets of input {name!r}")
@@ -95,7 +101,7 @@ def checked_offsets(ragged: Ragged, name: str) -> list[NDArray[np.int64]]:
 def _levels(levels: Any, what: str) -> list[NDArray[np.int64]]:
     complaint = f"{what} must be a list of levels, each a list of integers, such as [[0, 3, 7]]"
     try:
-        arrays = [np.asarray(level) for level in levels]
+        arrays = [to_array(level) for level in levels]
     except (TypeError, ValueError) as error:
         raise InputError(complaint) from error
     if any(array.ndim != 1 or (array.size and array.dtype.kind not in "iu") for array in arrays):

@@ -19,7 +19,15 @@ _BUILT_IN = {
 
 
 def open_chain(device: str, options: Options) -> list[Backend]:
-    """The device's back end, then those that take what it declines."""
+    """The back ends of `plan_chain`, ready to compile."""
+    chain = plan_chain(device, options)
+    for backend in chain:
+        backend.connect()
+    return chain
+
+
+def plan_chain(device: str, options: Options) -> list[Backend]:
+    """The device's back end, then those that take what it declines. The device need not be there."""
     parts = re.fullmatch(r"(\w+)(?::([0-9]+))?", device) if isinstance(device, str) else None
     if parts is None:
         raise DeviceError(f"{device!r} is not a device: give a name such as 'cpu', and for a numbered one ':N'")
@@ -38,5 +46,12 @@ def backend_class(name: str) -> type[Backend]:
 
     added = entry_points(group=ENTRY_POINTS)
     if name not in added.names:
-        raise DeviceError(f"there is no device {name!r}: the devices are {', '.join([*_BUILT_IN, *added.names])}")
+        raise DeviceError(f"there is no device {name!r}: the devices are {', '.join(device_names())}")
     return added[name].load()
+
+
+def device_names() -> list[str]:
+    """The built-in devices, then those of other packages."""
+    from importlib.metadata import entry_points
+
+    return list(dict.fromkeys([*_BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))

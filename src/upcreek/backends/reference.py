@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from upcreek.errors import UpcreekError
 from upcreek.ir import Array, Bindings, Graph, Node
 from upcreek.ir.builder import compute
@@ -16,6 +18,9 @@ from upcreek.runtime.executor import Step, Steps
 
 class ReferenceBackend(Backend):
     name = "reference"
+
+    def connect(self) -> str:
+        return f"NumPy {np.__version__}"
 
     def declines(self, node: Node) -> str | None:
         return "it leaves control flow to the runtime" if isinstance(node.op, Control) else None

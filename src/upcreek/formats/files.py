@@ -46,6 +46,14 @@ def find_graph(path: Path) -> Path:
     return graphs[0]
 
 
+def find_model_folders(root: Path) -> list[Path]:
+    """The folders that hold a graph: `root` itself if it does, or else those at any depth below it."""
+    if _graphs_in(root):
+        return [root]
+    inner = (path for path in sorted(root.iterdir()) if path.is_dir() and not path.name.startswith("."))
+    return [found for folder in inner for found in find_model_folders(folder)]
+
+
 def find_weights(graph: Path, names: Collection[str]) -> Path:
     """The file that holds all the named weights of a ProgramDesc or PIR graph, or the folder with a file for each."""
     folder = graph.parent

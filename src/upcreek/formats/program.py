@@ -10,6 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from upcreek.formats.source import Pieces
+
 Version = tuple[int, int, int]
 
 
@@ -77,6 +79,15 @@ class Block:
 
 
 @dataclass
+class Original:
+    """The bytes that a program was read from, which `read_program_from_bytes` can read again."""
+
+    graph: Pieces = field(default_factory=list)
+    weights: Pieces | dict[str, Pieces] = field(default_factory=list)
+    """One file for all the weights, or a file for each by the weight's name."""
+
+
+@dataclass
 class Program:
     """A model's operations and weights. Feeds, fetches and parameters are not operations here."""
 
@@ -95,3 +106,4 @@ class Program:
     weights: dict[str, NDArray[Any]]
     """Read-only arrays, by the name that operations read."""
     operator_versions: dict[str, int] = field(default_factory=dict)
+    original: Original = field(default_factory=Original, compare=False, repr=False)

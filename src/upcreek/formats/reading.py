@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from upcreek.errors import InputError, ModelError, UnsupportedError
@@ -12,10 +13,8 @@ from upcreek.formats.files import content_by_name, find_graph, find_lite_weights
 from upcreek.formats.limits import GRAPH_BYTES
 from upcreek.formats.program import Program, Variable
 from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise, refuse_impostor
-from upcreek.formats.source import Source, blame, open_source
-from upcreek.formats.weights import Weights, read_records
-
-_WeightReader = Callable[[Source, dict[str, Variable]], Weights]
+from upcreek.formats.source import Pieces, Source, blame, open_source
+from upcreek.formats.weights import read_records
 
 _GRAPH_READERS = {
     Content.PROGRAM_DESC: program_desc.read_graph,
@@ -30,7 +29,7 @@ def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] |
     `weights` is its weights file, or the folder with one file for each weight. By default they are found beside the
     graph. A model that needs no separate weights ignores it.
     """
-    given = _as_path(path)
+    given = as_path(path)
     with blame(given):
         graph = find_graph(given)
     with open_source(graph) as source:
@@ -39,7 +38,7 @@ def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] |
         return program
 
     if weights is not None:
-        location = _as_path(weights)
+        location = as_path(weights)
     elif program.format == "Lite":
         location = find_lite_weights(graph, needed)
     else:
@@ -47,25 +46,28 @@ def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] |
             location = find_weights(graph, needed)
 
     if os.path.isdir(location):
-        program.weights = _read_weight_files(program, location, needed)
+        with blame(graph):
+            files = weight_files(location, needed, ".nb" if program.format == "Lite" else "")
+        _read_separate(program, files, needed)
     else:
-        with open_source(location) as source:
-            program.weights = _combined_reader(program)(source, needed)
+        _read_combined(program, location, needed)
     return program
 
 
-def read_program_from_bytes(graph: bytes, weights: bytes = b"") -> Program:
-    """Read a model from the contents of its graph file and of its combined weights file."""
-    label = Path("<graph in memory>")
+def read_program_from_bytes(
+    graph: bytes, weights: bytes | Mapping[str, bytes] = b"", label: Path = Path("<graph in memory>")
+) -> Program:
+    """Read a model from the contents of its graph file, and of its combined weights file or of each weight's."""
     with open_source(graph, label) as source:
         program, needed = _read_graph(source, label)
-    if needed:
-        with open_source(weights, "<weights in memory>") as source:
-            program.weights = _combined_reader(program)(source, needed)
+    if isinstance(weights, Mapping):
+        _read_separate(program, {name: weights.get(name, b"") for name in needed}, needed)
+    elif needed:
+        _read_combined(program, weights, needed)
     return program
 
 
-def _as_path(path: str | os.PathLike[str]) -> Path:
+def as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a model's path must be a string or a path, not {type(path).__name__}")
     if not os.fspath(path):
@@ -94,19 +96,25 @@ def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable
     for name, variable in program.inputs.items():
         if variable.shape is not None and variable.dtype is None:
             raise UnsupportedError(f"the input {name!r} has an element type that NumPy lacks, such as bfloat16")
+    program.original.graph = source.pieces
     return program, needed
 
 
-def _combined_reader(program: Program) -> _WeightReader:
-    return lite.read_parameters if program.format == "Lite" else read_records
+def _read_combined(program: Program, file: Path | bytes, needed: dict[str, Variable]) -> None:
+    read = lite.read_parameters if program.format == "Lite" else read_records
+    with _open_weights(file) as source:
+        program.weights, program.original.weights = read(source, needed), source.pieces
 
 
-def _read_weight_files(program: Program, folder: Path, needed: dict[str, Variable]) -> Weights:
-    suffix, read = (".nb", lite.read_parameter) if program.format == "Lite" else ("", read_records)
-    with blame(program.path):
-        files = weight_files(folder, needed, suffix)
-    weights: Weights = {}
+def _read_separate(program: Program, files: Mapping[str, Path | bytes], needed: dict[str, Variable]) -> None:
+    read = lite.read_parameter if program.format == "Lite" else read_records
+    originals: dict[str, Pieces] = {}
     for name, file in files.items():
-        with open_source(file) as source:
-            weights |= read(source, {name: needed[name]})
-    return weights
+        with _open_weights(file) as source:
+            program.weights |= read(source, {name: needed[name]})
+            originals[name] = source.pieces
+    program.original.weights = originals
+
+
+def _open_weights(file: Path | bytes) -> AbstractContextManager[Source]:
+    return open_source(file, None if isinstance(file, Path) else "<weights in memory>")

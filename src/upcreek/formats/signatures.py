@@ -34,6 +34,9 @@ _SIGNATURES = {
     Content.PIR: rb'[^\x00{]{0,64}\{\s*"(base_code|program"\s*:\s*\{\s*"regions)"',
 }
 
+TAR = rb"(?s:\x1f\x8b\x08|.{257}ustar[\x00 ])"
+"""The start of a tar archive, plain or compressed with gzip."""
+
 _IMPOSTORS = {
     rb"\Z": "the file is empty; download or export the model again",
     rb"version https://git-lfs": "this is a Git LFS pointer, not the file itself; run `git lfs pull`",
@@ -44,7 +47,7 @@ _IMPOSTORS = {
         "this is a Python pickle, such as a training checkpoint (.pdparams), which upcreek never loads; "
         "export an inference model with paddle.jit.save"
     ),
-    rb"PK\x03\x04|\x1f\x8b\x08|.{257}ustar[\x00 ]": "this is an archive; unpack it and give the folder",
+    rb"PK\x03\x04|" + TAR: "this is an archive; unpack it and give the folder",
 }
 
 

@@ -18,6 +18,9 @@ from upcreek.formats.limits import FILE_BYTES
 
 HEAD_BYTES = 512
 
+Pieces = list[bytes | NDArray[np.uint8]]
+"""A file's bytes in the portions in which they were read. Weights are views of these, so keeping them costs little."""
+
 
 class Source:
     """A position in a file or in bytes."""
@@ -28,6 +31,7 @@ class Source:
         stream.seek(0)
         self.head = stream.read(HEAD_BYTES)
         stream.seek(0)
+        self.pieces: Pieces = []
 
     def require(self, count: int) -> None:
         if not 0 <= count <= self.remaining:
@@ -40,6 +44,7 @@ class Source:
         self.require(count)
         data = self._stream.read(count)
         self._advance(len(data), count)
+        self.pieces.append(data)
         return data
 
     def number(self, code: str) -> Any:
@@ -51,6 +56,7 @@ class Source:
         self.require(count)
         data = np.empty(count, np.uint8)
         self._advance(self._stream.readinto(data.data), count)
+        self.pieces.append(data)
         return data
 
     def finish(self, last: str) -> None:

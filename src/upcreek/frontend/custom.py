@@ -45,6 +45,7 @@ class CustomOperator:
         # The registry reads a schema from a signature that starts with the builder.
         builder = inspect.Parameter("_builder", inspect.Parameter.POSITIONAL_ONLY)
         vars(definition)["__signature__"] = inspect.Signature([builder, *parameters])
+        vars(definition)["custom"] = self
         definition.__annotations__, definition.__doc__ = annotations, self.function.__doc__
         offsets = None if self.shape else positional[0].name
         registry.operator(
@@ -97,6 +98,12 @@ class CustomOperator:
         if not isinstance(results, list | tuple) or len(results) != len(self.outputs):
             raise ModelError(f"{source} must give one result for each of the outputs {list(self.outputs)}")
         return list(results)
+
+
+def find_custom(name: str, *, is_pir: bool) -> CustomOperator | None:
+    """The definition of an operator, if it is a user's."""
+    spelling = registry.find(name, is_pir=is_pir)
+    return getattr(spelling.definition.function, "custom", None) if spelling else None
 
 
 def _leaves(arguments: Sequence[Any]) -> Iterator[Tensor]:

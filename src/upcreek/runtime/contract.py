@@ -26,7 +26,11 @@ class Options:
 
 
 class Backend:
-    """Making one raises DeviceError if its device is not there, and UnsupportedError for an option that it lacks."""
+    """Making one raises UnsupportedError for an option that it lacks.
+
+    Importing its module, making it and `declines` need neither the device nor its libraries, so that `upcreek explain`
+    can plan for any device on any machine. Whatever does need them waits for `connect`.
+    """
 
     name: str
 
@@ -35,6 +39,13 @@ class Backend:
 
     def __init__(self, options: Options) -> None:
         self.options = options
+
+    def connect(self) -> str:
+        """Reach the device, once and before any `compile`, and describe it in a line for `upcreek doctor`.
+
+        Raises DeviceError, which says what to install, if the device cannot be used.
+        """
+        return ""
 
     def declines(self, node: Node) -> str | None:
         """Why it cannot run the node, or None if it can. To take a `while` or an `if` is to take its regions."""

@@ -15,7 +15,7 @@ from upcreek.backends import backend_class
 from upcreek.cli.catalogue import COLUMNS, COVERAGE, catalogue, key_of, rows
 from upcreek.feed import flatten, read_feed
 from upcreek.formats import read_program
-from upcreek.frontend import lower, registry, require_supported
+from upcreek.frontend import lower, prepare, registry, require_supported
 from upcreek.frontend.lowering import describe
 from upcreek.ir import Node
 from upcreek.passes.rewrite import remove_dead
@@ -43,7 +43,7 @@ own model.
 
 def uses(case: str) -> Iterator[tuple[str, list[Node]]]:
     """Each operator of a case, and the nodes that it lowers to."""
-    program = read_program(case_folder(case))
+    program = prepare(read_program(case_folder(case)))
     require_supported(program)
     feed = read_feed(program.inputs, inputs_of(recorded_runs(case)[0]))
     signature = Plans(program, Target([], fallback=True)).signature_for(feed)

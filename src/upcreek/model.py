@@ -130,13 +130,7 @@ class Model:
     def explain(self) -> str:
         """Say what runs where, and why the rest fell back."""
         lines = [f"{self._program.path} on {self._plans.target.chain[0].name}"]
-        for plan in reversed(self._plans.plans):
-            types = (
-                f"{name}: {type_.dtype}[{', '.join('?' if size is None else str(size) for size in type_.shape)}]"
-                + f" with {type_.levels} level{'s' * (type_.levels > 1)} of offsets" * bool(type_.levels)
-                for name, type_ in plan.signature.items()
-            )
-            lines += [f"for {', '.join(types) or 'no inputs'}", *("  " + line for line in plan.executor.explain())]
+        lines += [line for plan in reversed(self._plans.plans) for line in plan.describe()]
         if not self._plans.plans:
             lines.append("The file does not say enough of its inputs to plan by: run the model first.")
         return "\n".join(lines)

@@ -67,6 +67,15 @@ class Plan:
         """Gives the float inputs' gradients, from the inputs and then a cotangent for each of the `chosen` outputs."""
         return self._backward(*(index + sum(self.output_levels[:index]) for index in chosen))
 
+    def describe(self) -> list[str]:
+        """Lines that give the signature, and what runs where."""
+        types = (
+            f"{name}: {type_.dtype}[{', '.join('?' if size is None else str(size) for size in type_.shape)}]"
+            + f" with {type_.levels} level{'s' * (type_.levels > 1)} of offsets" * bool(type_.levels)
+            for name, type_ in self.signature.items()
+        )
+        return [f"for {', '.join(types) or 'no inputs'}", *("  " + line for line in self.executor.explain())]
+
     def accept(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> Bindings | None:
         """The values of the symbols, if this plan is for such inputs. Raises if it is, and they are wrong."""
         if not all(_fits(feed[name], type_) for name, type_ in self.signature.items()):

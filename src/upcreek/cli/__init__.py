@@ -10,6 +10,8 @@ import typer
 
 import upcreek
 from upcreek.cli.bench import bench
+from upcreek.cli.doctor import doctor
+from upcreek.cli.explain import explain
 from upcreek.cli.inspect import inspect
 from upcreek.cli.ops import ops
 from upcreek.cli.run import run
@@ -25,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, inspect, ops, bench):
+for command in (run, inspect, explain, ops, doctor, bench):
     app.command()(command)
 
 
@@ -47,7 +49,8 @@ def _options(
     Examples:
       upcreek inspect ppocrv4_det
       upcreek run ppocrv4_det x.npy --output results.npz
-      upcreek ops conv2d
+      upcreek explain ppocrv4_det --draw plan.svg
+      upcreek doctor
 
     Exit codes: 0 success, 2 wrong arguments or inputs, 3 a bad model, 4 something unsupported, 5 an unusable
     device, 1 anything else.

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, show_type
-from upcreek.formats import read_program
+from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, read_model, show_type
 from upcreek.formats.program import Program, Variable
 from upcreek.frontend import find_unsupported
 
@@ -17,9 +16,10 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
     \b
     Examples:
       upcreek inspect ppocrv4_det
+      upcreek inspect hf://PaddlePaddle/PP-OCRv5_mobile_det
       upcreek inspect mobile/model.nb --json
     """
-    report = _report(read_program(model))
+    report = _report(read_model(model))
     if as_json:
         print_json(report)
     else:

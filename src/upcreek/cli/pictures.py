@@ -28,12 +28,12 @@ class Channels(str, Enum):
 class Preparation:
     """What the command line asks for. None leaves the choice to the model's declaration."""
 
-    height: int | None
-    width: int | None
-    multiple: int
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    channels: Channels | None
+    height: int | None = None
+    width: int | None = None
+    multiple: int = 1
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+    channels: Channels | None = None
 
 
 def parse_numbers(text: str) -> tuple[float, ...]:

@@ -11,24 +11,34 @@ import typer
 import upcreek
 from upcreek.cli.arrays import read_inputs, write_arrays
 from upcreek.cli.pictures import Channels, Preparation, parse_numbers
-from upcreek.cli.text import AsJson, ModelPath, print_json, printable, show_type
+from upcreek.cli.text import (
+    AsJson,
+    Device,
+    Inputs,
+    ModelPath,
+    Precision,
+    print_json,
+    printable,
+    progress,
+    read_model,
+    show_type,
+)
+from upcreek.model import open_target
 
 _VALUES_SHOWN = 10
 
 
 def run(
     model: ModelPath,
-    inputs: Annotated[
-        list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE: a .npy, a .npz or a picture.")
-    ] = None,
+    inputs: Inputs = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the outputs in this .npz file.")
     ] = None,
     as_json: AsJson = False,
     explain: Annotated[bool, typer.Option("--explain", help="Also say what ran where.")] = False,
-    device: Annotated[str, typer.Option(help="Where to run, such as cpu or reference.")] = "cpu",
+    device: Device = "cpu",
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
-    precision: Annotated[str, typer.Option(help="fp32, or fp16 on devices that have it.")] = "fp32",
+    precision: Precision = "fp32",
     fallback: Annotated[bool, typer.Option(help="Give what the device cannot run to the next back end.")] = True,
     height: Annotated[int | None, typer.Option(min=1, help="Resize pictures to this height.")] = None,
     width: Annotated[int | None, typer.Option(min=1, help="Resize pictures to this width.")] = None,
@@ -55,8 +65,12 @@ def run(
     preparation = Preparation(height, width, multiple, parse_numbers(mean), parse_numbers(std), channels)
     if output is not None and output.suffix.lower() != ".npz":
         raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
-    loaded = upcreek.load(model, device=device, threads=threads, precision=precision, fallback=fallback)
-    results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
+    target = open_target(device, threads, precision, fallback)
+    program = read_model(model)
+    with progress(f"Compiling for {device}"):
+        loaded = upcreek.Model(program, target)
+    with progress("Running"):
+        results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
     named = [(info.name, result) for info, result in zip(loaded.outputs, results)]
     if output is not None:
         write_arrays(output, dict(named))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -12,19 +13,51 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from upcreek.formats import fetch_program, hub
+from upcreek.formats.program import Program
+
 ModelPath = Annotated[
-    str, typer.Argument(metavar="MODEL", help="The model's folder, its graph file or the prefix of its files.")
+    str, typer.Argument(metavar="MODEL", help="A folder, a graph file, a prefix, a .tar archive or hf://owner/name.")
 ]
+Inputs = Annotated[
+    list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE: a .npy, a .npz or a picture.")
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="Where to run. `upcreek doctor` lists the devices.")]
+Precision = Annotated[str, typer.Option(metavar="fp32|fp16", help="fp16 is for devices that have it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 _UNLIMITED_WIDTH = 10_000
 
 
+def without_controls(text: str) -> str:
+    """Text with escapes for line breaks and terminal controls."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def printable(text: str) -> str:
-    """Text with escapes for line breaks, terminal controls and what standard output cannot encode."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    """Text with escapes for controls, and for what standard output cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+    return without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[None]:
+    """Show what is going on, and for how long, if standard error is a terminal. It leaves no trace afterwards."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        display.add_task(printable(doing), total=None)
+        yield
+
+
+def read_model(model: str) -> Program:
+    """Read a MODEL argument. The Hub's client shows its own progress."""
+    with nullcontext() if hub.is_address(model) else progress(f"Reading {model}"):
+        return fetch_program(model)
 
 
 def show_type(dtype: str | None, shape: Sequence[int | None] | None) -> str:

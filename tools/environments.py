@@ -33,6 +33,11 @@ ENVIRONMENTS = {
     "paddle2": Environment(MODERN, ("install paddlepaddle==2.6.2 numpy<2 setuptools<81",)),
     "paddle3": Environment((*MODERN, "3.13"), ("install paddlepaddle==3.3.1 setuptools<81",)),
     "paddlelite": Environment(("3.7",), (LAST_PIP_FOR_37, "install paddlelite==2.12 numpy")),
+    # Without --no-deps OpenVINO brings openvino-telemetry, which reports usage to an outside host.
+    "openvino": Environment((*MODERN, "3.13"), ("install numpy packaging", "install --no-deps openvino==2026.5.*")),
+    "onnxruntime": Environment(("3.12", "3.11", "3.13"), ("install onnxruntime==1.32.*",)),
+    # Version 2.1.0 fails on the PP-OCRv4 models.
+    "paddle2onnx": Environment(MODERN, ("install paddle2onnx==1.3.1 paddlepaddle==2.6.2 numpy<2 setuptools<81",)),
 }
 
 

@@ -1,0 +1,94 @@
+"""Costs that the main table does not show: new shapes, start-up, memory, and growth with the input."""
+
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+
+from benchmarks.engines import ENGINES
+from benchmarks.models import find_model
+from benchmarks.processes import Process, Settings
+from benchmarks.report import Table, figure
+from benchmarks.workloads import new_lines, sentences, text, tokens
+
+OURS = ENGINES["upcreek"]
+
+# Each model with a small input and a large one, and how much more arithmetic the large one takes.
+GROWTH = {
+    "det, 320x512 to 1600x1024 pixels": ("ppocrv4_det", text(1, 320, 512), text(1, 1600, 1024), 10),
+    "rec, 6 to 60 lines": ("ppocrv4_rec", text(6, 48, 320), text(60, 48, 320), 10),
+    "lac, 32 to 320 sentences": ("lac_lac", sentences(), sentences(10), 10),
+    # A token costs 24 * 768 operations a channel in the dense layers, and 4 for each token that it attends to.
+    "bert, 48 to 480 tokens": ("bert_base", tokens(48), tokens(480), 10 * (24 * 768 + 4 * 480) / (24 * 768 + 4 * 48)),
+}
+
+
+def widths(settings: Settings) -> Table:
+    table = Table("Milliseconds for 24 lines on ppocrv4_rec", ["Engine", "New widths", "The same again", "Ratio"])
+    folder = find_model("ppocrv4_rec", settings.models)
+    for engine in settings.engines:
+        with table.noting(engine.title, needed=engine == OURS), Process(engine, folder, settings) as process:
+            process.once(new_lines(0))
+            rounds = map(new_lines, range(1, settings.rounds + 1))
+            pairs = [(process.once(lines), process.once(lines)) for lines in rounds]
+            medians = [figure(1000 * statistics.median(times)) for times in zip(*pairs)]
+            table.add(engine.title, *medians, f"{statistics.median(new / again for new, again in pairs):.3f}")
+    return table
+
+
+def startup(settings: Settings) -> Table:
+    table = Table("From starting Python to the first result of ppocrv4_rec, on 1x3x48x320", ["Engine", "Milliseconds"])
+    folder = find_model("ppocrv4_rec", settings.models)
+    (line,) = text(1, 48, 320)(0)
+    times = defaultdict(list)
+    with tempfile.TemporaryDirectory() as caches:
+        for round_ in range(settings.rounds + 1):
+            starts = {engine.title: (engine, {}) for engine in settings.engines if engine != OURS}
+            if OURS in settings.engines:
+                starts["upcreek, kernel cache warm"] = OURS, {"UPCREEK_CACHE": f"{caches}/warm"}
+                starts["upcreek, kernel cache empty"] = OURS, {"UPCREEK_CACHE": f"{caches}/{round_}"}
+            for title, (engine, variables) in starts.items():
+                with (
+                    table.noting(title, needed=engine == OURS),
+                    Process(engine, folder, settings, **variables) as process,
+                ):
+                    process.outputs(line)
+                    # The first round only writes bytecode and fills caches.
+                    if round_:
+                        times[title].append(time.perf_counter() - process.started)
+    for title, values in times.items():
+        table.add(title, figure(1000 * statistics.median(values)))
+    return table
+
+
+def memory(settings: Settings) -> Table:
+    table = Table("Peak resident memory over three runs of ppocrv4_det on 1x3x1600x1600", ["Engine", "MiB"])
+    folder = find_model("ppocrv4_det", settings.models)
+    feeds = 3 * text(1, 1600, 1600)(0)
+    for engine in settings.engines:
+        with table.noting(engine.title, needed=engine == OURS), Process(engine, folder, settings) as process:
+            process.once(feeds)
+            table.add(engine.title, figure(process.peak_megabytes()))
+    return table
+
+
+def growth(settings: Settings) -> Table:
+    columns = ["Workload", "Arithmetic", "Milliseconds", "Time", "Peak MiB", "Memory"]
+    table = Table("How upcreek's costs grow with ten times the input", columns)
+    for title, (model, small, large, arithmetic) in GROWTH.items():
+        with table.noting(title, needed=True), ExitStack() as stack:
+            folder = find_model(model, settings.models)
+            sizes = [(stack.enter_context(Process(OURS, folder, settings)), feeds(0)) for feeds in (small, large)]
+            rounds = [[process.warm(feeds) for process, feeds in sizes] for _ in range(settings.rounds)]
+            milliseconds = [1000 * statistics.median(times) for times in zip(*rounds)]
+            peaks = [process.peak_megabytes() for process, _ in sizes]
+            table.add(title, f"{arithmetic:.1f}x", *_change(*milliseconds), *_change(*peaks))
+    return table
+
+
+def _change(before: float, after: float) -> tuple[str, str]:
+    return f"{figure(before)} to {figure(after)}", f"{after / before:.1f}x"
+
+
+COSTS = {"widths": widths, "startup": startup, "memory": memory, "growth": growth}

@@ -1,0 +1,81 @@
+"""The main table: every workload on every engine, with outputs checked first and engines taking turns."""
+
+import statistics
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.engines import ENGINES, JUDGE, Engine, Feed
+from benchmarks.models import Unavailable, find_model
+from benchmarks.processes import Process, Settings
+from benchmarks.report import Table, figure
+from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS, Workload
+from tests.support.compare import assert_matches
+
+OURS = ENGINES["upcreek"]
+
+
+def compare(names: list[str], settings: Settings) -> Table:
+    table = Table(
+        "Milliseconds for each workload",
+        ["Workload", *(engine.title for engine in settings.engines), "Fastest peer / upcreek"],
+    )
+    for group in (STANDARD, EXTRA):
+        ratios = []
+        chosen = [name for name in names if name in group]
+        for name in chosen:
+            seconds = {}
+            with table.noting(name):
+                seconds = _time(name, WORKLOADS[name], settings, table)
+            peers = [value for engine, value in seconds.items() if engine != OURS]
+            ratio = min(peers) / seconds[OURS] if peers and OURS in seconds else None
+            ratios += [ratio] if ratio else []
+            cells = [figure(1000 * seconds[engine]) if engine in seconds else "-" for engine in settings.engines]
+            table.add(name, *cells, f"{ratio:.2f}" if ratio else "-")
+            table.complete &= OURS in seconds or OURS not in settings.engines
+        if len(chosen) > 1 and ratios:
+            label = f"**Geometric mean, {len(ratios)} of {len(group)}**"
+            table.add(label, *[""] * len(settings.engines), f"**{statistics.geometric_mean(ratios):.2f}**")
+    return table
+
+
+def _time(name: str, workload: Workload, settings: Settings, table: Table) -> dict[Engine, float]:
+    """The median seconds of each engine that gives the right outputs."""
+    folder = find_model(workload.model, settings.models)
+    warm_up = workload.calls(folder, 0)
+    expected = _expected(folder, warm_up[0], settings)
+    with ExitStack() as stack:
+        processes = {}
+        for engine in settings.engines:
+            with table.noting(f"{engine.title} on {name}"):
+                if warm_up[0].offsets and not engine.ragged:
+                    raise Unavailable("it takes no ragged inputs")
+                process = stack.enter_context(Process(engine, folder, settings))
+                _check(process.outputs(warm_up[0]), expected, workload)
+                process.once(warm_up)
+                processes[engine] = process
+        times: dict[Engine, list[float]] = {engine: [] for engine in processes}
+        for round_ in range(1, settings.rounds + 1):
+            feeds = workload.calls(folder, round_)
+            for engine, process in processes.items():
+                with table.noting(f"{engine.title} on {name}"):
+                    times[engine].append(process.warm(feeds) if workload.repeats else process.once(feeds))
+    return {engine: statistics.median(values) for engine, values in times.items() if len(values) == settings.rounds}
+
+
+def _expected(folder: Path, feed: Feed, settings: Settings) -> list[np.ndarray]:
+    with Process(JUDGE, folder, settings) as judge:
+        return judge.outputs(feed)
+
+
+def _check(outputs: list[np.ndarray], expected: list[np.ndarray], workload: Workload) -> None:
+    if len(outputs) != len(expected):
+        raise Unavailable(f"it gives {len(outputs)} outputs, and Paddle {len(expected)}")
+    for index, (actual, wanted) in enumerate(zip(outputs, expected)):
+        try:
+            assert_matches(
+                actual, wanted, workload.tolerance, label=f"output {index}", unordered=index in workload.unordered
+            )
+        except AssertionError as error:
+            raise Unavailable(f"its answer is wrong: {error}") from error

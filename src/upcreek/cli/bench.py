@@ -15,7 +15,7 @@ import typer
 import upcreek
 from upcreek.cli.arrays import read_inputs
 from upcreek.cli.pictures import Preparation
-from upcreek.cli.text import AsJson, ModelPath, print_json, print_table
+from upcreek.cli.text import AsJson, Device, ModelPath, Precision, print_json, print_table, progress
 
 _WARM_UP_RUNS = 2
 _PLAIN_PICTURES = Preparation(None, None, 1, (0.0,), (1.0,), None)
@@ -32,9 +32,9 @@ def bench(
     runs: Annotated[int, typer.Option(min=1, help="How many runs to time.")] = 20,
     profile: Annotated[bool, typer.Option("--profile", help="Also show where the cpu device spends its time.")] = False,
     as_json: AsJson = False,
-    device: Annotated[str, typer.Option(help="Where to run, such as cpu or reference.")] = "cpu",
+    device: Device = "cpu",
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
-    precision: Annotated[str, typer.Option(help="fp32, or fp16 on devices that have it.")] = "fp32",
+    precision: Precision = "fp32",
 ) -> None:
     """Time a model, on inputs from files or on made-up ones.
 
@@ -48,9 +48,10 @@ def bench(
     """
     if inputs and shape:
         raise upcreek.InputError("give the inputs as files or by --shape, not both")
-    start = time.perf_counter()
-    loaded = upcreek.load(model, device=device, threads=threads, precision=precision)
-    report: dict[str, Any] = {"load_seconds": time.perf_counter() - start}
+    with progress(f"Loading {model}"):
+        start = time.perf_counter()
+        loaded = upcreek.load(model, device=device, threads=threads, precision=precision)
+        report: dict[str, Any] = {"load_seconds": time.perf_counter() - start}
     feed = read_inputs(inputs, loaded.inputs, _PLAIN_PICTURES) if inputs else _made_up(loaded.inputs, shape or [])
     run = partial(loaded.run, feed)
     first, *times = [_seconds(run) for _ in range(_WARM_UP_RUNS + runs)]

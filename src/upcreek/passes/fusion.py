@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from upcreek.ir import Array, DType, Graph, Node, Op, Require, Type, Value, same
+from upcreek.ir import Array, DType, Graph, Node, Op, Require, Symbol, Type, Value, same
 from upcreek.ir.builder import compute
 from upcreek.ops import Cast, Elementwise
 from upcreek.ops.elementwise import FUNCTIONS, broadcast_shape
@@ -78,6 +79,10 @@ class Fused(Op):
     formula: Formula
     anchor: Op | None = None
     arity: int = 0
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.anchor.symbols if self.anchor else frozenset()
 
     def infer(self, require: Require, *inputs: Value) -> Type:
         shapes = [value.shape for value in inputs[self.arity :] if value.rank]

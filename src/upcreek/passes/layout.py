@@ -27,7 +27,7 @@ def to_channels_last(graph: Graph) -> Graph:
     for node in graph.nodes:
         layout.add(node)
     outputs = tuple(layout.ordered(value, _natural(value)) for value in graph.outputs)
-    result = Graph(graph.inputs, layout.g.nodes, outputs, graph.defines)
+    result = Graph(graph.inputs, layout.g.nodes, outputs, graph.defines, graph.exports)
     return rewrite(result, {**simplify.RULES, MatMul: [permute_rows_instead]})
 
 

@@ -6,10 +6,12 @@ segment ─machine passes─▶ fused graph ─converters─▶ program of steps
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from upcreek.backends.cpu.converters.table import declines, takes_epilogue
 from upcreek.backends.cpu.cores import usable_cores
 from upcreek.backends.cpu.emitter import compile_segment
-from upcreek.backends.cpu.native.targets import choose_target
+from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.passes.fusion import fuse
@@ -26,8 +28,15 @@ class CpuBackend(Backend):
         super().__init__(options)
         if options.precision != "fp32":
             raise UnsupportedError(f"the cpu device computes in fp32, not {options.precision}")
-        self.target = choose_target()
         self.threads = min(options.threads or usable_cores(), _MOST_THREADS)
+
+    @cached_property
+    def target(self) -> Target:
+        return choose_target()
+
+    def connect(self) -> str:
+        usable = ", ".join(target.name for target in host_targets())
+        return f"{self.target.name} kernels on {self.threads} threads (this processor runs {usable})"
 
     def declines(self, node: Node) -> str | None:
         return declines(node)

@@ -144,6 +144,10 @@ class AdaptivePool(Resampling):
         return indices, g.where(indices < ends, 1 / g.cast(ends - starts, x.dtype), 0)
 
 
+UNDER_HALF = 0.5 - 2**-25
+"""Added in float32, it lifts halves to the next whole number. 0.5 would lift the float just below a half too."""
+
+
 @dataclass(frozen=True)
 class Resize(Resampling):
     """Interpolates. Output `i` samples the input at a place worked out in float32, by `alignment`:
@@ -181,7 +185,7 @@ class Resize(Resampling):
             return lines[..., indices.astype(np.int64).clip(0, size - 1)]
 
         if self.method == "nearest":
-            return at(np.floor(places + 0.5 if self.alignment == "corners" else places))
+            return at(np.floor(places + UNDER_HALF if self.alignment == "corners" else places))
         below = np.floor(places)
         fraction = (places - below).astype(lines.dtype)
         if self.method == "linear":
@@ -197,7 +201,7 @@ class Resize(Resampling):
             ratio = size / extent if given is None else given
             places = ratio * (steps + 0.5) - 0.5 if self.alignment == "centres" else ratio * steps
         if self.method == "nearest":
-            nearest = g.apply("floor", places + 0.5 if self.alignment == "corners" else places)
+            nearest = g.apply("floor", places + UNDER_HALF if self.alignment == "corners" else places)
             return g.cast(nearest, np.int64), g.full(nearest.shape, 1, x.dtype)
         below = g.apply("floor", places)
         neighbours = g.constant([0, 1] if self.method == "linear" else [-1, 0, 1, 2], np.int64)

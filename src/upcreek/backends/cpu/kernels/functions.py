@@ -85,6 +85,19 @@ def exp(x: Term) -> Term:
     return polynomial(rest, [2 * term for term in _EXP_TERMS]) * (shifted.bits_as(INT32) << 23).bits_as(FLOAT32)
 
 
+def exp_of_negative(x: Term) -> Term:
+    return exp(x)
+
+
+def log(x: Term) -> Term:
+    """Of a normal number: its exponent, and a series for the rest."""
+    bits = x.bits_as(INT32)
+    exponent = (bits - 0x3F3504F3) >> 23
+    rest = (bits - (exponent << 23)).bits_as(FLOAT32)
+    s = (rest - 1) / (rest + 1)
+    return exponent.to(FLOAT32) * math.log(2) + s * polynomial(s * s, [2 / n for n in (1, 3, 5, 7, 9)]) + (x - x)
+
+
 def sigmoid(x: Term) -> Term:
     return 1 / (1 + exp(-x))
 

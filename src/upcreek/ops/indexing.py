@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from upcreek.ops.builder import Builder
 
 INT64 = np.dtype(np.int64)
+OUTSIDE = "the index {} is outside [0, {})"
 
 
 def _check_indices(indices: Array, size: int) -> None:
     outside = (indices < 0) | (indices >= size)
     if outside.any():
-        raise InputError(f"the index {indices[outside].flat[0]} is outside [0, {size})")
+        raise InputError(OUTSIDE.format(indices[outside].flat[0], size))
 
 
 def ungather(g: Builder, picked: Value, indices: Value, axis: int, size: Size) -> Value:

@@ -1,0 +1,88 @@
+"""Operators that make, check and follow indices."""
+
+from __future__ import annotations
+
+from upcreek.backends.cpu.converters.table import converts
+from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels.indexing import (
+    AllTrue,
+    Count,
+    GatherRows,
+    Indices,
+    ScatterRows,
+    Search,
+    TruePositions,
+)
+from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
+from upcreek.backends.cpu.native.terms import INT64
+from upcreek.backends.cpu.views import Axis, View, is_contiguous
+from upcreek.ir import Node, Size, Value, prod
+from upcreek.ops import Ensure, Gather, Iota, NonZero, Scatter, SearchSorted
+from upcreek.ops.indexing import OUTSIDE
+
+
+def rows_of(e: Emitter, value: Value) -> Matrix:
+    """A matrix whose rows are the first axis and whose columns are the others, copied if those are several runs."""
+    view = e.view(value) if len(e.view(value).runs(1)) <= 1 else e.dense(value)
+    return Matrix(view.address, unbounded(view.runs(0, 1)), _step(view.runs(1)))
+
+
+def _step(axis: Axis) -> Size:
+    return axis[0].stride if axis else 1
+
+
+def _indices(e: Emitter, value: Value, limit: Size) -> Indices:
+    view = e.view(value) if len(e.view(value).runs()) <= 1 else e.dense(value)
+    return Indices(view.address, _step(view.runs()), value.size, limit)
+
+
+@converts(Gather)
+def gather(e: Emitter, op: Gather, node: Node) -> View:
+    (x, picks), axis = node.inputs, op.axis
+    source = e.view(x)
+    if len(source.axes[axis]) > 1 or not is_contiguous(source.runs(axis + 1)):
+        source = e.dense(x)
+    indices, output = _indices(e, picks, x.shape[axis]), e.output(node.output)
+    tables = prod(x.shape[:axis]), unbounded(source.runs(0, axis))
+    rows = source.stride(axis), prod(x.shape[axis + 1 :])
+    e.call(GatherRows(source.address, *tables, *rows, indices, output.address), OUTSIDE, indices.limit)
+    return output
+
+
+@converts(Scatter)
+def scatter(e: Emitter, op: Scatter, node: Node) -> View:
+    x, picks, updates = node.inputs
+    output, indices = e.writable_copy(node), _indices(e, picks, x.shape[0])
+    kernel = ScatterRows(op.combine, rows_of(e, updates), prod(x.shape[1:]), indices, output.address)
+    e.call(kernel, OUTSIDE, indices.limit)
+    return output
+
+
+@converts(SearchSorted)
+def search_sorted(e: Emitter, op: SearchSorted, node: Node) -> View:
+    (edges, values), output = map(e.dense, node.inputs), e.output(node.output)
+    e.call(Search(edges.address, edges.size, values.address, values.size, op.right, output.address))
+    return output
+
+
+@converts(Iota)
+def iota(e: Emitter, op: Iota, node: Node) -> View:
+    output = e.output(node.output)
+    e.call(Count(op.size, output.address))
+    return output
+
+
+@converts(NonZero)
+def non_zero(e: Emitter, op: NonZero, node: Node) -> View:
+    mask = e.dense(node.inputs[0])
+    room, total = e.temporary(INT64, mask.shape), e.temporary(INT64, ())
+    e.call(TruePositions(mask.address, mask.size, room.address, total.address))
+    e.program.read(op.count, total.address.byte)
+    return View.dense(room.address, node.output.shape, room.buffer)
+
+
+@converts(Ensure)
+def ensure(e: Emitter, op: Ensure, node: Node) -> View:
+    valid = e.dense(node.inputs[1])
+    e.call(AllTrue(valid.address, valid.size), op.message.replace("{", "{{").replace("}", "}}"))
+    return e.view(node.inputs[0])

@@ -1,0 +1,36 @@
+"""Operators on packed rows."""
+
+from __future__ import annotations
+
+from upcreek.backends.cpu.converters.indexing import rows_of
+from upcreek.backends.cpu.converters.table import converts
+from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels.segments import BestPaths, CheckOffsets, PoolSequences, Sequences
+from upcreek.backends.cpu.views import View
+from upcreek.ir import Node, prod
+from upcreek.ops import SegmentReduce, Viterbi
+from upcreek.ops.segments import MISFIT
+
+
+def checked_sequences(e: Emitter, node: Node) -> Sequences:
+    """Those of a node whose first inputs are rows and their offsets."""
+    x, offsets = node.inputs[:2]
+    sequences = Sequences(e.dense(offsets).address, offsets.shape[0] - 1, x.shape[0])
+    e.call(CheckOffsets(sequences), MISFIT + ", which is {}")
+    return sequences
+
+
+@converts(SegmentReduce)
+def segment_reduce(e: Emitter, op: SegmentReduce, node: Node) -> View:
+    x, sequences, output = node.inputs[0], checked_sequences(e, node), e.output(node.output)
+    e.call(PoolSequences(op.kind, rows_of(e, x), sequences, prod(x.shape[1:]), output.address))
+    return output
+
+
+@converts(Viterbi)
+def viterbi(e: Emitter, op: Viterbi, node: Node) -> list[View]:
+    x, sequences = node.inputs[0], checked_sequences(e, node)
+    weights, outputs = [e.dense(value) for value in node.inputs[2:]], [e.output(value) for value in node.outputs]
+    tensors = (view.address for view in (*weights, e.temporary(x.dtype, x.shape), *outputs))
+    e.call(BestPaths(e.dense(x).address, sequences, x.shape[1], *tensors))
+    return outputs

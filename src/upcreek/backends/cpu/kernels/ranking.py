@@ -1,0 +1,172 @@
+"""Puts the best few elements of a row in order, or all of them.
+
+Elements become unsigned keys that rise in the wanted order. A scan, a vector at a time, collects those that may still
+be among the best. Whenever about twice as many wait as are wanted they are sorted, and the last that is wanted sets
+the bar for the rest of the scan. Both sorts are stable, so equal elements keep their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
+from upcreek.backends.cpu.kernels.indexing import register_lanes
+from upcreek.backends.cpu.kernels.lanes import true_lanes
+from upcreek.backends.cpu.kernels.matrix import Matrix
+from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.views import Address
+from upcreek.ir import DType, Size
+from upcreek.ir.sizes import minimum
+
+_SLACK = 8
+"""How many more than twice the wanted elements may wait, so that a very few are not sorted again and again."""
+_WIDEST_VECTOR = 16
+_MOST_FOR_INSERTION = 48
+_DIGIT_BITS = 8
+
+
+class _Entries(NamedTuple):
+    """Pairs of a key and the position that it came from."""
+
+    words: Pointer
+    key_type: DType
+
+    def key(self, index: Index) -> Term:
+        return self.words.to(self.key_type)[index * (16 // self.key_type.itemsize)]
+
+    def get(self, index: Index) -> Term:
+        return (self.words + 2 * index).load(Span(2))
+
+    def put(self, index: Index, entry: Term) -> None:
+        (self.words + 2 * index).store(entry)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The first `wanted` of `length` adjacent elements. NaN is the largest."""
+
+    length: Size
+    wanted: Size
+    descending: bool
+
+    @property
+    def scratch(self) -> Size:
+        """The bytes that `rank` uses: two lists of entries."""
+        return 32 * (minimum(self.length, 2 * self.wanted + _SLACK) + _WIDEST_VECTOR)
+
+    def rank(
+        self, k: KernelCode, row: Pointer, scratch: Pointer, admits: Callable[[Term], Term] | None = None
+    ) -> tuple[Term, Callable[[Index], Term]]:
+        """How many there are, of those that `admits`, and a function that gives the position of each."""
+        length, wanted, lanes = k.size(self.length), k.size(self.wanted), register_lanes(k, row.dtype)
+        capacity, key_type = k.minimum(length, 2 * wanted + _SLACK), np.dtype(f"u{max(row.dtype.itemsize, 4)}")
+        entries = _Entries(scratch.to(INT64), key_type)
+        spare = _Entries(entries.words + 2 * (capacity + _WIDEST_VECTOR), key_type)
+        scanned, held, bar = k.variable(0), k.variable(0), k.variable(k.constant(-1, key_type))
+        with k.when(wanted > 0), k.loop() as rounds:
+            with k.loop() as scan:
+                start = scanned.value
+                scan.leave_if((start >= length) | (held.value >= capacity))
+                for whole in k.either(start + lanes <= length):
+                    span = Span(lanes, None if whole else length - start)
+                    elements = (row + start).load(span)
+                    passed = admits(elements) if admits else self._keys(elements, key_type) <= bar.value
+                    for lane in true_lanes(passed & span.mask(k)):
+                        key = self._keys(row[start + lane], key_type)
+                        entries.put(held.value, k.vector([key.to(INT64), start + lane]))
+                        held.value += (key <= bar.value).to(INT64)
+                scanned.value += lanes
+            for few in k.either(held.value <= _MOST_FOR_INSERTION):
+                if few:
+                    _sort_by_insertion(k, entries, held.value)
+                else:
+                    _sort_by_digits(k, entries, spare, held.value)
+            held.value = k.minimum(held.value, wanted)
+            rounds.leave_if(scanned.value >= length)
+            last = entries.key(wanted - 1)
+            rounds.leave_if(last.equals(0))
+            bar.value = last - 1
+        return held.value, lambda index: entries.words[2 * index + 1]
+
+    def _keys(self, x: Term, key_type: DType) -> Term:
+        signed, top = np.dtype(f"i{key_type.itemsize}"), 8 * key_type.itemsize - 1
+        if x.dtype.kind == "f":
+            bits = (x + 0.0).bits_as(signed)  # which makes -0 equal to 0
+            keys = x.code.select(x.differs(x), -1, bits ^ ((bits >> top) | -(1 << top)))
+        else:
+            keys = x.to(signed) ^ -(1 << top)
+        return (~keys if self.descending else keys).to(key_type)
+
+
+def _sort_by_insertion(k: KernelCode, entries: _Entries, count: Term) -> None:
+    for index in k.range(1, count):
+        entry, key, place = entries.get(index), entries.key(index), k.variable(index)
+        with k.loop() as loop:
+            loop.leave_if(entries.key(place.value - 1) <= key)
+            entries.put(place.value, entries.get(place.value - 1))
+            place.value -= 1
+            loop.leave_if(place.value.equals(0))
+        entries.put(place.value, entry)
+
+
+def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: Term) -> None:
+    """A radix sort from the lowest digit up, which skips those that all keys share."""
+    key_type, digits = entries.key_type, 1 << _DIGIT_BITS
+    varying, swapped, places = k.variable(k.constant(0, key_type)), k.variable(0), k.array(INT64, digits)
+    for index in k.range(1, count):
+        varying.value |= entries.key(index) ^ entries.key(0)
+    for shift in k.range(0, 8 * key_type.itemsize, _DIGIT_BITS):
+
+        def digit(key: Term, shift: Index = shift) -> Term:
+            return (key.to(INT64) >> shift) & (digits - 1)
+
+        with k.when(digit(varying.value).differs(0)):
+            source, target = (
+                _Entries(k.select(swapped.value.equals(side), entries.words, spare.words), key_type) for side in (0, 1)
+            )
+            for offset, span in k.vectors(digits):
+                (places + offset).store(k.constant(0, INT64), span)
+            for index in k.range(count):
+                places[digit(source.key(index))] += 1
+            total = k.variable(0)
+            for value in k.range(digits):
+                places[value], total.value = total.value, total.value + places[value]
+            for index in k.range(count):
+                place = places + digit(source.key(index))
+                taken = place[0]
+                place[0] = taken + 1
+                target.put(taken, source.get(index))
+            swapped.value ^= 1
+    for index in k.range(count * swapped.value):
+        entries.put(index, spare.get(index))
+
+
+@dataclass(frozen=True, eq=False)
+class SortRows(Kernel):
+    """Writes the first elements of each row, and their positions, as dense matrices. A unit is a row."""
+
+    source: Matrix
+    rows: Size
+    ranking: Ranking
+    values: Address
+    positions: Address
+
+    title = "sort"
+
+    @property
+    def work(self) -> Work:
+        scanned, kept = self.rows * self.ranking.length, self.rows * self.ranking.wanted
+        return Work(self.rows, 8 * scanned, scanned * self.values.dtype.itemsize, self.ranking.scratch, 64 * kept)
+
+    def generate(self, k: KernelCode) -> None:
+        wanted = k.size(self.ranking.wanted)
+        for row in k.range(k.start, k.stop):
+            source = self.source.row(k, row)
+            count, position = self.ranking.rank(k, source, k.scratch)
+            for index in k.range(count):
+                place, found = row * wanted + index, position(index)
+                k.pointer(self.values)[place], k.pointer(self.positions)[place] = source[found], found

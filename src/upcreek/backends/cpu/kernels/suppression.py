@@ -1,0 +1,123 @@
+"""Non-maximum suppression: each class of each image chooses its boxes, and then the choices are listed together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
+from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels.indexing import register_lanes
+from upcreek.backends.cpu.kernels.lanes import any_lane
+from upcreek.backends.cpu.kernels.matrix import Matrix
+from upcreek.backends.cpu.kernels.ranking import Ranking
+from upcreek.backends.cpu.native.terms import BOOL, Span, Term
+from upcreek.backends.cpu.views import Address
+from upcreek.ir import Size
+
+_WIDEST_VECTOR = 16
+_FIELDS = 5
+"""A box is kept as its left, top, right, bottom and area."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """For each image and class, how many boxes were kept, and a row of `most` places for their numbers."""
+
+    images: Size
+    classes: Size
+    most: Size
+    counts: Address
+    boxes: Address
+
+
+@dataclass(frozen=True, eq=False)
+class Suppress(Kernel):
+    """A unit is a class of an image. Each candidate meets the boxes kept so far, a vector of them at a time.
+
+    `limits` holds the score threshold, the overlap threshold and eta.
+    """
+
+    boxes: Address
+    scores: Matrix
+    ranking: Ranking
+    limits: Address
+    pixel_offset: int
+    choices: Choices
+
+    @property
+    def work(self) -> Work:
+        units, itemsize = self.choices.images * self.choices.classes, self.boxes.dtype.itemsize
+        scanned, scratch = units * self.ranking.length, 8 * _FIELDS * (self.choices.most + _WIDEST_VECTOR)
+        return Work(units, scanned, scanned * itemsize, scratch + self.ranking.scratch, 16 * units * self.choices.most)
+
+    def generate(self, k: KernelCode) -> None:
+        k.contracting = False  # an overlap may be just at the threshold
+        choices, most, dtype = self.choices, k.size(self.choices.most), self.boxes.dtype
+        fields = [k.scratch.to(dtype) + field * (most + _WIDEST_VECTOR) for field in range(_FIELDS)]
+        spare, lanes = k.scratch + 2 * _FIELDS * (most + _WIDEST_VECTOR), register_lanes(k, dtype)
+        least_score, first_threshold, eta = (k.pointer(self.limits)[index] for index in range(3))
+        for unit in k.range(k.start, k.stop):
+            boxes = k.pointer(self.boxes) + unit // k.size(choices.classes) * k.size(self.ranking.length) * 4
+            count, position = self.ranking.rank(k, self.scores.row(k, unit), spare, lambda score: score > least_score)
+            kept, threshold = k.variable(0), k.variable(first_threshold)
+            for candidate in k.range(count):
+                number = position(candidate)
+                box = self._with_area([boxes[4 * number + side] for side in range(4)])
+                met, suppressed = k.variable(0), k.variable(k.constant(False, BOOL))
+                with k.loop() as loop:
+                    loop.leave_if(suppressed.value | (met.value >= kept.value))
+                    overlap = self._overlap(box, [(field + met.value).load(Span(lanes)) for field in fields])
+                    present = Span(lanes, kept.value - met.value).mask(k)
+                    suppressed.value = any_lane(~(overlap <= threshold.value) & present)
+                    met.value += lanes
+                with k.when(~suppressed.value):
+                    for field, term in zip(fields, box):
+                        field[kept.value] = term
+                    k.pointer(choices.boxes)[unit * most + kept.value] = number
+                    kept.value += 1
+                    threshold.value = k.select(threshold.value > 0.5, threshold.value * eta, threshold.value)
+            k.pointer(choices.counts)[unit] = kept.value
+
+    def _with_area(self, sides: Sequence[Term]) -> list[Term]:
+        width, height = sides[2] - sides[0], sides[3] - sides[1]
+        area = (width + self.pixel_offset) * (height + self.pixel_offset)
+        return [*sides, area.code.select((width < 0) | (height < 0), 0, area)]
+
+    def _overlap(self, box: Sequence[Term], others: Sequence[Term]) -> Term:
+        a, b = [term.spread(others[0].lanes) for term in box], others
+        apart = (a[0] > b[2]) | (a[1] > b[3]) | (b[0] > a[2]) | (b[1] > a[3])
+        width, height = (
+            functions.minimum(a[axis + 2], b[axis + 2]) - functions.maximum(a[axis], b[axis]) + self.pixel_offset
+            for axis in (0, 1)
+        )
+        shared = width * height
+        return apart.code.select(apart, 0, shared / (a[4] + b[4] - shared))
+
+
+@dataclass(frozen=True, eq=False)
+class ListChoices(Kernel):
+    """Writes the (image, class, box) of each choice or, with `only_count`, how many there are."""
+
+    choices: Choices
+    output: Address
+    only_count: bool
+
+    title = "list choices"
+
+    @property
+    def work(self) -> Work:
+        return Work(1, 0, 8 * self.choices.images * self.choices.classes)
+
+    def generate(self, k: KernelCode) -> None:
+        choices, output, listed = self.choices, k.pointer(self.output), k.variable(0)
+        for image in k.range(k.size(choices.images)):
+            for label in k.range(k.size(choices.classes)):
+                unit = image * k.size(choices.classes) + label
+                count = k.pointer(choices.counts)[unit]
+                for index in k.range(0 if self.only_count else count):
+                    row, box = output + 3 * (listed.value + index), unit * k.size(choices.most) + index
+                    row[0], row[1], row[2] = image, label, k.pointer(choices.boxes)[box]
+                listed.value += count
+        if self.only_count:
+            output[0] = listed.value

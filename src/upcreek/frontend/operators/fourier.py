@@ -45,7 +45,7 @@ def imaginary(g: Lowering, x: Tensor) -> Tensor:
     return real_valued(g, np.imag, x)
 
 
-@pointwise("angle")
+@operator("angle", pir="angle")
 def angle(g: Lowering, x: Tensor) -> Tensor:
     """The angle from the positive real axis, in radians."""
     return real_valued(g, np.angle, x)

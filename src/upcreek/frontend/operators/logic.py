@@ -66,19 +66,19 @@ def where(g: Lowering, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return g.where(g.cast(condition, bool), *promote(g, x, y))
 
 
-@pointwise("isnan_v2", "isnan")
+@operator("isnan_v2", pir="isnan")
 def isnan(g: Lowering, x: Tensor) -> Tensor:
     """Whether each element is NaN."""
     return is_nan(g, x)
 
 
-@pointwise("isinf_v2", "isinf")
+@operator("isinf_v2", pir="isinf")
 def isinf(g: Lowering, x: Tensor) -> Tensor:
     """Whether each element is infinite."""
     return g.equal(g.apply("abs", x), math.inf) if x.dtype.kind == "f" else g.full(x.shape, False, bool)
 
 
-@pointwise("isfinite_v2", "isfinite")
+@operator("isfinite_v2", pir="isfinite")
 def isfinite(g: Lowering, x: Tensor) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
     return g.apply("abs", x) < math.inf if x.dtype.kind == "f" else g.full(x.shape, True, bool)

@@ -9,6 +9,7 @@ import numpy as np
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.operators.elements import affine, early_offsets
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.frontend.operators.reductions import at_least_vector
 from upcreek.ir import Array, prod
 
@@ -19,7 +20,7 @@ _FIRST_OF_THREE = 9
 def matmul(g: Lowering, x: Sequences, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False) -> Sequences:
     """The product of the matrices in the last two axes; the other axes broadcast. Vectors are never transposed."""
     product = at_least_vector(g, g.matmul(_transposed(g, x.data, transpose_x), _transposed(g, y, transpose_y)))
-    return early_offsets(g, product, x)
+    return with_offsets_of(x, product) if g.is_pir else early_offsets(g, product, x)
 
 
 @operator(

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upcreek.frontend import Lowering, Tensor, operator
+from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.operators.elements import is_nan, require_float
+from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.frontend.operators.reductions import finite_or_zero
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import minimum
@@ -55,15 +56,16 @@ def log_cumsum_exp(
     return _scan(g, g.flatten(x) if flatten else x, log_add_exp, nothing, axis, exclusive=exclusive, reverse=reverse)
 
 
-@operator("cummax", "cummin", inputs=["x"], outputs=["out", "indices"], pir=["cummax", "cummin"], offsets="x")
-def running_extreme(g: Lowering, x: Tensor, *, axis: int = -1, dtype: DType = INT64) -> tuple[Tensor, Tensor]:
+@operator("cummax", "cummin", inputs=["x"], outputs=["out", "indices"], pir=["cummax", "cummin"])
+def running_extreme(g: Lowering, x: Sequences, *, axis: int = -1, dtype: DType = INT64) -> tuple[Sequences, ...]:
     """The largest element so far along `axis`, or for `cummin` the smallest, and the last position that held it."""
     kind = g.spelling.removeprefix("cum")
-    line = g.with_rank(x, 1)
-    values = _scan(g, line, g.maximum if kind == "max" else g.minimum, extreme(kind, x.dtype), axis)
+    line = g.with_rank(x.data, 1)
+    values = _scan(g, line, g.maximum if kind == "max" else g.minimum, extreme(kind, line.dtype), axis)
     positions = g.iota(line.shape[axis], axis=axis, rank=line.rank)
     records = g.where(g.equal(line, values) | is_nan(g, line), positions, 0)
-    return g.reshape(values, x.shape), g.reshape(g.cast(_scan(g, records, g.maximum, 0, axis), dtype), x.shape)
+    latest = g.cast(_scan(g, records, g.maximum, 0, axis), dtype)
+    return tuple(with_offsets_of(x, g.reshape(result, x.data.shape)) for result in (values, latest))
 
 
 def _scan(

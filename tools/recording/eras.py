@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,15 @@ def save(folder: Path, inputs: list, outputs: list) -> None:
     else:
         static.save_inference_model(str(folder / "inference"), inputs, outputs, _executor())
     for path in (*folder.glob("__model__"), *folder.glob("*.pdmodel")):
+        _drop_call_stacks(path)
+
+
+def export(folder: Path, function: Callable, inputs: list) -> None:
+    """Save Python code as users of Paddle 2 and 3 do, with its own control flow turned into operators."""
+    specs = [static.InputSpec(variable.shape, variable.dtype, variable.name) for variable in inputs]
+    paddle.disable_static()
+    paddle.jit.save(paddle.jit.to_static(function, specs, full_graph=True), str(folder / "inference"))
+    for path in folder.glob("*.pdmodel"):
         _drop_call_stacks(path)
 
 

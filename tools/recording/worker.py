@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import multiprocessing
 import shutil
 import sys
@@ -41,9 +42,12 @@ def _run_published(case: Case) -> list[dict]:
 
 
 def _save_and_run(case: Case, outputs, folder: Path) -> list[dict]:
-    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
-    eras.initialise(case.weights)
-    eras.save(folder, list(case.variables.values()), outputs)
+    if inspect.isfunction(outputs):
+        eras.export(folder, outputs, list(case.variables.values()))
+    else:
+        outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+        eras.initialise(case.weights)
+        eras.save(folder, list(case.variables.values()), outputs)
 
     feeds = case.feeds()
     results = [eras.predict(folder, feed) for feed in feeds]

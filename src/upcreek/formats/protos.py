@@ -6,6 +6,7 @@ Enums are read as integers and text as bytes, so that the parser drops no value 
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -59,17 +60,21 @@ _MESSAGES = {
 
 @cache
 def message_classes() -> dict[str, Any]:
+    return build_messages(_MESSAGES)
+
+
+def build_messages(messages: Mapping[str, Mapping[str, tuple[int, str]]]) -> dict[str, Any]:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     field_proto = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="upcreek.proto", syntax="proto2")
-    for message_name, fields in _MESSAGES.items():
+    for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
         for name, (number, spelling) in fields.items():
             label = field_proto.LABEL_REPEATED if spelling.startswith("*") else field_proto.LABEL_OPTIONAL
             field = message.field.add(name=name, number=number, label=label)
             element = spelling.removeprefix("*")
-            if element in _MESSAGES:
+            if element in messages:
                 field.type, field.type_name = field_proto.TYPE_MESSAGE, f".{element}"
             else:
                 field.type = getattr(field_proto, f"TYPE_{element.upper()}")

@@ -1,12 +1,30 @@
 """Run PaddlePaddle models without Paddle.
 
-What this module exports is the public API, together with `upcreek.extend`. Every other module is private.
+What this module exports is the public API, together with `upcreek.extend` and `upcreek.inference`. Every other
+module is private.
 """
+
+import importlib
+from typing import TYPE_CHECKING
 
 from upcreek import extend
 from upcreek.errors import DeviceError, InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.model import Model, TensorInfo, load
 from upcreek.ragged import Ragged
+
+if TYPE_CHECKING:
+    from upcreek import inference
+    from upcreek.compat import install_as_paddle
+else:
+
+    def __getattr__(name):
+        """Paddle's interfaces load on first use."""
+        if name == "inference":
+            return importlib.import_module("upcreek.inference")
+        if name == "install_as_paddle":
+            return importlib.import_module("upcreek.compat").install_as_paddle
+        raise AttributeError(f"module 'upcreek' has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 
@@ -20,5 +38,7 @@ __all__ = [
     "UnsupportedError",
     "UpcreekError",
     "extend",
+    "inference",
+    "install_as_paddle",
     "load",
 ]

@@ -11,6 +11,7 @@ import typer
 import upcreek
 from upcreek.cli.bench import bench
 from upcreek.cli.doctor import doctor
+from upcreek.cli.exec import execute
 from upcreek.cli.explain import explain
 from upcreek.cli.inspect import inspect
 from upcreek.cli.ops import ops
@@ -29,6 +30,8 @@ app = typer.Typer(
 )
 for command in (run, inspect, explain, ops, doctor, bench):
     app.command()(command)
+# What follows the program's name is the program's own, `--help` included.
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute)
 
 
 def _show_version(asked: bool) -> None:

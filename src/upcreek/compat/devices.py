@@ -1,0 +1,82 @@
+"""What programs ask Paddle about its build and its devices, answered from the back ends that open here."""
+
+from __future__ import annotations
+
+import importlib
+from itertools import count
+
+import upcreek
+from upcreek.backends import open_chain
+from upcreek.errors import DeviceError
+from upcreek.runtime import Options
+
+PADDLE_VERSION = "3.3.1"
+"""The release whose interface is followed. Programs choose their calls by it."""
+
+_CUSTOM_DEVICES = ("mlu",)
+_chosen: str | None = None
+
+
+def get_version() -> str:
+    return f"version: {PADDLE_VERSION}\ncommit: upcreek-{upcreek.__version__}\nbranch: upcreek\n"
+
+
+def get_trt_runtime_version() -> tuple[int, ...]:
+    """(0, 0, 0) where TensorRT cannot be used."""
+    if not usable("tensorrt"):
+        return (0, 0, 0)
+    return tuple(map(int, importlib.import_module("tensorrt").__version__.split(".")[:3]))
+
+
+def usable(device: str) -> bool:
+    try:
+        open_chain(device, Options())
+    except DeviceError:
+        return False
+    return True
+
+
+def has_gpu() -> bool:
+    return usable("cuda")
+
+
+def gpu_count() -> int:
+    return next(index for index in count() if not usable(f"cuda:{index}"))
+
+
+def custom_devices() -> list[str]:
+    return [name for name in _CUSTOM_DEVICES if usable(name)]
+
+
+def get_device() -> str:
+    """As in Paddle, the first GPU if there is one. Programs read this to fill in a Config, which alone decides."""
+    return _chosen or ("gpu:0" if has_gpu() else "cpu")
+
+
+def set_device(device: str) -> Place:
+    global _chosen
+    kind, _, index = device.partition(":")
+    place = Place(kind, index or 0)
+    _chosen = place.name
+    return place
+
+
+class Place:
+    """A device that is there."""
+
+    def __init__(self, kind: str, index: int | str = 0) -> None:
+        open_chain(f"{'cuda' if kind == 'gpu' else kind}:{index}", Options())
+        self.name = kind if kind == "cpu" else f"{kind}:{index}"
+
+    def __repr__(self) -> str:
+        return f"Place({self.name})"
+
+
+class CPUPlace(Place):
+    def __init__(self) -> None:
+        super().__init__("cpu")
+
+
+class CUDAPlace(Place):
+    def __init__(self, index: int) -> None:
+        super().__init__("gpu", index)

@@ -1,0 +1,36 @@
+"""The module `paddle` and all that are under it. Each has what `provided` lists, and every other name is absent."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from upcreek.compat.stand_in.absent import absent
+from upcreek.compat.stand_in.provided import PROVIDED
+
+
+def furnish(module: ModuleType) -> None:
+    """Fill in `paddle` or one of its modules, and import those below it that provide something."""
+    name = module.__name__
+    vars(module).update(PROVIDED.get(name, {}), __getattr__=partial(absent, name))
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
+    for other in PROVIDED:
+        if other.rpartition(".")[0] == name:
+            setattr(module, other.rpartition(".")[2], importlib.import_module(other))
+
+
+class _Importer(MetaPathFinder, Loader):
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name.startswith("paddle.") else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        furnish(module)
+
+
+_IMPORTER = _Importer()

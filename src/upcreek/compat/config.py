@@ -188,11 +188,10 @@ class Config(Switches):
         self._switches |= {"tuned": True, "rebuild": allow_build_at_runtime}
 
     def summary(self) -> str:
-        """The model, and the arguments of `upcreek.load` that the settings come to."""
+        """The model, and what the settings come to."""
         model = "in memory" if self.model_from_memory() else self.prog_file() or self.model_dir()
-        return "".join(
-            f"{name}: {value}\n" for name, value in ({"model": model} | self._settings.load_options()).items()
-        )
+        rows = {"model": model} | self._settings.choices()._asdict()
+        return "".join(f"{name}: {value!s}\n" for name, value in rows.items())
 
     def _choose(self, device: str, index: int = 0, precision: PrecisionType = PrecisionType.Float32) -> None:
         self._settings.device, self._settings.index, self._settings.precision = device, index, _precision(precision)

@@ -49,7 +49,7 @@ class Predictor:
             self._execute()
             return None
         outputs = self._execute(inputs, [getattr(item, "name", "") for item in self._checked(inputs)])
-        return [EagerTensor(handle.copy_to_cpu(), name=handle._info.name, lod=handle.lod()) for handle in outputs]
+        return [EagerTensor(handle._array(), name=handle._info.name, lod=handle.lod()) for handle in outputs]
 
     def clone(self) -> Predictor:
         """A predictor for another thread. It costs no compiling and no copy of the weights."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
+from upcreek.backends import open_chain
 from upcreek.backends.cpu.cores import usable_cores
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.shape_ranges import Ranges, read_ranges
@@ -13,9 +14,18 @@ from upcreek.compat.tensorrt import TensorRT, read_converted
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
 from upcreek.formats.program import Program
-from upcreek.model import Model, open_target
+from upcreek.model import Model
+from upcreek.plans import Target
+from upcreek.runtime import Options
 
 _PRECISIONS = {PrecisionType.Float32: "fp32", PrecisionType.Half: "fp16"}
+
+
+class Choices(NamedTuple):
+    device: str
+    threads: int | None
+    precision: PrecisionType
+    shapes: Ranges
 
 
 @dataclass
@@ -38,31 +48,33 @@ class Settings:
     """Whether `ranges_file` is to be written, not read."""
 
     def open_model(self) -> Model:
-        target = open_target(**self.load_options())
-        return Model(self._read_program(), target)
-
-    def load_options(self) -> dict[str, Any]:
-        """The arguments of `upcreek.load`. Every setting reaches the engine through here."""
-        tensorrt = self.effective_tensorrt()
-        device, precision = ("tensorrt", tensorrt.precision) if tensorrt else (self.device, self.precision)
+        """Every setting reaches the engine through here."""
+        device, threads, precision, shapes = self.choices()
         if precision not in _PRECISIONS:
+            open_chain(device, Options())  # an absent device is the first thing to put right
             raise UnsupportedError(f"there is no precision {precision.name}: use PrecisionType.Float32 or Half")
-        return {
-            "device": device if device == "cpu" else f"{device}:{self.index}",
-            # Programs ask for ten threads on any machine, and more threads than cores are slower.
-            "threads": self.threads and min(self.threads, usable_cores()),
-            "precision": _PRECISIONS[precision],
-            "fallback": True,
-        }
+        program = self._read_program()
+        shapes = {name: bounds for name, bounds in shapes.items() if name in program.inputs}
+        options = Options(threads=threads, precision=_PRECISIONS[precision], shapes=shapes or None)
+        return Model(program, Target(open_chain(device, options), fallback=True))
 
-    def effective_tensorrt(self) -> TensorRT | None:
+    def choices(self) -> Choices:
+        # Programs ask for ten threads on any machine, and more threads than cores are slower.
+        threads = self.threads and min(self.threads, usable_cores())
+        if tensorrt := self._chosen_tensorrt():
+            return Choices(f"tensorrt:{self.index}", threads, tensorrt.precision, self._tuned() | tensorrt.shapes)
+        device = self.device if self.device == "cpu" else f"{self.device}:{self.index}"
+        return Choices(device, threads, self.precision, {})
+
+    def _chosen_tensorrt(self) -> TensorRT | None:
         """None unless the model is for TensorRT, by the Config's wish or because it was converted for it."""
         if self.tensorrt.enabled:
-            return self.tensorrt.with_shapes(self._tuned_shapes())
+            return self.tensorrt
         return read_converted(self.graph_file) if self.device == "cuda" and self.graph_file else None
 
-    def _tuned_shapes(self) -> Ranges:
-        return read_ranges(self.ranges_file) if self.ranges_file and not self.collecting else {}
+    def _tuned(self) -> Ranges:
+        # PaddleOCR names the file before any run has written it.
+        return read_ranges(self.ranges_file) if os.path.exists(self.ranges_file) and not self.collecting else {}
 
     def _read_program(self) -> Program:
         if self.buffers:

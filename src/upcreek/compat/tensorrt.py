@@ -36,9 +36,6 @@ class TensorRT:
     excluded_operators: list[str] = field(default_factory=list)
     fp32_operators: list[str] = field(default_factory=list)
 
-    def with_shapes(self, tuned: Ranges) -> TensorRT:
-        return replace(self, shapes=tuned | self.shapes)
-
 
 def checked_range(name: str, *bounds: Iterable[int]) -> tuple[Shape, Shape, Shape]:
     smallest, usual, largest = (tuple(map(int, bound)) for bound in bounds)

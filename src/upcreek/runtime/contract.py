@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -23,6 +23,8 @@ class Options:
     """The number after the colon in a device's name."""
     threads: int | None = None
     precision: str = "fp32"
+    shapes: Mapping[str, Sequence[Sequence[int]]] | None = None
+    """The smallest, usual and largest shape of inputs, by name, for a device that builds for a range."""
 
 
 class Backend:

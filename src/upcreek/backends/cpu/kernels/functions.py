@@ -102,4 +102,17 @@ def sigmoid(x: Term) -> Term:
     return 1 / (1 + exp(-x))
 
 
-FLOAT32_FUNCTIONS: dict[str, Callable[..., Term]] = {"exp": exp, "sigmoid": sigmoid}
+_TANH_ABOVE = (1.0, 0.129303577, 2.95581089e-3, 1.14751478e-5)
+_TANH_BELOW = (1.0, 0.462636119, 0.0238357984, 2.39315375e-4, 2.4732435e-7)
+
+
+def tanh(x: Term) -> Term:
+    """x times a ratio of polynomials of its square, within 4e-7 of the result. Past 8 that is a line, cut off at 1."""
+    k, square = x.code, x * x
+    square = k.select(square > 64.0, 64.0, square)
+    ratio = x * polynomial(square, _TANH_ABOVE) / polynomial(square, _TANH_BELOW)
+    ratio = k.select(ratio > 1.0, 1.0, ratio)
+    return k.select(ratio < -1.0, -1.0, ratio)
+
+
+FLOAT32_FUNCTIONS: dict[str, Callable[..., Term]] = {"exp": exp, "sigmoid": sigmoid, "tanh": tanh}

@@ -34,7 +34,7 @@ _ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
     "identity": lambda x: x,
     "relu": lambda x: functions.maximum(x, x.code.constant(0, FLOAT32, x.lanes)),
     "sigmoid": functions.sigmoid,
-    "tanh": lambda x: 2 * functions.sigmoid(2 * x) - 1,
+    "tanh": functions.tanh,
 }
 
 

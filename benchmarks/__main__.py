@@ -14,6 +14,7 @@ import signal
 import sys
 from pathlib import Path
 
+import upcreek
 from benchmarks.costs import COSTS
 from benchmarks.engines import ENGINES
 from benchmarks.models import Unavailable
@@ -59,6 +60,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     engines = [engine for name, engine in ENGINES.items() if name in options.engines]
     workloads = [name for name in options.names if name in WORKLOADS]
+    print(f"Timing upcreek from {Path(upcreek.__file__).parent}", file=sys.stderr)
     complete = True
     for threads in options.threads:
         settings = Settings(engines, threads, options.rounds, options.isa, options.models)

@@ -4,15 +4,15 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
-from benchmarks.engines import ENGINES
+from benchmarks.engines import ENGINES, OURS, Engine, Feed
 from benchmarks.models import find_model
 from benchmarks.processes import Process, Settings
 from benchmarks.report import Table, figure
 from benchmarks.workloads import new_lines, sentences, text, tokens
-
-OURS = ENGINES["upcreek"]
 
 # Each model with a small input and a large one, and how much more arithmetic the large one takes.
 GROWTH = {
@@ -38,38 +38,44 @@ def widths(settings: Settings) -> Table:
 
 
 def startup(settings: Settings) -> Table:
-    table = Table("From starting Python to the first result of ppocrv4_rec, on 1x3x48x320", ["Engine", "Milliseconds"])
+    title = "From starting Python to the first result of ppocrv4_rec, on 1x3x48x320"
+    table = Table(title, ["Engine", "Milliseconds", "Over Paddle's"])
     folder = find_model("ppocrv4_rec", settings.models)
     (line,) = text(1, 48, 320)(0)
     times = defaultdict(list)
     with tempfile.TemporaryDirectory() as caches:
         for round_ in range(settings.rounds + 1):
-            starts = {engine.title: (engine, {}) for engine in settings.engines if engine != OURS}
-            if OURS in settings.engines:
-                starts["upcreek, kernel cache warm"] = OURS, {"UPCREEK_CACHE": f"{caches}/warm"}
-                starts["upcreek, kernel cache empty"] = OURS, {"UPCREEK_CACHE": f"{caches}/{round_}"}
-            for title, (engine, variables) in starts.items():
+            for label, engine, variables in _starts(settings, caches):
                 with (
-                    table.noting(title, needed=engine == OURS),
+                    table.noting(label, needed=engine == OURS),
                     Process(engine, folder, settings, **variables) as process,
                 ):
                     process.outputs(line)
                     # The first round only writes bytecode and fills caches.
                     if round_:
-                        times[title].append(time.perf_counter() - process.started)
-    for title, values in times.items():
-        table.add(title, figure(1000 * statistics.median(values)))
+                        times[label].append(time.perf_counter() - process.started)
+    medians = {label: statistics.median(values) for label, values in times.items()}
+    for label, seconds in medians.items():
+        table.add(label, figure(1000 * seconds), _ratio(seconds, medians.get(ENGINES["paddle"].title)))
     return table
 
 
 def memory(settings: Settings) -> Table:
-    table = Table("Peak resident memory over three runs of ppocrv4_det on 1x3x1600x1600", ["Engine", "MiB"])
+    title = "Peak resident memory over three runs of ppocrv4_det on 1x3x1600x1600"
+    table = Table(title, ["Engine", "MiB", "Over the leanest peer's"])
     folder = find_model("ppocrv4_det", settings.models)
     feeds = 3 * text(1, 1600, 1600)(0)
-    for engine in settings.engines:
-        with table.noting(engine.title, needed=engine == OURS), Process(engine, folder, settings) as process:
-            process.once(feeds)
-            table.add(engine.title, figure(process.peak_megabytes()))
+    peaks, peers = {}, []
+    with tempfile.TemporaryDirectory() as caches:
+        if OURS in settings.engines:
+            _fill_cache(folder, feeds[0], settings, UPCREEK_CACHE=caches)
+        for label, engine, variables in _starts(settings, caches):
+            with table.noting(label, needed=engine == OURS), Process(engine, folder, settings, **variables) as process:
+                process.once(feeds)
+                peaks[label] = process.peak_megabytes()
+                peers += [] if engine == OURS else [peaks[label]]
+    for label, peak in peaks.items():
+        table.add(label, figure(peak), _ratio(peak, min(peers, default=None)))
     return table
 
 
@@ -79,12 +85,33 @@ def growth(settings: Settings) -> Table:
     for title, (model, small, large, arithmetic) in GROWTH.items():
         with table.noting(title, needed=True), ExitStack() as stack:
             folder = find_model(model, settings.models)
+            _fill_cache(folder, small(0)[0], settings)
             sizes = [(stack.enter_context(Process(OURS, folder, settings)), feeds(0)) for feeds in (small, large)]
             rounds = [[process.warm(feeds) for process, feeds in sizes] for _ in range(settings.rounds)]
             milliseconds = [1000 * statistics.median(times) for times in zip(*rounds)]
             peaks = [process.peak_megabytes() for process, _ in sizes]
             table.add(title, f"{arithmetic:.1f}x", *_change(*milliseconds), *_change(*peaks))
     return table
+
+
+def _starts(settings: Settings, caches: str) -> Iterator[tuple[str, Engine, dict[str, str]]]:
+    """Each engine with a label and its variables. upcreek comes twice: with the kernels in `caches`, and with none."""
+    for engine in settings.engines:
+        if engine == OURS:
+            yield "upcreek, kernel cache warm", engine, {"UPCREEK_CACHE": caches}
+            yield "upcreek, kernel cache empty", engine, {"UPCREEK_CACHE": tempfile.mkdtemp(dir=caches)}
+        else:
+            yield engine.title, engine, {}
+
+
+def _fill_cache(folder: Path, feed: Feed, settings: Settings, **variables: str) -> None:
+    """Compile upcreek's kernels in a process of their own, so that LLVM's memory counts in no other."""
+    with Process(OURS, folder, settings, **variables) as process:
+        process.outputs(feed)
+
+
+def _ratio(value: float, other: float | None) -> str:
+    return f"{value / other:.2f}" if other else "-"
 
 
 def _change(before: float, after: float) -> tuple[str, str]:

@@ -90,6 +90,7 @@ ENGINES = {
     "openvino": Engine("OpenVINO", "openvino", "openvino", load_openvino, ragged=False),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", "onnxruntime", load_onnxruntime, ragged=False),
 }
+OURS = ENGINES["upcreek"]
 
 # Paddle with oneDNN and its graph rewrites off gives the outputs that every engine must match.
 JUDGE = Engine("plain Paddle", "paddlepaddle", "paddle3", partial(load_paddle, plain=True))

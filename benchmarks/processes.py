@@ -42,7 +42,7 @@ class Process:
     def __init__(self, engine: Engine, folder: Path, settings: Settings, **variables: str) -> None:
         files = (converted_to_onnx(folder) / "model.onnx", None) if engine.package == "onnxruntime" else None
         self._model = (engine.load, *(files or paddle_files(folder)), settings.threads)
-        self._variables = _variables(settings) | variables
+        self._variables = _variables(engine, settings) | variables
         self._command = [python_of(engine), "-m", "benchmarks.worker"]
 
     def __enter__(self) -> "Process":
@@ -94,9 +94,13 @@ class Process:
         return result
 
 
-def _variables(settings: Settings) -> dict[str, str]:
+def _variables(engine: Engine, settings: Settings) -> dict[str, str]:
+    variables = dict(os.environ)
+    # PYTHONPATH may choose another checkout of upcreek, but must not put a stand-in before a peer.
+    if engine.environment:
+        variables.pop("PYTHONPATH", None)
     # An installed package has its bytecode, and without any, start-up would mostly time Python's compiler.
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
     variables["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
     # OpenVINO and ONNX Runtime would report usage to outside hosts.
     variables |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1"}

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmarks.engines import Engine
 from benchmarks.models import Unavailable
 from benchmarks.processes import Settings, python_of
 from upcreek.backends.cpu.native.targets import choose_target
@@ -53,13 +54,14 @@ def figure(value: float) -> str:
 def describe(settings: Settings) -> str:
     """The hardware, the versions and the method. This builds any environment that is missing."""
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    script = "import sys, importlib.metadata; print(importlib.metadata.version(sys.argv[1]))"
-    versions = [
-        f"{engine.title} {subprocess.check_output([python_of(engine), '-c', script, engine.package], text=True).strip()}"
-        for engine in settings.engines
-    ]
+    versions = [f"{engine.title} {_version(engine)}" for engine in settings.engines]
     isa = f"held to {settings.isa}, the peers not" if settings.isa else f"on {choose_target().name}"
     return (
         f"{name[1] if name else platform.machine()}, {len(os.sched_getaffinity(0))} logical cores. "
         f"{', '.join(versions)}; upcreek {isa}. fp32, threads: {settings.threads}, median of {settings.rounds} rounds."
     )
+
+
+def _version(engine: Engine) -> str:
+    script = "import sys, importlib.metadata; print(importlib.metadata.version(sys.argv[1]))"
+    return subprocess.check_output([python_of(engine), "-c", script, engine.package], text=True).strip()

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.engines import ENGINES, JUDGE, Engine, Feed
+from benchmarks.engines import JUDGE, OURS, Engine, Feed
 from benchmarks.models import Unavailable, find_model
 from benchmarks.processes import Process, Settings
 from benchmarks.report import Table, figure
 from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS, Workload
 from tests.support.compare import assert_matches
-
-OURS = ENGINES["upcreek"]
 
 
 def compare(names: list[str], settings: Settings) -> Table:

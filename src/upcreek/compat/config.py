@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.settings import Settings
 from upcreek.compat.switches import Switches
-from upcreek.compat.tensorrt import checked_range
 from upcreek.errors import InputError
 
 _Path: TypeAlias = str | bytes | os.PathLike[str]
@@ -157,12 +156,13 @@ class Config(Switches):
         optim_input_shape: _Shapes | None = None,
         disable_trt_plugin_fp16: bool = False,
     ) -> None:
-        bounds = [shapes or {} for shapes in (min_input_shape, optim_input_shape, max_input_shape)]
-        names = {name: None for shapes in bounds for name in shapes}
-        if lacking := [name for name in names if not all(name in shapes for shapes in bounds)]:
-            raise InputError(f"give all three of the min, max and optim shapes of {lacking}")
+        smallest, usual, largest = (
+            {name: tuple(shape) for name, shape in (shapes or {}).items()}
+            for shapes in (min_input_shape, optim_input_shape, max_input_shape)
+        )
         self._settings.tensorrt.shapes = {
-            name: checked_range(name, *(shapes[name] for shapes in bounds)) for name in names
+            name: (smallest.get(name, ()), usual.get(name, ()), largest.get(name, ()))
+            for name in smallest | usual | largest
         }
 
     def tensorrt_dynamic_shape_enabled(self) -> bool:

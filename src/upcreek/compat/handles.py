@@ -13,10 +13,18 @@ from upcreek.compat.eager import EagerTensor
 from upcreek.compat.enums import DataType, data_type_of
 from upcreek.errors import InputError
 from upcreek.feed import read_feed
-from upcreek.formats.program import Variable
+from upcreek.formats.program import Program, Variable
 from upcreek.ir import Array
 from upcreek.model import TensorInfo
 from upcreek.ragged import Ragged
+
+
+def listed_inputs(program: Program) -> dict[str, Variable]:
+    """The inputs in the order of Paddle's predictor, which in PIR goes by their place in the file and not by `col`."""
+    if program.format != "PIR":
+        return program.inputs
+    places = {name: place for place, name in enumerate(program.block.variables)}
+    return dict(sorted(program.inputs.items(), key=lambda item: places[item[1].name]))
 
 
 class Tensor:

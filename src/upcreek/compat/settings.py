@@ -9,7 +9,8 @@ from typing import NamedTuple
 from upcreek.backends import open_chain
 from upcreek.backends.cpu.cores import usable_cores
 from upcreek.compat.enums import PrecisionType
-from upcreek.compat.shape_ranges import Ranges, read_ranges
+from upcreek.compat.handles import listed_inputs
+from upcreek.compat.shape_ranges import Ranges, checked_range, read_ranges
 from upcreek.compat.tensorrt import TensorRT, read_converted
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
@@ -54,7 +55,8 @@ class Settings:
             open_chain(device, Options())  # an absent device is the first thing to put right
             raise UnsupportedError(f"there is no precision {precision.name}: use PrecisionType.Float32 or Half")
         program = self._read_program()
-        shapes = {name: bounds for name, bounds in shapes.items() if name in program.inputs}
+        program.inputs = listed_inputs(program)
+        shapes = {name: checked_range(name, *bounds) for name, bounds in shapes.items() if name in program.inputs}
         options = Options(threads=threads, precision=_PRECISIONS[precision], shapes=shapes or None)
         return Model(program, Target(open_chain(device, options), fallback=True))
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from upcreek.compat.enums import PrecisionType
-from upcreek.compat.shape_ranges import Ranges, Shape
+from upcreek.compat.handles import listed_inputs
+from upcreek.compat.shape_ranges import Ranges, checked_range
 from upcreek.errors import InputError, ModelError
 from upcreek.formats import read_program
 from upcreek.formats.files import find_weights
@@ -35,17 +36,6 @@ class TensorRT:
     workspace_size: int = 1 << 30
     excluded_operators: list[str] = field(default_factory=list)
     fp32_operators: list[str] = field(default_factory=list)
-
-
-def checked_range(name: str, *bounds: Iterable[int]) -> tuple[Shape, Shape, Shape]:
-    smallest, usual, largest = (tuple(map(int, bound)) for bound in bounds)
-    same_rank = len(smallest) == len(usual) == len(largest)
-    if not same_rank or not all(0 <= low <= size <= high for low, size, high in zip(smallest, usual, largest)):
-        raise InputError(
-            f"the shapes of {name!r} must have one rank and min <= opt <= max, "
-            f"but are {list(smallest)}, {list(usual)} and {list(largest)}"
-        )
-    return smallest, usual, largest
 
 
 class PrecisionMode(Enum):
@@ -105,7 +95,7 @@ def convert(model_path: str, config: TensorRTConfig) -> None:
     program = read_program(model_path)
     if len(config.inputs) != len(program.inputs):
         raise InputError(f"give an Input for each of {list(program.inputs)}, not {len(config.inputs)} of them")
-    named = {given.name or name: given for name, given in zip(program.inputs, config.inputs)}
+    named = {given.name or name: given for name, given in zip(listed_inputs(program), config.inputs)}
     settings = TensorRT(
         enabled=True,
         precision=_PRECISION_TYPES[config.precision_mode],

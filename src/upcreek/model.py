@@ -127,6 +127,16 @@ class Model:
         gradients = [(result, *item.offsets) for result, item in zip(results, floats.values(), strict=True)]
         return dict(zip(floats, hand_over(gradients, arrays)))
 
+    def export(self, path: str | os.PathLike[str], *, example: Mapping[str, Any] | Any = None) -> None:
+        """Write the model in the format that the suffix names: .onnx. A failure leaves the disk as it was.
+
+        `example` is inputs as `run` takes them. It settles what the file leaves open or declares wrongly: types, ranks
+        and levels of offsets. Free sizes stay free. If the export depends on the inputs' values, UnsupportedError.
+        """
+        from upcreek.export import export  # it would add to the time of every import
+
+        export(self._program, path, example)
+
     def explain(self) -> str:
         """Say what runs where, and why the rest fell back."""
         lines = [f"{self._program.path} on {self._plans.target.chain[0].name}"]

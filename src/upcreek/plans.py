@@ -98,11 +98,8 @@ class Plans:
 
     def declared(self) -> Plan | None:
         """Compile what the file declares, if that is enough to go by."""
-        signature = {}
-        for name, variable in self.program.inputs.items():
-            if variable.dtype is None or variable.shape is None:
-                return None
-            signature[name] = InputType(variable.dtype, variable.shape, variable.levels)
+        if (signature := declared_signature(self.program)) is None:
+            return None
         # Declarations are only a guess, so an operator's refusal counts only once there are real inputs.
         with suppress(FeedNeeded, InputError):
             return self._add(signature, None)
@@ -120,7 +117,8 @@ class Plans:
         return found
 
     def signature_for(self, feed: Mapping[str, Input]) -> Signature:
-        return {name: self._type_of(name, item) for name, item in feed.items()}
+        """Sizes stay fixed for as long as every input has had the declared ones."""
+        return {name: input_type(self._shapes[name], item) for name, item in feed.items()}
 
     def _find(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> tuple[Plan, Bindings] | None:
         for plan in self.plans:
@@ -128,19 +126,30 @@ class Plans:
                 return plan, bindings
         return None
 
-    def _type_of(self, name: str, item: Input) -> InputType:
-        """Sizes stay fixed for as long as every input has had the declared ones."""
-        fixed, actual = self._shapes[name], item.data.shape
-        if fixed is None or len(fixed) != len(actual):
-            fixed = (None,) * len(actual)
-        shape = tuple(size if size == real else None for size, real in zip(fixed, actual))
-        return InputType(item.data.dtype, shape, len(item.offsets))
-
     def _add(self, signature: Signature, arrays: Sequence[Array] | None) -> Plan:
         plan = Plan(signature, lower(self.program, signature, arrays), self.target)
         self.plans = (plan, *self.plans[: _MOST_PLANS - 1])
         self._shapes = {name: type_.shape for name, type_ in signature.items()}
         return plan
+
+
+def declared_signature(program: Program) -> Signature | None:
+    """What the file declares, unless it leaves a type or a rank open."""
+    signature = {}
+    for name, variable in program.inputs.items():
+        if variable.dtype is None or variable.shape is None:
+            return None
+        signature[name] = InputType(variable.dtype, variable.shape, variable.levels)
+    return signature
+
+
+def input_type(fixed: Sequence[int | None] | None, item: Input) -> InputType:
+    """The type of an input, with those of the `fixed` sizes that it has."""
+    actual = item.data.shape
+    if fixed is None or len(fixed) != len(actual):
+        fixed = (None,) * len(actual)
+    shape = tuple(size if size == real else None for size, real in zip(fixed, actual))
+    return InputType(item.data.dtype, shape, len(item.offsets))
 
 
 def _fits(item: Input, type_: InputType) -> bool:

@@ -13,6 +13,7 @@ from upcreek.cli.bench import bench
 from upcreek.cli.doctor import doctor
 from upcreek.cli.exec import execute
 from upcreek.cli.explain import explain
+from upcreek.cli.export import export
 from upcreek.cli.inspect import inspect
 from upcreek.cli.ops import ops
 from upcreek.cli.run import run
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, inspect, explain, ops, doctor, bench):
+for command in (run, inspect, explain, export, ops, doctor, bench):
     app.command()(command)
 # What follows the program's name is the program's own, `--help` included.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute)

@@ -176,11 +176,14 @@ def require_supported(program: Program) -> None:
         )
 
 
-def lower(program: Program, signature: Signature, feed: Sequence[Array] | None = None) -> Lowered:
+def lower(
+    program: Program, signature: Signature, feed: Sequence[Array] | None = None, *, for_any_size: bool = False
+) -> Lowered:
     """Lower a prepared program that `require_supported` accepts. `feed` holds an array for each graph input."""
     program = flow.name_in_place_results(program)
     fed = {name: _declare(name, signature[name]) for name in program.inputs}
     with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
+        g.for_any_size = for_any_size
         g.scope.update((program.inputs[name].name, item) for name, item in fed.items())
         g.run(program.block, needed=[variable.name for _, variable in program.outputs])
         outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]

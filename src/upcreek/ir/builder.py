@@ -47,6 +47,9 @@ class GraphBuilder:
     serves a pass: its nodes replace ones that were checked already, so it drops requirements that it cannot prove.
     """
 
+    for_any_size = False
+    """Whether the graph is all that there will be, as in an export: no other is lowered where a guard fails."""
+
     def __init__(self, inputs: Sequence[Value] | None = None, feed: Sequence[Array] | None = None) -> None:
         self.nodes: list[Node] = []
         self.origins: tuple[str, ...] = ()
@@ -149,6 +152,10 @@ class GraphBuilder:
     def can_guard(self, *things: Size | Truth) -> bool:
         """Whether the inputs' shapes alone settle these sizes or conditions."""
         return symbols_of(sizes_in(things)) <= self.assumptions.symbols
+
+    def should_guard(self, *things: Size | Truth) -> bool:
+        """`can_guard`, for a guard that only buys a simpler graph than the one that is right for every size."""
+        return not self.for_any_size and self.can_guard(*things)
 
     def pin(self, size: Size) -> int:
         """The number that a size is for the current inputs, under a guard. Other numbers will lower anew."""

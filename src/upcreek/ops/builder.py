@@ -102,7 +102,7 @@ class Builder(GraphBuilder):
             sizes = [values[i].shape[axis] for i in wide]
             if all(same(size, sizes[0]) for size in sizes):
                 continue
-            if not self.can_guard(*sizes):
+            if not self.should_guard(*sizes):
                 common = self._common_size(sizes)
                 for i in wide:
                     values[i] = self.expand(values[i], with_size(values[i].shape, axis, common))

@@ -50,7 +50,7 @@ class Resampling(Op):
         # From the last axis to the first, so that a window's first maximum is the first in row-major order.
         for axis in sorted(self.axes, reverse=True):
             size = x.shape[axis]
-            indices, weights = self._taps(g, x, self.axes.index(axis))
+            indices, weights = self.taps(g, x, self.axes.index(axis))
             indices = g.clip(indices, 0, size - 1)
             weights = g.reshape(weights, with_size((1,) * x.rank, axis, *indices.shape))
             if self.attributes.get("kind") == "max":
@@ -60,7 +60,7 @@ class Resampling(Op):
             dy = ungather(g, g.unsqueeze(dy, axis + 1) * weights, indices, axis, size)
         return [dy]
 
-    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+    def taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
         """The indices that each output reads along `axes[position]`, and their weights: both [extent, taps]."""
         raise NotImplementedError
 
@@ -113,7 +113,7 @@ class Pool(Resampling):
         divisors = ends.clip(None, lines.shape[-1] + counted_after) - starts.clip(-counted_before, None)
         return _pool(self.kind, lines, starts, ends, divisors.clip(0, None))
 
-    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+    def taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
         size, (counted_before, counted_after) = x.shape[self.axes[position]], self.counted[position]
         starts = g.iota(self.extents[position], rank=2) * self.strides[position] - self.before[position]
         divisors = g.minimum(starts + self.window[position], size + counted_after) - g.maximum(starts, -counted_before)
@@ -136,7 +136,7 @@ class AdaptivePool(Resampling):
         starts, ends = edges[:-1] // extent, -(-edges[1:] // extent)
         return _pool(self.kind, lines, starts, ends, ends - starts)
 
-    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+    def taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
         size, extent = x.shape[self.axes[position]], self.extents[position]
         edges = g.iota(extent, rank=2) * size
         starts, ends = edges // extent, (edges + (size + extent - 1)) // extent
@@ -192,7 +192,7 @@ class Resize(Resampling):
             return at(below) * (1 - fraction) + at(below + 1) * fraction
         return np.sum([at(below + step) * _cubic_weight(np.abs(fraction - step)) for step in (-1, 0, 1, 2)], 0)
 
-    def _taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+    def taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
         size, extent = (g.tensor(n, np.float32) for n in (x.shape[self.axes[position]], self.extents[position]))
         steps, given = g.cast(g.iota(self.extents[position], rank=2), np.float32), self.ratios[position]
         if self.alignment == "corners":

@@ -112,7 +112,7 @@ def _as_fraction(factor: float, precision: str) -> tuple[Fraction, int | None]:
 
 def _collapse(g: Lowering, x: Tensor, axis: int, extent: Size, *, cubic: bool) -> Tensor:
     """Paddle samples an axis that shrinks to one pixel at its near edge, not its centre. Other axes pass unchanged."""
-    single = g.decide(extent == 1) if g.can_guard(extent) else extent == 1
+    single = g.decide(extent == 1) if g.should_guard(extent) else extent == 1
     if single is False:
         return x
     count = choose(single, 1, x.shape[axis])

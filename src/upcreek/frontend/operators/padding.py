@@ -99,4 +99,4 @@ def _fill_around(g: Lowering, x: Tensor, pads: Pads, value: Operand) -> Tensor:
 
 def _outwards(g: Lowering, amount: Size) -> Size:
     # A guard keeps sizes such as `7 - height % 7` simple enough to cancel in the reshapes that follow.
-    return amount if g.can_guard(amount) and g.decide(amount >= 0, likely=True) else maximum(amount, 0)
+    return amount if g.should_guard(amount) and g.decide(amount >= 0, likely=True) else maximum(amount, 0)

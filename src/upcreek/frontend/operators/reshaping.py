@@ -12,7 +12,7 @@ from upcreek.ir.sizes import choose, floor_divide, maximum, minimum
 
 def unless_negative(g: Lowering, size: Size, default: Size) -> Size:
     """A size, or `default` where it is negative: Paddle's way to leave one open."""
-    if g.can_guard(size):
+    if g.should_guard(size):
         return size if g.decide(size >= 0, likely=True) else default
     return size if (size >= 0) is True else choose(size < 0, default, maximum(size, 0))
 

@@ -90,7 +90,7 @@ def _scan(
 
     line = shifted(line, 1) if exclusive else line
     for span in (2**power for power in range(_MOST_DOUBLINGS)):
-        if g.can_guard(length) and g.decide(length <= span, likely=True):
+        if g.should_guard(length) and g.decide(length <= span, likely=True):
             break
         line = combine(line, shifted(line, minimum(span, length)))
     return g.reshape(line, x.shape)

@@ -1,0 +1,34 @@
+"""Graphs as ONNX models.
+
+`converters` rewrite core operators until only ONNX's own are left, and `writer` stores those. Only the writer needs
+the onnx package, so a back end that builds on this one can say what it `declines` on any machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from upcreek.backends.onnx.converters import declines, translate
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Graph, Symbol
+from upcreek.ir.graph import lone_symbols
+
+__all__ = ["declines", "serialize", "size_inputs"]
+
+
+def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+    """A model or a segment as a .onnx file, with these distinct names for its inputs and outputs.
+
+    After the graph's own inputs comes an int64[1] for each of its `size_inputs`. The graph does not change.
+    """
+    from upcreek.backends.onnx.writer import write_model
+
+    problems = {node.origin: reason for node in graph.walk() if not node.op.regions and (reason := declines(node))}
+    if problems:
+        raise UnsupportedError(f"ONNX cannot express {'; '.join(map(', as '.join, problems.items()))}")
+    return write_model(translate(graph.copy()), inputs, outputs, size_inputs(graph)).SerializeToString()
+
+
+def size_inputs(graph: Graph) -> list[Symbol]:
+    """The symbols that a segment needs and cannot read from the shapes of its inputs. A whole model has none."""
+    return sorted(graph.free_symbols.difference(lone_symbols(*graph.inputs)), key=lambda symbol: symbol.serial)

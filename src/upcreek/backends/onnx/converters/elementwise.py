@@ -1,0 +1,165 @@
+"""Scalar functions, the activations that runtimes fuse into layers, and element types that they lack."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from upcreek import ops
+from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
+from upcreek.ir import Node, Op, Type, Value
+from upcreek.ops import Builder, Cast, Elementwise
+from upcreek.ops.elementwise import BOOL
+from upcreek.passes.affine import ADD, MULTIPLY
+from upcreek.passes.rewrite import Rewriter
+
+SINGLE_PRECISION = {"erf", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"}
+"""The functions that ONNX Runtime has for float32 alone."""
+
+_LOGICAL = ("and", "or", "xor", "not")
+_RENAMED = {
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "remainder": "Mod",
+    "power": "Pow",
+    "maximum": "Max",
+    "minimum": "Min",
+    "less_equal": "LessOrEqual",
+    "negative": "Neg",
+}
+_HARD_SWISH = (("alpha", float(np.float32(1 / 6))), ("beta", 0.5))
+
+
+def is_nan(g: Builder, x: Value) -> Value:
+    return emit(g, "IsNaN", Type(BOOL, x.shape), x)
+
+
+@converts(SIMPLE, Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Cumsum, ops.MatMul, ops.Pad, ops.Scatter)
+def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
+    """Booleans and narrow integers are computed as int32, as runtimes have little arithmetic on them."""
+    is_where = op.name == "where"
+    narrow = node.inputs[is_where].dtype
+    if narrow.kind == "f" or narrow.itemsize >= 4 or (narrow == BOOL and op.name in _LOGICAL):
+        return None
+    wide = [g.cast(x, np.int32) if x.dtype == narrow else x for x in node.inputs[is_where:]]
+    results = g.emit_all(op, *node.inputs[:is_where], *wide)
+    if narrow == BOOL and isinstance(op, ops.Reduce):
+        results = (results[0] > 0,)  # the maximum of nothing is negative
+    return [g.cast(result, output.dtype) for result, output in zip(results, node.outputs)]
+
+
+@converts(SIMPLE, Elementwise)
+def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
+    kind = _RENAMED.get(op.function, op.function.title())
+    if op.function in _LOGICAL and node.output.dtype != BOOL:
+        kind = f"Bitwise{kind}"
+    x, floor = _with_number(node, op)
+    if op.function == "maximum" and floor == 0:
+        return emit(g, "Relu", node.output.type, x)
+    return emit(g, kind, node.output.type, *node.inputs)
+
+
+@converts(SIMPLE, Cast)
+def cast(g: Rewriter, op: Cast, node: Node) -> Value:
+    return emit(g, "Cast", node.output.type, *node.inputs, to=op.dtype)
+
+
+# Activations
+
+
+def _with_number(node: Node, op: Op) -> tuple[Value, float | None]:
+    """If the node applies `op` to a float32 tensor and one number, those two."""
+    if node.op == op and node.output.dtype == np.float32:
+        for x, other in zip(node.inputs[::-1], node.inputs):
+            if other.constant is not None and other.constant.size == 1 and x.rank == node.output.rank:
+                return x, other.constant.item()
+    return node.outputs[0], None
+
+
+def _undo(g: Rewriter, value: Value, op: Op) -> tuple[Value, float | None]:
+    source = g.only_producer(value)
+    x, number = (value, None) if source is None else _with_number(source, op)
+    return (value, None) if number is None else (x, number)
+
+
+@converts(COMPOUND, Elementwise)
+def clip(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    raised, high = _with_number(node, Elementwise("minimum"))
+    x, low = _undo(g, raised, Elementwise("maximum"))
+    if high is None or low is None or not low <= high:
+        return None
+    scaled, shift = _undo(g, x, ADD)
+    plain, slope = _undo(g, scaled, MULTIPLY)
+    if (low, high) == (0, 1) and shift is not None and slope is not None:
+        return emit(g, "HardSigmoid", node.output.type, plain, alpha=slope, beta=shift)
+    return emit(g, "Clip", node.output.type, x, g.constant(low, x.dtype), g.constant(high, x.dtype))
+
+
+@converts(COMPOUND, Elementwise)
+def gated(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    """Activations that combine `x` with a function of itself."""
+    for x, other in zip(node.inputs, node.inputs[::-1]):
+        if not (gate := g.only_producer(other)):
+            continue
+        is_hard = isinstance(gate.op, Onnx) and is_onnx(gate, "HardSigmoid") and gate.op.settings == _HARD_SWISH
+        if op == MULTIPLY and is_hard and gate.inputs[0] is x:
+            return emit(g, "HardSwish", node.output.type, x)
+        scaled, slope = _with_number(gate, MULTIPLY)
+        if op.function == "maximum" and scaled is x and slope is not None and 0 < slope <= 1:
+            return emit(g, "LeakyRelu", node.output.type, x, alpha=slope)
+    return None
+
+
+# Functions that ONNX lacks
+
+
+@converts(COMPOUND, Elementwise)
+def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    formula = _FORMULAS.get(op.function)
+    return formula(g, *node.inputs) if formula else None
+
+
+def _floor_divide(g: Builder, a: Value, b: Value) -> Value:
+    dtype = np.promote_types(a.dtype, np.int32)
+    dividend, divisor = g.cast(a, dtype), g.cast(b, dtype)
+    multiple = dividend - dividend % divisor  # Div rounds towards zero
+    return g.cast(emit(g, "Div", multiple.type, multiple, divisor), a.dtype)
+
+
+def _remainder(g: Builder, a: Value, b: Value) -> Value | None:
+    if a.dtype.kind != "f":
+        return None
+    rest = emit(g, "Mod", (a + b).type, a, b, fmod=1)
+    return g.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+
+
+def _near_zero(g: Builder, x: Value, coefficients: Sequence[float], elsewhere: Value) -> Value:
+    """A power series from `x` on, where its next term is lost in rounding and a sum with 1 would lose digits."""
+    series = x * coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        series = x * (series + coefficient)
+    return g.where(g.apply("abs", x) < float(np.finfo(x.dtype).eps) ** (1 / len(coefficients)), series, elsewhere)
+
+
+def _atan2(g: Builder, y: Value, x: Value) -> Value:
+    def is_negative(value: Value) -> Value:
+        return (value < 0) | (1 / value < 0)  # minus zero too
+
+    height, width = g.apply("abs", y), g.apply("abs", x)
+    # Two zeros and two infinities have no quotient.
+    angle = g.apply("atan", g.where(g.equal(height, width), g.cast(height > 0, x.dtype), height / width))
+    angle = g.where(is_negative(x), math.pi - angle, angle)
+    return g.where(is_negative(y), -angle, angle)
+
+
+_FORMULAS: dict[str, Callable[..., Value | None]] = {
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "atan2": _atan2,
+    "expm1": lambda g, x: _near_zero(g, x, [1 / math.factorial(n) for n in range(1, 7)], g.apply("exp", x) - 1),
+    "log1p": lambda g, x: _near_zero(g, x, [-((-1) ** n) / n for n in range(1, 7)], g.apply("log", x + 1)),
+}

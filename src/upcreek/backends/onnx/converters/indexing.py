@@ -1,0 +1,47 @@
+"""Operators whose pattern of access depends on data."""
+
+from __future__ import annotations
+
+from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.operators import emit
+from upcreek.ir import Node, Type, Value
+from upcreek.ops import Cumsum, Gather, Iota, NonZero, Scatter, SearchSorted
+from upcreek.ops.indexing import INT64
+from upcreek.passes.rewrite import Rewriter
+
+_REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
+
+
+@converts(SIMPLE, Gather)
+def gather(g: Rewriter, op: Gather, node: Node) -> Value:
+    return emit(g, "Gather", node.output.type, *node.inputs, axis=op.axis)
+
+
+@converts(SIMPLE, Scatter)
+def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
+    x, indices, updates = node.inputs
+    if op.combine == "assign":
+        # ONNX does not say which update of a repeated index wins, so all of them become the last.
+        last = g.emit(Scatter("maximum"), g.full(x.shape[:1], 0, INT64), indices, g.iota(indices.size))
+        return emit(g, "ScatterND", x.type, x, g.unsqueeze(indices, 1), g.gather(updates, g.gather(last, indices)))
+    # Not ScatterND, whose threads race for a repeated index in ONNX Runtime.
+    places = g.expand(g.reshape(indices, (indices.size, *(1,) * (x.rank - 1))), updates.shape)
+    return emit(g, "ScatterElements", x.type, x, places, updates, reduction=_REDUCTIONS[op.combine])
+
+
+@converts(SIMPLE, NonZero)
+def nonzero(g: Rewriter, op: NonZero, node: Node) -> Value:
+    return g.flatten(emit(g, "NonZero", Type(INT64, (1, op.count.size)), *node.inputs, fresh=op.defines))
+
+
+@converts(COMPOUND, SearchSorted)
+def search_sorted(g: Rewriter, op: SearchSorted, node: Node) -> Value:
+    edges, values = node.inputs
+    if values.producer and isinstance(values.producer.op, Iota):
+        # The sequence of each row, in linear time: mark where each edge starts to count, and add up the marks.
+        marked = g.clip(edges if op.right else edges + 1, 0, values.size)
+        marks = g.emit(Scatter("add"), g.full([values.size + 1], 0, INT64), marked, g.full(edges.shape, 1, INT64))
+        return g.part(g.emit(Cumsum(0), marks), 0, 0, values.size)
+    column = g.unsqueeze(values, -1)
+    passed = ~(column < edges if op.right else column <= edges)  # NaN passes every edge
+    return g.reduce("sum", g.cast(passed, INT64), [-1])

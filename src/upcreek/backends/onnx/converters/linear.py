@@ -1,0 +1,72 @@
+"""Matrix products and convolutions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
+from upcreek.ir import Node, Size, Value
+from upcreek.ir.sizes import maximum
+from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul
+from upcreek.ops.linear import Convolution
+from upcreek.passes.affine import ADD, per_channel, with_constant
+from upcreek.passes.rewrite import Rewriter
+
+
+@converts(SIMPLE, MatMul)
+def matmul(g: Rewriter, op: MatMul, node: Node) -> Value:
+    return emit(g, "MatMul", node.output.type, *node.inputs)
+
+
+@converts(COMPOUND, Conv, ConvTranspose)
+def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
+    x, filter_ = node.inputs
+    if op.channels_last:
+        return g.move_axis(g.emit(replace(op, channels_last=False), g.move_axis(x, -1, 1), filter_), 1, -1)
+    before, after = zip(*op.pads)
+    if not all(isinstance(amount, int) and amount >= 0 for amount in before + after):
+        return None
+    kind = "Conv" if isinstance(op, Conv) else "ConvTranspose"
+    settings = {"strides": op.strides, "dilations": op.dilations, "group": op.groups, "pads": before + after}
+    if all(isinstance(size, int) for size in filter_.shape[2:]):
+        settings["kernel_shape"] = filter_.shape[2:]
+    return emit(g, kind, node.output.type, x, filter_, **settings)
+
+
+def _unpadded(g: Rewriter, op: Convolution, x: Value, filter_: Value) -> Value:
+    return g.emit(replace(op, pads=((0, 0),) * len(op.pads)), x, filter_)
+
+
+def _pad_image(g: Rewriter, x: Value, pads: Sequence[tuple[Size, Size]]) -> Value:
+    return g.pad(x, [(0, 0), (0, 0), *pads])
+
+
+@converts(COMPOUND, Conv)
+def pad_first(g: Rewriter, op: Conv, node: Node) -> Value:
+    """Padding that depends on the input's size cannot be an attribute."""
+    x, filter_ = node.inputs
+    return _unpadded(g, op, _pad_image(g, x, op.pads), filter_)
+
+
+@converts(COMPOUND, ConvTranspose)
+def cut_afterwards(g: Rewriter, op: ConvTranspose, node: Node) -> Value:
+    added = [(maximum(-before, 0), maximum(-after, 0)) for before, after in op.pads]
+    full = _pad_image(g, _unpadded(g, op, *node.inputs), added)
+    for axis, (before, _) in enumerate(op.pads, 2):
+        full = g.part(full, axis, maximum(before, 0), node.output.shape[axis])
+    return full
+
+
+@converts(COMPOUND, Elementwise)
+def bias(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    shift = with_constant(node, ADD)
+    if not (shift and (layer := g.only_producer(shift.x)) and is_onnx(layer, "Conv", "ConvTranspose")):
+        return None
+    assert isinstance(layer.op, Onnx)
+    channels = shift.x.shape[1]
+    if len(layer.inputs) > 2 or not isinstance(channels, int) or (vector := per_channel(shift, 1, channels)) is None:
+        return None
+    g.absorb(layer)
+    return emit(g, layer.op.kind, layer.output.type, *layer.inputs, g.constant(vector), **dict(layer.op.settings))

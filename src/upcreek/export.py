@@ -1,0 +1,108 @@
+"""Writing a model in another runtime's format, which the file's suffix chooses."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from upcreek.errors import InputError, UnsupportedError
+from upcreek.feed import Input, flatten, read_feed
+from upcreek.formats.program import Program
+from upcreek.frontend import Lowered, lower
+from upcreek.ir import Graph, Node
+from upcreek.ir.assumptions import FeedNeeded
+from upcreek.ir.op import Check
+from upcreek.ir.sizes import Condition
+from upcreek.passes import optimize
+from upcreek.plans import declared_signature, input_type
+
+
+class _Format(NamedTuple):
+    serializer: str
+    """A function from a graph, and the names of its inputs and outputs, to the file's bytes."""
+    module: str
+    extra: str
+    """The module that it needs, and the extra that installs it."""
+
+
+_FORMATS = {".onnx": _Format("upcreek.backends.onnx:serialize", "onnx", "onnx")}
+
+
+def export(program: Program, path: str | os.PathLike[str], example: Any = None) -> None:
+    destination = Path(path)
+    check_destination(destination)
+    write_whole(destination, serialize(program, destination, example))
+
+
+def check_destination(path: Path) -> None:
+    if not (chosen := _FORMATS.get(path.suffix.lower())):
+        raise InputError(f"cannot tell what to export as {path}: the name must end in {' or '.join(_FORMATS)}")
+    if not find_spec(chosen.module):
+        raise UnsupportedError(f"exporting {path.suffix} files needs: pip install 'upcreek[{chosen.extra}]'")
+    path = path.expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "there is no such folder"))
+
+
+def serialize(program: Program, path: Path, example: Any = None) -> bytes:
+    """What `export` would write to a path that `check_destination` accepts."""
+    chosen = _FORMATS[path.suffix.lower()]
+    try:
+        lowered = _lower(program, None if example is None else read_feed(program.inputs, example))
+        inputs = [value.name for value in lowered.graph.inputs]
+        outputs = _output_names([name for name, _ in program.outputs], lowered.output_levels, inputs)
+        return pkgutil.resolve_name(chosen.serializer)(_guarded(lowered), inputs, outputs)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"cannot export {program.path}: {error}") from error
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """The file appears whole or not at all: after a failure, an older one is as it was."""
+    path = path.expanduser().resolve()
+    # A file in a temporary folder, unlike a temporary file, gets the usual permissions.
+    with tempfile.TemporaryDirectory(prefix=".upcreek-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+def _lower(program: Program, feed: Mapping[str, Input] | None) -> Lowered:
+    """Always anew, so that what a model has run before leaves no mark on its export."""
+    advice = "give example inputs"
+    if feed is not None:
+        signature = {name: input_type(program.inputs[name].shape, item) for name, item in feed.items()}
+        return lower(program, signature, flatten(feed), for_any_size=True)
+    if (declared := declared_signature(program)) is None:
+        raise UnsupportedError(f"the file does not declare the types of its inputs: {advice}")
+    try:
+        return lower(program, declared, for_any_size=True)
+    except (FeedNeeded, InputError) as error:
+        raise UnsupportedError(f"{str(error) or 'the file leaves open what its operators need'}: {advice}") from error
+
+
+def _guarded(lowered: Lowered) -> Graph:
+    """The optimised graph, which stops where a guard fails, as an export has no other plan to turn to."""
+    graph, assumptions = lowered.graph, lowered.assumptions
+    if assumptions.pinned:
+        names = [graph.inputs[position].name for position in assumptions.pinned]
+        raise UnsupportedError(f"the values of the inputs {names} serve as axes or settings, which an export must fix")
+    guards = [item for item in assumptions.conditions if isinstance(item, Condition)]
+    checks = [Check(guard, "it is only for sizes where {}", (str(guard),), UnsupportedError) for guard in guards]
+    graph.nodes[:0] = [Node(check, (), (), ("this export",)) for check in checks]
+    return optimize(graph)
+
+
+def _output_names(names: Sequence[str], levels: Sequence[int], inputs: Iterable[str]) -> list[str]:
+    """Each followed by those of its offsets. A name that an input or an earlier output has gets underscores."""
+    taken, found = set(inputs), []
+    for name, count in zip(names, levels):
+        while not taken.isdisjoint(group := [name, *(f"{name}.offsets{level}" for level in range(count))]):
+            name += "_"
+        taken.update(group)
+        found += group
+    return found

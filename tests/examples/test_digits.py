@@ -1,0 +1,21 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+DIGITS = Path(__file__).parents[2] / "examples" / "digits"
+
+
+def read(*arguments):
+    return subprocess.run([sys.executable, DIGITS / "read.py", *arguments], capture_output=True, text=True)
+
+
+def test_the_bundled_picture_is_read():
+    assert read().stdout == "number.png reads 31415926\n"
+
+
+def test_a_blank_picture_is_refused(tmp_path):
+    Image.new("RGB", (40, 40), "white").save(tmp_path / "blank.png")
+    result = read(tmp_path / "blank.png")
+    assert result.returncode == 2 and "has no dark digits" in result.stderr

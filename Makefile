@@ -1,0 +1,32 @@
+# Every target needs only Python 3.10 or later, and sets up .venv by itself.
+PYTHON ?= python3
+JOBS ?= auto
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint benchmark
+
+demo: .venv/has-images
+	@$(BIN)/python examples/digits/read.py $(ARGS)
+
+test: .venv/has-dev
+	$(BIN)/python -m pytest --numprocesses $(JOBS) $(ARGS)
+
+test-slow: .venv/has-dev
+	$(BIN)/python -m pytest --numprocesses $(JOBS) -m slow $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: .venv/has-images
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+# The stamp's name says which extra is installed.
+.PRECIOUS: .venv/has-%
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

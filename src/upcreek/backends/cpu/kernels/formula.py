@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels import exponentials, functions, trigonometry
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
 from upcreek.ir import DType
@@ -27,21 +27,33 @@ _ANY_TYPE: dict[str, Callable[..., Term]] = {
     "less_equal": operator.le,
     "equal": Term.equals,
     "where": lambda condition, a, b: condition.code.select(condition, a, b),
-    "sqrt": lambda x: x.code.intrinsic("sqrt", x),
+    "sqrt": functions.square_root,
     "maximum": functions.maximum,
     "minimum": functions.minimum,
     "abs": functions.absolute,
     "round": functions.nearest,
     "floor": functions.floor,
 }
-_INTEGER: dict[str, Callable[..., Term]] = {"floor_divide": functions.floor_divide, "remainder": functions.remainder}
+_INTEGER: dict[str, Callable[..., Term]] = {
+    "floor_divide": functions.floor_divide,
+    "remainder": functions.remainder,
+    "power": functions.integer_power,
+}
+_FLOAT: dict[str, Callable[..., Term]] = {
+    name: getattr(exponentials, name) for name in ("exp", "expm1", "log", "log1p", "sigmoid", "tanh")
+}
+_FLOAT32: dict[str, Callable[..., Term]] = {
+    "remainder": functions.float_remainder,
+    **{name: getattr(exponentials, name) for name in ("erf", "power", "sinh", "cosh", "asinh", "acosh", "atanh")},
+    **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
+}
 
-_DISCONTINUOUS = frozenset(["floor", "round", "cast", "less", "less_equal", "equal"])
+_DISCONTINUOUS = frozenset(["floor", "round", "cast", "less", "less_equal", "equal", "remainder"])
 """After these, the last bit of a product can change the result by a whole step."""
 
 
 def _table(dtype: DType) -> dict[str, Callable[..., Term]]:
-    return _ANY_TYPE | (functions.FLOAT32_FUNCTIONS if dtype == FLOAT32 else {} if dtype.kind == "f" else _INTEGER)
+    return _ANY_TYPE | (_FLOAT if dtype.kind == "f" else _INTEGER) | (_FLOAT32 if dtype == FLOAT32 else {})
 
 
 def supports(function: str, dtype: DType) -> bool:
@@ -60,7 +72,7 @@ def evaluate(k: KernelCode, formula: Formula, operands: Sequence[Term], span: Sp
         elif function == "cast":
             results.append(arguments[0].to(dtype))
         else:
-            if function in _INTEGER and dtype.kind != "f":
+            if function in ("floor_divide", "remainder") and dtype.kind != "f":
                 k.fail((arguments[1].equals(0) & span.mask(k)).across(operator.or_))
             results.append(_table(arguments[-1].dtype)[function](*arguments))
     k.contracting = True
@@ -96,4 +108,4 @@ class Epilogue:
 
 
 def flops(formula: Formula) -> int:
-    return sum(16 if function in functions.FLOAT32_FUNCTIONS else 1 for function in formula.functions)
+    return sum(1 if function in _ANY_TYPE else 24 for function in formula.functions)

@@ -1,11 +1,15 @@
-"""Scalar functions on vectors, where they take more than one instruction. None calls a library."""
+"""Arithmetic on vectors that takes more than one instruction, but no approximation. None of it calls a library."""
 
 from __future__ import annotations
 
-import math
+import operator
 from collections.abc import Callable, Sequence
 
-from upcreek.backends.cpu.native.terms import FLOAT32, INT32, Term
+import numpy as np
+
+from upcreek.backends.cpu.native.terms import FLOAT32, Term
+
+FLOAT64 = np.dtype("float64")
 
 
 def maximum(a: Term, b: Term) -> Term:
@@ -29,6 +33,20 @@ def absolute(x: Term) -> Term:
     return x.code.intrinsic("fabs", x) if x.dtype.kind == "f" else x.code.select(x < 0, -x, x)
 
 
+def with_sign(size: Term, sign: Term) -> Term:
+    return size.code.intrinsic("copysign", size, sign)
+
+
+def square_root(x: Term) -> Term:
+    return x.code.intrinsic("sqrt", x)
+
+
+def clamp(x: Term, low: float | None = None, high: float | None = None) -> Term:
+    """NaN stays NaN."""
+    x = x if low is None else x.code.select(x < low, low, x)
+    return x if high is None else x.code.select(x > high, high, x)
+
+
 def nearest(x: Term) -> Term:
     """Halves go to the even neighbour."""
     k = x.code
@@ -36,7 +54,7 @@ def nearest(x: Term) -> Term:
         return k.intrinsic("rint", x)
     # Floats this large have no fraction, so adding one rounds it away.
     large, size = 2.0 ** (23 if x.dtype == FLOAT32 else 52), absolute(x)
-    return k.select(size < large, k.intrinsic("copysign", size + large - large, x), x)
+    return k.select(size < large, with_sign(size + large - large, x), x)
 
 
 def floor(x: Term) -> Term:
@@ -56,7 +74,30 @@ def floor_divide(a: Term, b: Term) -> Term:
 
 
 def remainder(a: Term, b: Term) -> Term:
+    """Of integers. It has the divisor's sign."""
     return a - floor_divide(a, b) * b
+
+
+def float_remainder(a: Term, b: Term) -> Term:
+    """Of float32, exactly, by long division in float64: twelve digits of 24 bits hold any quotient."""
+    k = a.code
+    left, divisor = k.variable(absolute(a).to(FLOAT64)), k.variable(absolute(b).to(FLOAT64) * 2.0 ** (11 * 24))
+    for _ in k.range(12):
+        rest, step = left.value, divisor.value
+        left.value, divisor.value = k.select(rest < step, rest, rest - floor(rest / step) * step), step * 2.0**-24
+    size = left.value.to(FLOAT32)
+    return k.select(size.differs(0) & ((a < 0) ^ (b < 0)), with_sign(size, a) + b, with_sign(size, b))
+
+
+def integer_power(base: Term, exponent: Term) -> Term:
+    """By squaring. With a negative exponent it truncates to zero, unless the base is 1 or -1."""
+    k = base.code
+    result, square, bits = map(k.variable, (k.constant(1, base.dtype, base.lanes), base, absolute(exponent)))
+    with k.loop() as loop:
+        loop.leave_if(~(bits.value > 0).across(operator.or_))
+        result.value = k.select((bits.value & 1).differs(0), result.value * square.value, result.value)
+        square.value, bits.value = square.value * square.value, bits.value >> 1
+    return k.select((exponent < 0) & absolute(base).differs(1), 0, result.value)
 
 
 def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
@@ -65,54 +106,3 @@ def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
     for coefficient in reversed(coefficients[:-1]):
         result = x.code.intrinsic("fmuladd", result, x, coefficient)
     return result
-
-
-_LOG_2_HIGH = 0.693359375
-"""So few bits that its product with any exponent is exact."""
-_EXP_TERMS = (1.0, 1.0, 0.4999999345, 0.1666652069, 0.04166838737, 0.008368709832, 0.001381461318)
-
-
-def exp(x: Term) -> Term:
-    """2^n times a polynomial of what is left. Results below 2e-38 are zero, which also spares slow denormals."""
-    k = x.code
-    x = k.select(x < -87.5, -87.5, x)
-    x = k.select(x > 89.0, 89.0, x)
-    # The sum's low bits are n + 126, the exponent field of 2^(n - 1); 2^n itself may be too large for a float.
-    magic = 1.5 * 2**23 + 126
-    shifted = k.intrinsic("fmuladd", x, 1 / math.log(2), magic)
-    n = shifted - magic
-    rest = k.intrinsic("fmuladd", n, _LOG_2_HIGH - math.log(2), k.intrinsic("fmuladd", n, -_LOG_2_HIGH, x))
-    return polynomial(rest, [2 * term for term in _EXP_TERMS]) * (shifted.bits_as(INT32) << 23).bits_as(FLOAT32)
-
-
-def exp_of_negative(x: Term) -> Term:
-    return exp(x)
-
-
-def log(x: Term) -> Term:
-    """Of a normal number: its exponent, and a series for the rest."""
-    bits = x.bits_as(INT32)
-    exponent = (bits - 0x3F3504F3) >> 23
-    rest = (bits - (exponent << 23)).bits_as(FLOAT32)
-    s = (rest - 1) / (rest + 1)
-    return exponent.to(FLOAT32) * math.log(2) + s * polynomial(s * s, [2 / n for n in (1, 3, 5, 7, 9)]) + (x - x)
-
-
-def sigmoid(x: Term) -> Term:
-    return 1 / (1 + exp(-x))
-
-
-_TANH_ABOVE = (1.0, 0.129303577, 2.95581089e-3, 1.14751478e-5)
-_TANH_BELOW = (1.0, 0.462636119, 0.0238357984, 2.39315375e-4, 2.4732435e-7)
-
-
-def tanh(x: Term) -> Term:
-    """x times a ratio of polynomials of its square, within 4e-7 of the result. Past 8 that is a line, cut off at 1."""
-    k, square = x.code, x * x
-    square = k.select(square > 64.0, 64.0, square)
-    ratio = x * polynomial(square, _TANH_ABOVE) / polynomial(square, _TANH_BELOW)
-    ratio = k.select(ratio > 1.0, 1.0, ratio)
-    return k.select(ratio < -1.0, -1.0, ratio)
-
-
-FLOAT32_FUNCTIONS: dict[str, Callable[..., Term]] = {"exp": exp, "sigmoid": sigmoid, "tanh": tanh}

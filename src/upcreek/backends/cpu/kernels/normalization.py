@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels import exponentials
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.lines import Cursor, Line, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
@@ -43,13 +43,13 @@ class SoftmaxLines(Kernel):
         peak = line.fold(x.load, lambda a, b: k.select(a > b, a, b), k.constant(-math.inf, FLOAT32))
 
         def power(position: Index, span: Span) -> Term:
-            term = functions.exp_of_negative(x.load(position, span) - peak)
+            term = exponentials.exp(x.load(position, span) - peak, negative=True)
             if not self.log:
                 powers.store(position, Span(span.lanes), term)
             return term
 
         total = line.sum(power, FLOAT32, chains=1)
-        scale = functions.log(total) if self.log else 1 / total
+        scale = exponentials.log(total) if self.log else 1 / total
         for position, span in line.vectors():
             if self.log:
                 y.store(position, span, x.load(position, span) - peak - scale)

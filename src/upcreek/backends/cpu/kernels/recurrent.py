@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels import exponentials, functions
 from upcreek.backends.cpu.kernels.indexing import bisect
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.segments import Sequences
@@ -33,8 +33,8 @@ _FLOPS_PER_GATE = 48
 _ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
     "identity": lambda x: x,
     "relu": lambda x: functions.maximum(x, x.code.constant(0, FLOAT32, x.lanes)),
-    "sigmoid": functions.sigmoid,
-    "tanh": functions.tanh,
+    "sigmoid": exponentials.sigmoid,
+    "tanh": exponentials.tanh,
 }
 
 

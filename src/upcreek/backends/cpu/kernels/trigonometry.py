@@ -1,0 +1,77 @@
+"""Circular functions of float32 vectors and their inverses, to a few units in the last place."""
+
+from __future__ import annotations
+
+import math
+
+from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, nearest, polynomial, square_root, with_sign
+from upcreek.backends.cpu.native.terms import FLOAT32, INT32, Term
+
+_INVERSE_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820F
+"""2^196 / π."""
+_INVERSE_PI_PARTS = [(_INVERSE_PI >> shift) % 2**28 * 2.0 ** (shift - 196) for shift in range(168, -1, -28)]
+"""Each has 28 bits, so that its product with a float32 is exact in float64."""
+
+_SINE = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7)]
+_ARCTANGENT = [(-1) ** n / (2 * n + 1) for n in range(9)]
+
+
+def _half_turns(x: Term) -> Term:
+    """`x / π` in float64, between -1 and 1. Whole turns are dropped exactly, however large `x` is."""
+    wide, total = x.to(FLOAT64), x.code.constant(0, FLOAT64, x.lanes)
+    for part in _INVERSE_PI_PARTS:
+        total = _wrapped(total + _wrapped(wide * part))
+    return total
+
+
+def _wrapped(half_turns: Term) -> Term:
+    return half_turns - 2 * nearest(half_turns * 0.5)
+
+
+def _sine(half_turns: Term) -> Term:
+    size = absolute(half_turns)
+    folded = with_sign(size.code.select(size > 0.5, 1 - size, size), half_turns)
+    return folded * polynomial(folded * folded, _SINE)
+
+
+def _cosine(half_turns: Term) -> Term:
+    return _sine(0.5 - absolute(half_turns))
+
+
+def sin(x: Term) -> Term:
+    return _sine(_half_turns(x)).to(FLOAT32)
+
+
+def cos(x: Term) -> Term:
+    return _cosine(_half_turns(x)).to(FLOAT32)
+
+
+def tan(x: Term) -> Term:
+    half_turns = _half_turns(x)
+    return (_sine(half_turns) / _cosine(half_turns)).to(FLOAT32)
+
+
+def atan2(y: Term, x: Term) -> Term:
+    """A series within π/8 of an axis or a diagonal, and symmetry for the rest of the circle."""
+    k, height, width = y.code, absolute(y), absolute(x)
+    steep = height > width
+    slope = k.select(steep, width, height) / k.select(steep, height, width)
+    slope = k.select(height.equals(width), (height > 0).to(FLOAT32), slope)  # for zeros and infinities
+    diagonal = slope > math.tan(math.pi / 8)
+    rest = k.select(diagonal, (slope - 1) / (slope + 1), slope)
+    angle = rest * polynomial(rest * rest, _ARCTANGENT)
+    angle = k.select(diagonal, angle + math.pi / 4, angle)
+    angle = k.select(steep, math.pi / 2 - angle, angle)
+    return with_sign(k.select(x.bits_as(INT32) < 0, math.pi - angle, angle), y)
+
+
+def atan(x: Term) -> Term:
+    return atan2(x, x.code.constant(1, FLOAT32, x.lanes))
+
+
+def asin(x: Term) -> Term:
+    return atan2(x, square_root((1 - x) * (1 + x)))
+
+
+def acos(x: Term) -> Term:
+    return atan2(square_root((1 - x) * (1 + x)), x)

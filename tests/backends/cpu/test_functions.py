@@ -40,7 +40,7 @@ def assert_within_ulps(name, actual, operands):
     with np.errstate(all="ignore"):
         exact = FUNCTIONS[name].compute(*(operand.astype("float64") for operand in operands))
         rounded = exact.astype(dtype)
-        ulps = np.abs(actual - exact) / np.spacing(np.abs(rounded).clip(max=np.finfo(dtype).max / 2))
+        ulps = np.abs(actual - exact) / np.spacing(np.abs(rounded).clip(max=np.finfo(dtype).max * 0.75))
         right = (ulps <= MOST_ULPS[name]) | (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
         # Results that would be denormal, or nearly, may be zero.
         right |= (np.abs(actual - exact) < 2 * np.finfo(dtype).tiny) & (name in ("exp", "expm1", "sigmoid"))

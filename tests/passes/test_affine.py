@@ -78,3 +78,20 @@ def test_a_mean_moves_before_an_unpadded_pointwise_convolution(pad, order):
         return g.reduce("mean", convolve(g, x, normal(8, 4, 1, 1), pad=pad), [2, 3], keep=True)
 
     assert names(rewritten(optimize, network, IMAGE)) == order
+
+
+@pytest.mark.parametrize(("middle", "products"), [(8, 1), (2, 2)])
+def test_two_products_merge_unless_the_first_is_a_bottleneck(middle, products):
+    def network(g, x):
+        y = g.matmul(x, g.constant(normal(6, middle))) + g.constant(normal(middle))
+        return g.matmul(y, g.constant(normal(middle, 5))) + g.constant(normal(5))
+
+    assert names(rewritten(optimize, network, ("batch", 3, 6))) == ["mat_mul", "add"] * products
+
+
+@pytest.mark.parametrize("between", [lambda g, y: y + g.constant(normal(3, 1)), lambda g, y: g.maximum(y, 0)])
+def test_only_a_bias_may_stand_between_products_that_merge(between):
+    def network(g, x):
+        return g.matmul(between(g, g.matmul(x, g.constant(normal(6, 8)))), g.constant(normal(8, 5)))
+
+    assert names(rewritten(optimize, network, (3, 6))).count("mat_mul") == 2

@@ -129,6 +129,25 @@ def fold_affine_before(g: Rewriter, node: Node) -> Value | None:
     return g.emit(node.op, shift.x, node.inputs[1]) + g.constant(bias.reshape(shape), weights.dtype)
 
 
+def merge_products(g: Rewriter, node: Node) -> Value | None:
+    """Two products with nothing but a bias between them are one, where that takes no more multiplications."""
+    source = g.only_producer(node.inputs[0])
+    if shift := with_constant(source, ADD):
+        source = g.only_producer(shift.x)
+    if not (source and source.op == node.op and (inner := layer(source)) and (outer := layer(node))):
+        return None
+    (first, axis), (second, _) = inner, outer
+    amounts = per_channel(shift, axis, len(second)) if shift else np.zeros(len(second))
+    if amounts is None or first.dtype.kind != "f" or len(first) * second.shape[1] > first.size + second.size:
+        return None
+    with np.errstate(all="ignore"):
+        merged = (np.vstack([first, amounts], dtype=np.float64) @ second).astype(first.dtype)
+    if not np.isfinite(merged).all():
+        return None
+    g.absorb(source)
+    return g.matmul(source.inputs[0], g.constant(merged[:-1])) + g.constant(merged[-1])
+
+
 def _is_unpadded(node: Node) -> bool:
     if isinstance(node.op, Conv):
         return all(same(amount, 0) for pair in node.op.pads for amount in pair)
@@ -169,6 +188,6 @@ RULES: Rules = {
     Elementwise: [merge_constants, scale_before_shift, fold_scale_after, factor_gate],
     Conv: [fold_affine_before],
     ConvTranspose: [fold_affine_before],
-    MatMul: [fold_affine_before],
+    MatMul: [fold_affine_before, merge_products],
     Reduce: [average_before_widening],
 }

@@ -14,8 +14,10 @@ from upcreek.backends.cpu.emitter import compile_segment
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node
+from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
+from upcreek.passes.lookups import tabulate_products
 from upcreek.runtime import Backend, Executable, Options
 
 _MOST_THREADS = 256
@@ -42,4 +44,5 @@ class CpuBackend(Backend):
         return declines(node)
 
     def compile(self, graph: Graph) -> Executable:
-        return compile_segment(fuse(to_channels_last(graph), takes_epilogue), self.target, self.threads)
+        fused = fuse_dots(fuse(to_channels_last(tabulate_products(graph)), takes_epilogue))
+        return compile_segment(fused, self.target, self.threads)

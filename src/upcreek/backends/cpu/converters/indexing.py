@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from upcreek.backends.cpu.converters.table import converts
+from collections.abc import Sequence
+
+from upcreek.backends.cpu.converters.elementwise import prepare
+from upcreek.backends.cpu.converters.table import Finish, converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.indexing import (
     AllTrue,
@@ -11,6 +14,7 @@ from upcreek.backends.cpu.kernels.indexing import (
     Indices,
     ScatterRows,
     Search,
+    SumRows,
     TruePositions,
 )
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
@@ -19,6 +23,8 @@ from upcreek.backends.cpu.views import Axis, View, is_contiguous
 from upcreek.ir import Node, Size, Value, prod
 from upcreek.ops import Ensure, Gather, Iota, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import OUTSIDE
+from upcreek.ops.movement import numbers
+from upcreek.passes.lookups import LookupSum
 
 
 def rows_of(e: Emitter, value: Value) -> Matrix:
@@ -46,6 +52,15 @@ def gather(e: Emitter, op: Gather, node: Node) -> View:
     tables = prod(x.shape[:axis]), unbounded(source.runs(0, axis))
     rows = source.stride(axis), prod(x.shape[axis + 1 :])
     e.call(GatherRows(source.address, *tables, *rows, indices, output.address), OUTSIDE, indices.limit)
+    return output
+
+
+@converts(LookupSum, takes_epilogue=True)
+def lookup_sum(e: Emitter, op: LookupSum, inputs: Sequence[Value], finish: Finish) -> View:
+    table, picks = map(e.dense, inputs)
+    (epilogue, output), rows = prepare(e, finish), prod(finish.output.shape[:-1])
+    places, columns = numbers(table.shape[1:])
+    e.call(SumRows(table.address, places, columns, picks.address, rows, epilogue, Matrix.of(output)))
     return output
 
 

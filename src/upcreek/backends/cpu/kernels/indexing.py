@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
@@ -18,6 +19,8 @@ from upcreek.ir.sizes import ceil_divide, maximum
 _ELEMENTS_PER_UNIT = 4096
 _SEARCHES_PER_UNIT = 256
 _COLUMNS_PER_UNIT = 256
+_VECTORS_ACROSS = 4
+_LINE_BYTES = 64
 _ROWS_AHEAD = 4
 """An embedding's rows are far apart and seldom in the cache, so they are asked for this early."""
 
@@ -109,6 +112,48 @@ class GatherRows(Kernel):
                         if span == Span(k.target.lanes):
                             (ahead + offset).prefetch()
                         (output + offset).store((row + offset).load(span), span)
+
+
+@dataclass(frozen=True, eq=False)
+class SumRows(Kernel):
+    """Each row of `places` numbers adds up an entry for each, from a table [entries, places, columns].
+
+    A unit is a row. The numbers were made from indices that have been checked.
+    """
+
+    table: Address
+    places: int
+    columns: int
+    numbers: Address
+    rows: Size
+    epilogue: Epilogue
+    output: Matrix
+
+    @property
+    def title(self) -> str:
+        return f"lookup {self.places} x {self.columns}"
+
+    @property
+    def work(self) -> Work:
+        elements = self.rows * self.columns
+        moved = elements * (self.places + 1) * self.table.dtype.itemsize
+        return Work(self.rows, elements * (self.places + self.epilogue.flops), moved)
+
+    def generate(self, k: KernelCode) -> None:
+        def entry(row: Index, place: Index) -> Pointer:
+            number = k.pointer(self.numbers)[row * self.places + place]
+            return k.pointer(self.table) + (number * self.places + place) * self.columns
+
+        for row in k.range(k.start, k.stop):
+            later, (operands,) = k.minimum(row + _ROWS_AHEAD, k.size(self.rows) - 1), self.epilogue.rows(k, row, 1)
+            for column, span in k.vectors(self.columns, _VECTORS_ACROSS * k.target.lanes):
+                total = k.variable(k.constant(0, self.table.dtype, span.lanes))
+                for place in k.range(self.places):
+                    total.value += (entry(row, place) + column).load(span)
+                    for line in range(0, span.lanes, _LINE_BYTES // self.table.dtype.itemsize):
+                        (entry(later, place) + column + line).prefetch(1)
+                result = self.epilogue.for_column(k, column, span)(total.value, operands)
+                self.output.store(k, self.output.row(k, row), column, span, result)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,24 @@
+"""Products with one column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
+from upcreek.backends.cpu.converters.table import Finish, converts
+from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels.dots import DotRows
+from upcreek.backends.cpu.kernels.lines import Lines
+from upcreek.backends.cpu.views import View
+from upcreek.ir import Value, prod
+from upcreek.passes.dots import Dot
+
+
+@converts(Dot, takes_epilogue=True)
+def dot(e: Emitter, op: Dot, inputs: Sequence[Value], finish: Finish) -> View:
+    (column, *operands), rows = inputs, finish.output.shape[:-1]
+    matrices = tuple(as_matrix(e, e.view(value).broadcast([*rows, column.shape[0]])) for value in operands)
+    sums = e.temporary(column.dtype, finish.output.shape) if finish.formula.functions else e.output(finish.output)
+    lines = Lines(prod(rows), column.shape[0], 1, e.target.lanes)
+    e.call(DotRows(op.formula, matrices, lines, e.dense(column).address, sums.address))
+    return finish_separately(e, sums, finish)

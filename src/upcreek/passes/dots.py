@@ -1,0 +1,58 @@
+"""The machine pass that turns a product with one column into dot products, and takes in the formula before it.
+
+Additive attention scores `tanh(keys + query) @ v` on every trip of a loop. This way the tanh is never stored.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from upcreek.ir import Array, Graph, Node, Op, Require, Type, Value, same
+from upcreek.ops import MatMul
+from upcreek.passes.fusion import Formula, Fused
+
+_SHORTEST = 32
+"""Below this, adding up the lanes of each row costs more than a product's idle lanes do."""
+
+
+@dataclass(frozen=True)
+class Dot(Op):
+    """A formula of the other inputs, times the first, which is a column [depth, 1]."""
+
+    formula: Formula
+
+    def infer(self, require: Require, column: Value, *operands: Value) -> Type:
+        return Type(column.dtype, (*Fused(self.formula).infer(require, *operands).shape[:-1], 1))
+
+    def compute(self, column: Array, *operands: Array) -> Array:
+        return self.formula.compute(operands) @ column
+
+
+def fuse_dots(graph: Graph) -> Graph:
+    """Change, in place, a graph that `fuse` has made."""
+    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+    producers = {node.output: node for node in graph.nodes if isinstance(node.op, Fused) and not node.op.anchor}
+    absorbed, nodes = set(), []
+    for node in graph.nodes:
+        for region in node.op.regions:
+            fuse_dots(region)
+        if _has_one_column(node):
+            x, column, *rest = node.inputs
+            formula, operands, origins = Formula.identity(x.dtype), node.inputs[:1], node.origins
+            if uses[x] == 1 and (source := producers.get(x)) and isinstance(source.op, Fused):
+                formula, operands, origins = source.op.formula, source.inputs, source.origins + origins
+                absorbed.add(source)
+            dot = Dot(formula)
+            op = replace(node.op, anchor=dot, arity=1 + len(operands)) if isinstance(node.op, Fused) else dot
+            node = Node(op, (column, *operands, *rest), node.outputs, origins)
+        nodes.append(node)
+    graph.nodes = [node for node in nodes if node not in absorbed]
+    return graph
+
+
+def _has_one_column(node: Node) -> bool:
+    if not isinstance(node.op.anchor if isinstance(node.op, Fused) else node.op, MatMul):
+        return False
+    right = node.inputs[1]
+    return right.rank == 2 and same(right.shape[1], 1) and (right.shape[0] >= _SHORTEST) is True

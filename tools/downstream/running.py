@@ -1,0 +1,50 @@
+"""Starting a program of programs.py on one engine, and asking it to do its job."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tools.downstream.environments import project_python
+from tools.downstream.models import lay_out
+
+RECORDING = Path(__file__).with_name("paddle.json")
+"""The text that each program gives on real Paddle."""
+
+
+class Answer(NamedTuple):
+    text: list[str]
+    seconds: float
+
+
+@contextmanager
+def started(project: str, engine: str, **options: object) -> Iterator[Callable[[], Answer]]:
+    """Start the program on "paddle" or "upcreek". If it fails, so does the request, with all that it printed."""
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as log:
+        lay_out(Path(scratch))
+        variables = os.environ | {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "True", "PADDLE_PDX_CACHE_HOME": scratch}
+        command = [project_python(project, engine)]
+        if engine == "upcreek":
+            variables["PYTHONPATH"] = str(Path(__file__).parents[2] / "src")
+            command += ["-m", "upcreek", "exec"]
+        command += [Path(__file__).with_name("programs.py"), project, scratch, json.dumps(options)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+        with subprocess.Popen(command, cwd=scratch, env=variables, bufsize=0, **pipes) as process:
+
+            def ask() -> Answer:
+                with suppress(BrokenPipeError):
+                    process.stdin.write(b"\n")
+                if line := process.stdout.readline():
+                    return Answer(**json.loads(line))
+                status = process.wait()
+                log.seek(0)
+                raise RuntimeError(f"{project} on {engine} ended with status {status}:\n{log.read()}")
+
+            try:
+                yield ask
+            finally:
+                process.kill()

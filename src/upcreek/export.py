@@ -44,6 +44,11 @@ def check_destination(path: Path) -> None:
         raise InputError(f"cannot tell what to export as {path}: the name must end in {' or '.join(_FORMATS)}")
     if not find_spec(chosen.module):
         raise UnsupportedError(f"exporting {path.suffix} files needs: pip install 'upcreek[{chosen.extra}]'")
+    check_place(path)
+
+
+def check_place(path: Path) -> None:
+    """Refuse a path where no file can be, before any work is spent on its content."""
     path = path.expanduser()
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "there is no such folder"))

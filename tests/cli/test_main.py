@@ -1,9 +1,15 @@
 import subprocess
 import sys
+import warnings
+from unittest.mock import Mock
 
 import pytest
+import typer
 
 import upcreek
+from tests.support.scaler import write_scaler
+from upcreek.cli import app, text
+from upcreek.formats import read_program
 
 
 def python(*arguments):
@@ -19,7 +25,7 @@ def test_importing_the_package_loads_no_command_line():
     assert {"upcreek.cli", "typer", "rich", "PIL"}.isdisjoint(loaded)
 
 
-@pytest.mark.parametrize("words", [[], ["run"], ["inspect"], ["ops"]])
+@pytest.mark.parametrize("words", [[], *([name] for name in typer.main.get_command(app).commands)])
 def test_help_has_examples(command, words):
     assert f"Examples:\n    upcreek {' '.join(words)}" in command(*words, "--help").out
 
@@ -30,3 +36,40 @@ def test_a_usage_error(command):
 
 def test_a_missing_model(command):
     assert "[bold]no\\nwhere" in command("inspect", "[bold]no\nwhere", code=3).error
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "line"),
+    [
+        (PermissionError(13, "Permission denied", "图.npz"), 1, "图.npz: Permission denied"),
+        (MemoryError(), 5, "there is not enough memory"),
+        (KeyError("x"), 1, "unexpected KeyError: 'x'. To see where"),
+    ],
+)
+def test_any_failure_is_one_line(command, monkeypatch, error, code, line):
+    monkeypatch.setattr(text, "fetch_program", Mock(side_effect=error))
+    assert command("inspect", "model", code=code).error.startswith(f"upcreek: error: {line}")
+
+
+def test_an_interruption_is_quiet(command, monkeypatch):
+    monkeypatch.setattr(text, "fetch_program", Mock(side_effect=KeyboardInterrupt))
+    assert not command("inspect", "model", code=130).error.strip()
+
+
+def test_a_warning_is_one_line(command, monkeypatch):
+    def fetch(path):
+        warnings.warn("its version\nis new", stacklevel=1)
+        return read_program(path)
+
+    monkeypatch.setattr(text, "fetch_program", fetch)
+    assert command("inspect", write_scaler("model")).error == "upcreek: warning: its version\\nis new\n"
+
+
+def test_progress_shows_only_on_a_terminal(command, monkeypatch):
+    model = write_scaler("[red]模型")
+    plain = command("explain", model, "--json")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = command("explain", model, "--json")
+    assert (plain.error, plain.out) == ("", shown.out)
+    assert "Reading [red]模型" in shown.error and "Planning" in shown.error

@@ -1,6 +1,7 @@
 import json
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -80,6 +81,13 @@ def test_the_summary(run, command):
     assert "segment 1" in " ".join(report["explanation"])
 
 
+def test_a_failed_write_keeps_the_older_file(run, command, monkeypatch):
+    Path("out.npz").write_bytes(b"older")
+    monkeypatch.setattr(Path, "replace", Mock(side_effect=OSError(28, "No space left on device")))
+    assert "No space left" in command("run", "model", "x.npy", "x.npy", "-o", "out.npz", code=1).error
+    assert Path("out.npz").read_bytes() == b"older" and not list(Path().glob(".upcreek*"))
+
+
 def test_an_empty_output(run, command):
     np.save("empty.npy", X[:0])
     assert command("run", "model", "empty.npy", "empty.npy").out == "file: float32[0, 2]\n"
@@ -101,7 +109,7 @@ def test_an_empty_output(run, command):
         (["notes.txt"], 2, "notes.txt is not a .npy"),
         (["x.npy", "x.npy", "--mean", "half"], 2, "--mean"),
         (["x.npy", "x.npy", "-o", "out.txt"], 2, "saved as .npz"),
-        (["x.npy", "x.npy", "-o", "absent/out.npz"], 1, "No such file"),
+        (["x.npy", "x.npy", "-o", "absent/out.npz"], 2, "no such folder"),
         (["x.npy", "x.npy", "--device", "abacus"], 5, "no device 'abacus'"),
     ],
 )

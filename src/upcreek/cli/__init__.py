@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -19,7 +20,13 @@ from upcreek.cli.ops import ops
 from upcreek.cli.run import run
 from upcreek.cli.text import printable
 
-_EXIT_CODES = {upcreek.InputError: 2, upcreek.ModelError: 3, upcreek.UnsupportedError: 4, upcreek.DeviceError: 5}
+_EXIT_CODES = {
+    upcreek.InputError: 2,
+    upcreek.ModelError: 3,
+    upcreek.UnsupportedError: 4,
+    upcreek.DeviceError: 5,
+    MemoryError: 5,
+}
 
 # Plain help keeps the examples' lines whole, and leaves a user's brackets alone in usage errors.
 app = typer.Typer(
@@ -62,9 +69,27 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command and exit. An error that the user can put right is one line on standard error."""
+    """Run the command and exit. Each error or warning is one line on standard error."""
     try:
-        app(arguments, prog_name="upcreek")
-    except (upcreek.UpcreekError, OSError) as error:
-        print(f"upcreek: error: {printable(str(error))}", file=sys.stderr)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", str(message))
+            app(arguments, prog_name="upcreek")
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        _report("error", _describe(error))
         sys.exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1))
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, upcreek.UpcreekError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory. {error}".rstrip()
+    return f"unexpected {type(error).__name__}: {error}. To see where, run it again as python -X dev -m upcreek"
+
+
+def _report(kind: str, message: str) -> None:
+    print(f"upcreek: {kind}: {printable(message)}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from upcreek import InputError, Ragged, TensorInfo
 from upcreek.cli.pictures import Preparation, read_picture
+from upcreek.export import write_whole
 
 
 def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], preparation: Preparation) -> dict[str, Any]:
@@ -33,12 +35,13 @@ def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], prepar
 
 def write_arrays(path: Path, results: Mapping[str, Any]) -> None:
     # Not np.savez, which would take an output named "file" for its own argument.
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(stored := io.BytesIO(), "w") as archive:
         for name, result in results.items():
             levels = {f"{name}.offsets{depth}": level for depth, level in enumerate(getattr(result, "offsets", []))}
             for key, content in {name: result, **levels}.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, np.asarray(content), allow_pickle=False)
+    write_whole(path, stored.getvalue())
 
 
 def _read_argument(argument: str, names: Sequence[str]) -> list[tuple[str | None, Any]]:

@@ -22,7 +22,9 @@ _FEATURES = {
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Say which devices and features are usable, and what to install for the others.
+    """Say which devices and features are usable.
+
+    For the others, it says what to install.
 
     \b
     Examples:

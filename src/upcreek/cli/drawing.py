@@ -10,6 +10,7 @@ from pathlib import Path
 
 from upcreek import InputError, UnsupportedError, UpcreekError
 from upcreek.cli.text import without_controls
+from upcreek.export import check_place, write_whole
 from upcreek.feed import group
 from upcreek.ir import Graph, Node, Value
 from upcreek.plans import Plan
@@ -30,6 +31,7 @@ def prepare_drawing(path: Path) -> None:
         raise InputError(f"the drawing {path} must end in one of {', '.join(suffixes)}")
     if suffix in _RENDERED_SUFFIXES and not shutil.which("dot"):
         raise UnsupportedError(f"a {suffix} drawing needs the program dot: install Graphviz, or draw to a .dot file")
+    check_place(path)
 
 
 def draw(path: Path, plan: Plan, outputs: Sequence[str], devices: Sequence[str]) -> None:
@@ -39,7 +41,7 @@ def draw(path: Path, plan: Plan, outputs: Sequence[str], devices: Sequence[str])
         if result.returncode:
             raise UpcreekError(f"Graphviz could not draw the graph: {result.stderr.decode(errors='replace').strip()}")
         content = result.stdout
-    path.write_bytes(content)
+    write_whole(path, content)
 
 
 def _source(plan: Plan, outputs: Sequence[str], devices: Sequence[str]) -> str:

@@ -17,12 +17,14 @@ from upcreek.cli.text import (
     Inputs,
     ModelPath,
     Precision,
+    Threads,
     print_json,
     printable,
     progress,
     read_model,
     show_type,
 )
+from upcreek.export import check_place
 from upcreek.model import open_target
 
 _VALUES_SHOWN = 10
@@ -37,12 +39,14 @@ def run(
     as_json: AsJson = False,
     explain: Annotated[bool, typer.Option("--explain", help="Also say what ran where.")] = False,
     device: Device = "cpu",
-    threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
+    threads: Threads = None,
     precision: Precision = "fp32",
     fallback: Annotated[bool, typer.Option(help="Give what the device cannot run to the next back end.")] = True,
-    height: Annotated[int | None, typer.Option(min=1, help="Resize pictures to this height.")] = None,
-    width: Annotated[int | None, typer.Option(min=1, help="Resize pictures to this width.")] = None,
-    multiple: Annotated[int, typer.Option(min=1, help="Round a picture's free sizes to a multiple of this.")] = 1,
+    height: Annotated[int | None, typer.Option(min=1, metavar="N", help="Resize pictures to this height.")] = None,
+    width: Annotated[int | None, typer.Option(min=1, metavar="N", help="Resize pictures to this width.")] = None,
+    multiple: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Round a picture's free sizes to a multiple of N.")
+    ] = 1,
     mean: Annotated[str, typer.Option(metavar="A[,B,C]", help="Subtract this from pixels in 0..1.")] = "0",
     std: Annotated[str, typer.Option(metavar="A[,B,C]", help="Then divide them by this.")] = "1",
     channels: Annotated[
@@ -63,8 +67,10 @@ def run(
       upcreek run ppocrv4_rec line.png --height 48 --channels bgr --mean 0.5 --std 0.5
     """
     preparation = Preparation(height, width, multiple, parse_numbers(mean), parse_numbers(std), channels)
-    if output is not None and output.suffix.lower() != ".npz":
-        raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
+    if output is not None:
+        if output.suffix.lower() != ".npz":
+            raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
+        check_place(output)
     target = open_target(device, threads, precision, fallback)
     program = read_model(model)
     with progress(f"Compiling for {device}"):

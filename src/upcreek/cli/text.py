@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -23,6 +24,7 @@ Inputs = Annotated[
     list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE: a .npy, a .npz or a picture.")
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where to run. `upcreek doctor` lists the devices.")]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use. By default, one a core.")]
 Precision = Annotated[str, typer.Option(metavar="fp32|fp16", help="fp16 is for devices that have it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
@@ -56,6 +58,8 @@ def progress(doing: str) -> Iterator[None]:
 
 def read_model(model: str) -> Program:
     """Read a MODEL argument. The Hub's client shows its own progress."""
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with nullcontext() if hub.is_address(model) else progress(f"Reading {model}"):
         return fetch_program(model)
 

@@ -1,5 +1,6 @@
 """Inputs as people pass them."""
 
+import re
 from types import MappingProxyType
 
 import numpy as np
@@ -97,7 +98,7 @@ def test_infinities_are_not_an_overflow(doubler):
         ("float32", [[1e300, 0, 0]], "float32, which cannot hold"),
         ("float32", X * 1j, "not complex64"),
         ("float32", [["1", "2", "3"]], "must hold numbers"),
-        ("float32", "picture.png", "must hold numbers, not str"),
+        ("float32", "picture.png", "must hold numbers, not str: decode it"),
         ("float32", None, "must hold numbers, not NoneType"),
         ("float32", [[1, 2, 3], [4]], "Ragged.from_list"),
         ("float32", np.ma.masked_less(X, 0), "filled"),
@@ -115,17 +116,28 @@ def test_channels_last_are_refused_even_where_no_operator_would_notice(doubler):
     assert model.run(np.ones((1, 3, 5, 3)))[0].shape == (1, 3, 5, 3)
     with pytest.raises(upcreek.InputError, match=r"x.transpose\(0, 3, 1, 2\)"):
         model.run(np.ones((1, 8, 8, 3), np.float32))
+    with pytest.raises(upcreek.InputError, match=r"x.transpose\(2, 0, 1\)\[None\]"):
+        model.run(np.ones((8, 8, 3), np.uint8))
 
 
 @pytest.mark.parametrize(
-    ("shape", "advice"),
-    [((3, 8, 8), r"pass x\[None\]"), ((8, 8, 3), r"transpose\(2, 0, 1\)\[None\]"), ((1, 2, 3, 8, 8), "not a list")],
+    ("layout", "channels", "shape", "advice"),
+    [
+        ("NCHW", 3, (3, 8, 8), "pass x[None]"),
+        ("NCHW", 3, (6, 9, 3), "pass x.transpose(2, 0, 1)[None]"),
+        ("NCHW", 3, (2, 6, 9, 3), "pass x.transpose(0, 3, 1, 2)"),
+        ("NCHW", 3, (1, 2, 3, 8, 8), "not a list"),
+        ("NCHW", 1, (2, 8, 9, 1), "pass x.transpose(0, 3, 1, 2)"),
+        ("NCHW", 1, (2, 8, 9), "np.expand_dims(data, 1)"),
+        ("NHWC", 3, (2, 3, 8, 9), "pass x.transpose(0, 2, 3, 1)"),
+    ],
 )
-def test_advice_on_a_picture(tmp_path, shape, advice):
-    operation = op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"})
-    weights = {"w": np.ones((2, 3, 1, 1), np.float32)}
-    model = upcreek.load(write_model(tmp_path, [operation], {"x": declare([-1, 3, -1, -1])}, ["y"], weights))
-    with pytest.raises(upcreek.InputError, match=advice):
+def test_advice_on_a_picture(tmp_path, layout, channels, shape, advice):
+    operation = op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"}, data_format=layout)
+    weights = {"w": np.ones((2, channels, 1, 1), np.float32)}
+    declared = declare([{"C": channels, "H": 8}.get(axis, -1) for axis in layout])
+    model = upcreek.load(write_model(tmp_path, [operation], {"x": declared}, ["y"], weights))
+    with pytest.raises(upcreek.InputError, match=re.escape(advice)):
         model.run(np.ones(shape))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -96,25 +97,42 @@ def _compare(name: str, item: Input, variable: Variable) -> str:
     text, declared, actual = f"Input {name!r} is {item}", variable.shape, item.data.shape
     if declared is not None and not _agrees(actual, declared):
         text += f", where the model declares [{', '.join('?' if size is None else str(size) for size in declared)}]"
-        if len(actual) == 4 and _agrees(_channels_first(actual), declared):
-            text += ": if its channels are last, pass x.transpose(0, 3, 1, 2)"
-        elif _agrees((1, *actual), declared):
-            text += ": to add the batch axis, pass x[None]"
-        elif len(actual) == 3 and _agrees(_channels_first((1, *actual)), declared):
-            text += ": if it is one picture with its channels last, pass x.transpose(2, 0, 1)[None]"
-        elif actual[:1] == (1,) and _agrees(actual[1:], declared):
-            text += ": pass the array itself, not a list that holds it"
+        if advice := _advise(actual, declared):
+            text += f": {advice}"
     if variable.levels != len(item.offsets) and variable.levels:
         text += f"; the model declares {variable.levels} level(s) of offsets, which upcreek.Ragged gives"
     return text
+
+
+def _advise(shape: tuple[int, ...], declared: Sequence[int | None]) -> str | None:
+    if _agrees((1, *shape), declared):
+        return "to add the batch axis, pass x[None]"
+    if _has_channels_last(shape, declared):
+        if len(shape) == 3:
+            return "if it is one picture with its channels last, pass x.transpose(2, 0, 1)[None]"
+        return "if its channels are last, pass x.transpose(0, 3, 1, 2)"
+    if len(shape) == 4 and _agrees((shape[0], *shape[2:], shape[1]), declared):
+        return "if its channels are first, pass x.transpose(0, 2, 3, 1)"
+    if shape[:1] == (1,) and _agrees(shape[1:], declared):
+        return "pass the array itself, not a list that holds it"
+    for axis, size in enumerate(declared):
+        if size == 1 and _agrees((*shape[:axis], 1, *shape[axis:]), declared):
+            return f"to add the axis of size 1, use np.expand_dims(data, {axis})"
+    return None
 
 
 def _agrees(shape: Sequence[int], declared: Sequence[int | None]) -> bool:
     return len(shape) == len(declared) and all(wanted in (None, size) for wanted, size in zip(declared, shape))
 
 
+def _has_channels_last(shape: Sequence[int], declared: Sequence[int | None]) -> bool:
+    """Whether this looks like one picture or a batch with the channels last, where the model has them first."""
+    return len(shape) in (3, 4) and len(declared) == 4 and shape[-1] == declared[1] != shape[-3]
+
+
 def _channels_first(shape: Sequence[int]) -> tuple[int, ...]:
-    return shape[0], shape[3], shape[1], shape[2]
+    *batch, height, width, channels = shape
+    return *(batch or [1]), channels, height, width
 
 
 def _read_input(name: str, given: Any, variable: Variable) -> Input:
@@ -126,9 +144,8 @@ def _read_input(name: str, given: Any, variable: Variable) -> Input:
     else:
         item = Input(_convert(f"input {name!r}", given, variable.dtype))
     # Sizes may differ from the declared ones, but a model that flattens its pictures would take these and be wrong.
-    shape, declared = item.data.shape, variable.shape
-    colours_last = len(shape) == 4 and shape[3] == 3 != shape[1]
-    if colours_last and declared and declared[1:2] == (3,) and _agrees(_channels_first(shape), declared):
+    shape, declared = item.data.shape, variable.shape or ()
+    if shape[-1:] == (3,) and _has_channels_last(shape, declared) and _agrees(_channels_first(shape), declared):
         raise InputError(_compare(name, item, variable))
     return item
 
@@ -144,13 +161,15 @@ def _convert(label: str, given: Any, dtype: DType | None) -> Array:
 def _as_array(label: str, given: Any) -> Array:
     if type(given).__name__ == "MaskedArray" and given.mask.any():  # by name, as importing numpy.ma is slow
         raise InputError(f"{label} has masked elements, which a model cannot skip: pass x.filled(value)")
+    if isinstance(given, str | bytes | os.PathLike):
+        raise InputError(f"{label} must hold numbers, not {type(given).__name__}: decode it into an array first")
     try:
         array = to_array(given)
     except (ValueError, TypeError, BufferError, RuntimeError) as error:
         if isinstance(given, list | tuple) and isinstance(error, ValueError):
             advice = "pad them, or for a ragged input pass upcreek.Ragged.from_list(x)"
             raise InputError(f"{label} has rows of different lengths: {advice}") from error
-        raise InputError(f"{label} is not an array in main memory: {error}") from error
+        raise InputError(f"{label} is not an array in main memory: {error}. Pass a NumPy copy of it") from error
     if array.dtype.kind not in "biufc":
         raise InputError(f"{label} must hold numbers, not {type(given).__name__} of {array.dtype}")
     return array

@@ -125,6 +125,12 @@ def test_every_truncation_of_a_plain_archive(pack, files):
             upcreek.load(archive)
 
 
+@pytest.mark.parametrize("mode", ["w:bz2", "w:xz"])
+def test_other_compressions_are_named(pack, files, mode):
+    with pytest.raises(upcreek.ModelError, match="this is an archive; unpack it"):
+        upcreek.load(pack(files(), mode=mode))
+
+
 def test_a_training_archive(pack):
     with pytest.raises(upcreek.ModelError, match=r"best_accuracy\.pdparams is a training checkpoint"):
         upcreek.load(pack({"det_train/best_accuracy.pdparams": b"\x80\x02}q"}))

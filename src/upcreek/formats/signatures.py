@@ -47,7 +47,7 @@ _IMPOSTORS = {
         "this is a Python pickle, such as a training checkpoint (.pdparams), which upcreek never loads; "
         "export an inference model with paddle.jit.save"
     ),
-    rb"PK\x03\x04|" + TAR: "this is an archive; unpack it and give the folder",
+    rb"PK\x03\x04|BZh[1-9]1AY|\xfd7zXZ|" + TAR: "this is an archive; unpack it and give the folder",
 }
 
 

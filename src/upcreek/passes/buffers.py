@@ -9,21 +9,24 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-from upcreek.ir import Graph, Node, Value
+from upcreek.ir import Graph, Node, Value, prod, same
 from upcreek.ir.sizes import symbols_of
-from upcreek.ops import Concat, Reshape
+from upcreek.ops import Concat, Reshape, Slice
 
 Buffer = TypeVar("Buffer", bound=Hashable)
 
 
 class BufferPlan(Generic[Buffer]):
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, carried: int = 0) -> None:
+        """For a loop's body, the first `carried` inputs are the carried values."""
         self.position = 0
         """The index of the node at hand."""
         self._last_use = {v: i for i, node in enumerate(graph.nodes) for v in (*node.outputs, *node.inputs)}
         self._last_use.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
         self._needed_until: dict[Buffer, int] = {}
-        self.hosts = _hosts(graph)
+        self.appends = _appends(graph, carried)
+        """The concats that put more on the end of a carried value."""
+        self.hosts = {value: host for value, host in _hosts(graph).items() if host not in self.appends}
         """For a value, the concat or reshape whose output it is best written straight into."""
 
     def adopt(self, buffer: Buffer) -> None:
@@ -50,6 +53,17 @@ class BufferPlan(Generic[Buffer]):
             del self._needed_until[buffer]
         self.position += 1
         return spent
+
+
+def _appends(graph: Graph, carried: int) -> set[Node]:
+    growing = {value for value in graph.inputs[:carried] if not symbols_of(value.shape).isdisjoint(graph.defines)}
+    appends = set()
+    for node in graph.nodes:
+        if isinstance(node.op, Slice | Reshape | Concat) and node.inputs[0] in growing:
+            growing.add(node.output)
+            if isinstance(node.op, Concat) and same(prod(node.output.shape[: node.op.axis]), 1):
+                appends.add(node)
+    return appends
 
 
 def _hosts(graph: Graph) -> dict[Value, Node]:

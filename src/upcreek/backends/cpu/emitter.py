@@ -59,7 +59,7 @@ class Emitter:
         self.shared, self.graph = shared, graph
         self.program, self.target, self.threads = shared.program, shared.program.target, shared.threads
         self.origins: tuple[str, ...] = ()
-        self.plan: BufferPlan[Buffer] = BufferPlan(graph)
+        self.plan: BufferPlan[Buffer] = BufferPlan(graph, owned)
         self.homes: dict[Value, View] = {}
         """Where values that are not yet computed should go."""
         self._views = dict(zip(graph.inputs, inputs, strict=True))

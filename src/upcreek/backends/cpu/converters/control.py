@@ -7,6 +7,7 @@ over is a move of its address.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
@@ -14,8 +15,8 @@ from upcreek.backends.cpu.native.terms import INT64
 from upcreek.backends.cpu.views import Address, Buffer, View
 from upcreek.errors import UpcreekError
 from upcreek.ir import Bindings, Node, Size, Symbol, Value
-from upcreek.ir.sizes import as_symbol, margin
-from upcreek.ops import Check, If, ReadSizes, Sizes, While
+from upcreek.ir.sizes import as_symbol, margin, minimum
+from upcreek.ops import Check, Concat, If, ReadSizes, Sizes, While
 
 
 @converts(Sizes)
@@ -63,9 +64,9 @@ def while_(e: Emitter, op: While, node: Node) -> list[View]:
     condition, *operands = map(e.view, node.inputs)
     flag, carried = Symbol(), _Slots(op.body.inputs[:count], op.body.defines)
     e.program.read(flag, condition.address.byte, flag=True)
-    copies = [e.own(e.copy(view, e.temporary(view.dtype, view.shape))) for view in operands[:count]]
-    e.program.assign(*carried.assignments(copies))
-    with e.program.skipped_if_negative(flag.size - 1, repeat=True):
+    symbols, starts = carried.assignments([_writable(e, operands, position) for position in range(count)])
+    e.program.assign(symbols, starts)
+    with e.program.repeated_while(flag, symbols):
         inner = Emitter(e.shared, op.body, [*carried.views, *operands[count:]], owned=count)
         again, *following = inner.run()
         e.program.read(flag, again.address.byte, flag=True)
@@ -75,19 +76,50 @@ def while_(e: Emitter, op: While, node: Node) -> list[View]:
     return results.adopted_by(e)
 
 
+def _writable(e: Emitter, operands: Sequence[View], position: int) -> View:
+    """An operand in a buffer that the loop may overwrite: the one it is in, where nothing else needs that."""
+    view, others = operands[position], [*operands[:position], *operands[position + 1 :]]
+    return e.own(view if e.may_overwrite(view, others) else e.copy(view, e.temporary(view.dtype, view.shape)))
+
+
+def append(e: Emitter, node: Node) -> View | None:
+    """A concat by which a carried value grows, done in that value's buffer if nothing else needs it.
+
+    A full buffer moves to one that is twice what it needs, so that the copying of all trips stays linear.
+    """
+    assert isinstance(node.op, Concat)
+    (first, *others), axis, output = map(e.view, node.inputs), node.op.axis, node.output
+    if node not in e.plan.appends or not (first.starts_buffer and e.may_overwrite(first, [])):
+        return None
+    e.plan.hand_over(first.buffer)
+    old, needed, grown = first.address.byte, output.size * output.dtype.itemsize, _Slots([output], ())
+    in_the_way = sum(view.size for view in others if view.buffer is first.buffer)
+    stays = minimum(e.program.capacity(old) - needed, -in_the_way)
+    (whole,) = grown.adopted_by(e)
+    e.program.assign(grown.addresses, [old])
+    with e.program.skipped_if_negative(-1 - stays):
+        e.program.assign(grown.addresses, [e.program.allocate(2 * needed)])
+        e.copy(first, whole.part(axis, 0, node.inputs[0].shape[axis]))
+    for start, view in zip(accumulate(value.shape[axis] for value in node.inputs), others):
+        e.copy(view, whole.part(axis, start, view.shape[axis]))
+    with e.program.skipped_if_negative(-1 - stays):
+        e.program.release(old)
+    return whole
+
+
 class _Slots:
     """Values whose addresses, and those of whose sizes that are `fresh`, are assigned while the program runs."""
 
     def __init__(self, values: Sequence[Value], fresh: Sequence[Symbol]) -> None:
         self._values, self._fresh = values, fresh
-        self._addresses = [Symbol() for _ in values]
+        self.addresses = [Symbol() for _ in values]
         self.views = [
             View.dense(Address(value.dtype, at.size), value.shape, Buffer(at.size))
-            for value, at in zip(values, self._addresses)
+            for value, at in zip(values, self.addresses)
         ]
 
     def assignments(self, sources: Sequence[View]) -> tuple[list[Symbol], list[Size]]:
-        found = {at: source.address.byte for at, source in zip(self._addresses, sources, strict=True)}
+        found = {at: source.address.byte for at, source in zip(self.addresses, sources, strict=True)}
         for value, source in zip(self._values, sources):
             for size, actual in zip(value.shape, source.shape, strict=True):
                 if (symbol := as_symbol(size)) and symbol in self._fresh:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from upcreek.backends.cpu.converters.control import append
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.views import View
@@ -54,6 +55,8 @@ def update_slice(e: Emitter, op: UpdateSlice, node: Node) -> View:
 
 @converts(Concat)
 def concat(e: Emitter, op: Concat, node: Node) -> View:
+    if grown := append(e, node):
+        return grown
     for value, place in zip(node.inputs, e.parts(node)):
         e.copy(e.view(value), place)
     return e.homes[node.output]

@@ -82,7 +82,7 @@ def _run_step_by_step(e: Emitter, cell: Cell, stages: tuple[Stage, ...], walk: W
     recalled, running = e.temporary(FLOAT32, (walk.sequences.count, cell.size)).address, Symbol()
     e.call(ListRunning(walk, cursors, None, total))
     e.program.read(running, total.byte)
-    with e.program.skipped_if_negative(running.size - 1, repeat=True):
+    with e.program.repeated_while(running):
         for stage in stages:
             e.call(StepBlocks(cell, stage, cursors, running.size, recalled))
         e.call(ListRunning(walk, cursors, running.size, total))

@@ -27,6 +27,14 @@ class KernelCall:
     origins: tuple[str, ...]
 
 
+@dataclass
+class _Loop:
+    varying: set[int]
+    """The registers that may differ from trip to trip."""
+    prelude: list[int]
+    """Arithmetic on the others, which is done once."""
+
+
 class Assembler:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -41,6 +49,7 @@ class Assembler:
         self.allocations = 0
         self._numbers: dict[int, int] = {}
         self._computed: ChainMap[Any, int] = ChainMap()
+        self._blocks: list[_Loop | None] = []
 
     def register(self, size: Size) -> int:
         """A register that holds the size from here on."""
@@ -80,11 +89,11 @@ class Assembler:
         zero, one = self.register(0), self.register(1)
         copies = [self._compute(Opcode.MULTIPLY_ADD, self.register(size), one, zero) for size in sizes]
         for symbol, copy in zip(symbols, copies, strict=True):
-            self.words += [Opcode.MULTIPLY_ADD, self.symbol_register(symbol), copy, one, zero]
+            self._add(Opcode.MULTIPLY_ADD, self._written(symbol), copy, one, zero)
 
     def read(self, symbol: Symbol, byte: Size, *, flag: bool = False) -> None:
         """Give a symbol the int64, or the bool, at an address."""
-        self._add(Opcode.READ_FLAG if flag else Opcode.READ, self.symbol_register(symbol), self.register(byte))
+        self._add(Opcode.READ_FLAG if flag else Opcode.READ, self._written(symbol), self.register(byte))
 
     def write(self, byte: Size, size: Size) -> None:
         self._add(Opcode.WRITE, self.register(byte), self.register(size))
@@ -92,8 +101,14 @@ class Assembler:
     def allocate(self, count: Size) -> Size:
         """The address of `count` bytes of the arena."""
         symbol = Symbol()
-        self._add(Opcode.ALLOCATE, self.symbol_register(symbol), self.register(count))
+        self._add(Opcode.ALLOCATE, self._written(symbol), self.register(count))
         self.allocations += 1
+        return symbol.size
+
+    def capacity(self, byte: Size) -> Size:
+        """The bytes of the block that starts at an address."""
+        symbol = Symbol()
+        self._add(Opcode.CAPACITY, self._written(symbol), self.register(byte))
         return symbol.size
 
     def release(self, byte: Size) -> None:
@@ -118,16 +133,43 @@ class Assembler:
         self._add(Opcode.HALT)
 
     @contextmanager
-    def skipped_if_negative(self, test: Size, *, repeat: bool = False) -> Iterator[None]:
-        """An `if`, or with `repeat` a `while`, around the steps written in the block."""
-        top = len(self.words)
-        self._computed = self._computed.new_child()
+    def skipped_if_negative(self, test: Size) -> Iterator[None]:
+        """An `if` around the steps written in the block."""
         jump = self._add(Opcode.JUMP_IF_NEGATIVE, self.register(test), 0)
-        yield
-        if repeat:
-            self._add(Opcode.JUMP_IF_NEGATIVE, self.register(-1), top)
+        with self._block(None):
+            yield
         self.words[jump + 2] = len(self.words)
+
+    @contextmanager
+    def repeated_while(self, count: Symbol, carried: Sequence[Symbol] = ()) -> Iterator[None]:
+        """Repeat the block while `count` is positive. Of symbols that have values, it changes that and `carried`."""
+        loop = _Loop({self.symbol_register(symbol) for symbol in (count, *carried)}, [])
+        counter, minus_one = self.symbol_register(count), self.register(-1)
+        never = self._compute(Opcode.MULTIPLY_ADD, counter, self.register(1), minus_one)
+        skip, enter = (self._add(Opcode.JUMP_IF_NEGATIVE, test, 0) for test in (never, minus_one))
+        top = len(self.words)
+        with self._block(loop):
+            yield
+            again = self._compute(Opcode.MULTIPLY_ADD, counter, minus_one, self.register(0))
+        self._add(Opcode.JUMP_IF_NEGATIVE, again, top)
+        leave = self._add(Opcode.JUMP_IF_NEGATIVE, minus_one, 0)
+        # The prelude is known only now, so it stands after the block and runs before it.
+        self.words[enter + 2] = self._add(*loop.prelude, Opcode.JUMP_IF_NEGATIVE, minus_one, top)
+        self.words[skip + 2] = self.words[leave + 2] = len(self.words)
+
+    @contextmanager
+    def _block(self, loop: _Loop | None) -> Iterator[None]:
+        self._computed = self._computed.new_child()
+        self._blocks.append(loop)
+        yield
+        self._blocks.pop()
         self._computed = self._computed.parents
+
+    def _written(self, symbol: Symbol) -> int:
+        register = self.symbol_register(symbol)
+        for loop in filter(None, self._blocks):
+            loop.varying.add(register)
+        return register
 
     def _add(self, *words: int) -> int:
         self.words += words
@@ -138,7 +180,12 @@ class Assembler:
         return len(self.registers) - 1
 
     def _compute(self, opcode: Opcode, *operands: int) -> int:
-        result = self._new_register()
+        result, loop = self._new_register(), self._blocks[-1] if self._blocks else None
+        if loop and loop.varying.isdisjoint(operands):
+            loop.prelude += [opcode, result, *operands]
+            return result
+        if loop:
+            loop.varying.add(result)
         self._add(opcode, result, *operands)
         return result
 

@@ -140,6 +140,14 @@ class _Interpreter:
         self.give(start)
         return 3
 
+    def capacity(self) -> Index:
+        k, start = self.k, self.operand(2)
+        blocks = k.at(self.state[State.BLOCKS], INT64)
+        for slot in k.range(1, self.state[State.BLOCK_COUNT]):
+            with k.when(blocks[2 * slot].equals(start)):
+                self.give(blocks[2 * slot + 1] - start)
+        return 3
+
     def release(self) -> Index:
         k, state, start = self.k, self.state, self.operand(1)
         blocks, count = k.at(state[State.BLOCKS], INT64), state[State.BLOCK_COUNT] - 1

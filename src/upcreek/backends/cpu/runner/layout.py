@@ -19,6 +19,7 @@ class Opcode(IntEnum):
     JUMP_IF_NEGATIVE = auto()  # test, target
     REQUIRE = auto()  # test, which fails the run if it is negative
     ALLOCATE = auto()  # result, bytes
+    CAPACITY = auto()  # result, address
     RELEASE = auto()  # address
     CALL = auto()  # function, each size of its `Work`, the number of arguments (not a register), arguments
     HALT = auto()

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from upcreek.backends.cpu.converters.chains import joins
 from upcreek.backends.cpu.converters.table import declines, takes_epilogue
 from upcreek.backends.cpu.cores import usable_cores
 from upcreek.backends.cpu.emitter import compile_segment
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node
+from upcreek.passes.chains import chain
 from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
@@ -45,4 +47,4 @@ class CpuBackend(Backend):
 
     def compile(self, graph: Graph) -> Executable:
         fused = fuse_dots(fuse(to_channels_last(tabulate_products(graph)), takes_epilogue))
-        return compile_segment(fused, self.target, self.threads)
+        return compile_segment(chain(fused, joins), self.target, self.threads)

@@ -13,7 +13,7 @@ from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.map import Map, conflicting
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.assembler import Assembler, Failure
-from upcreek.backends.cpu.runner.memory import address_of, aligned
+from upcreek.backends.cpu.runner.memory import WeightStore, address_of, aligned
 from upcreek.backends.cpu.runner.segment import CompiledSegment, Interface, Output
 from upcreek.backends.cpu.views import Address, Buffer, View
 from upcreek.errors import InputError
@@ -32,6 +32,7 @@ class Shared:
     program: Assembler
     threads: int
     weights: list[Array] = field(default_factory=list)
+    store: WeightStore = field(default_factory=WeightStore)
     constants: dict[Value, View] = field(default_factory=dict)
 
 
@@ -50,7 +51,8 @@ def compile_segment(graph: Graph, target: Target, threads: int) -> CompiledSegme
             e.copy(result, home)
     shared.program.halt()
     found = [symbol for node in graph.nodes for symbol in node.op.defines]
-    return CompiledSegment(shared.program, Interface(inputs, outputs, list(given), found), shared.weights, threads)
+    kept = [*shared.weights, *shared.store.blocks]
+    return CompiledSegment(shared.program, Interface(inputs, outputs, list(given), found), kept, threads)
 
 
 class Emitter:
@@ -111,6 +113,12 @@ class Emitter:
         """Keep an array, such as packed weights, for as long as the program lives."""
         self.shared.weights.append(stored := aligned(array))
         return View.dense(Address(array.dtype, self.program.known(address_of(stored))), array.shape)
+
+    def weights(self, array: Array) -> Address:
+        """Keep floats that a kernel multiplies by. Those too small to be normal would slow it, so they become 0."""
+        stored = self.shared.store.add(array)
+        stored[np.abs(stored) < np.finfo(np.float32).tiny] = 0
+        return Address(stored.dtype, self.program.known(address_of(stored)))
 
     # Outputs
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import FLOAT32, INT64, Index, Pointer, Term
+from upcreek.backends.cpu.native.terms import FLOAT32, INT64, UINT8, Index, Pointer, Term
 from upcreek.backends.cpu.views import Address, Axis
-from upcreek.ir import Size
+from upcreek.ir import DType, Size
 from upcreek.ir.sizes import Expression
 
 MOST_ARGUMENTS = 510
@@ -72,6 +72,7 @@ class KernelCode(Code):
         super().__init__(target, name, {"arguments": "ptr", "start": "i64", "stop": "i64", "scratch": "ptr noalias"})
         self.start, self.stop = Term(self, INT64, 1, "%start"), Term(self, INT64, 1, "%stop")
         self.scratch = Pointer(self, FLOAT32, "%scratch")
+        self._free_scratch = self.scratch.to(UINT8)
         self._table = Pointer(self, INT64, "%arguments")
         self._arguments = {size: self._table[position] for position, size in enumerate(arguments)}
 
@@ -84,6 +85,12 @@ class KernelCode(Code):
 
     def pointer(self, address: Address) -> Pointer:
         return self.at(self.index(self.size(address.byte)), address.dtype)
+
+    def carve(self, dtype: DType, count: Index) -> Pointer:
+        """The next part of the scratch memory. Each may take up to 64 bytes more, to start on a line of the cache."""
+        start = self._free_scratch
+        self._free_scratch = start + ((count * dtype.itemsize + 63) & -64)
+        return start.to(dtype)
 
     def coordinates(self, index: Index, extents: Sequence[Index]) -> list[Index]:
         """Where a row-major index lies. The first extent is not used."""

@@ -1,26 +1,34 @@
-"""Convolutions and pools, on channels-last images."""
+"""Dense convolutions. Each is a product whose left rows are windows of the image, read where they lie."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately, prepare
+from upcreek.backends.cpu.converters.elementwise import as_matrix, prepare
+from upcreek.backends.cpu.converters.movement import write_padded
 from upcreek.backends.cpu.converters.products import multiply_weights
+from upcreek.backends.cpu.converters.sliding import as_image, depthwise, is_depthwise, slide, window_of
 from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
 from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels import winograd
 from upcreek.backends.cpu.kernels.formula import Epilogue
-from upcreek.backends.cpu.kernels.image import Image, Window
+from upcreek.backends.cpu.kernels.image import Image
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.patches import Patches
-from upcreek.backends.cpu.kernels.sliding import Sliding, SlidingLines
-from upcreek.backends.cpu.views import View, is_contiguous
-from upcreek.ir import Array, Node, Size, Value, prod, same
-from upcreek.ops import Conv, Pool
-from upcreek.passes.fusion import Formula
+from upcreek.backends.cpu.kernels.split import Split
+from upcreek.backends.cpu.kernels.tile import Tile
+from upcreek.backends.cpu.kernels.transforms import Transform
+from upcreek.backends.cpu.views import Run, View, is_contiguous, merged
+from upcreek.ir import Array, Node, Value, prod, same
+from upcreek.ir.sizes import ceil_divide
+from upcreek.ops import Conv
+
+_MOST_PLANAR_CHANNELS = 4
+_LEAST_WINOGRAD_CHANNELS = 16
+_MOST_TRANSFORMED_WEIGHT_BYTES = 10 << 20
+"""Beyond this, reading the weights takes longer than the multiplications that a larger patch would save."""
 
 
 def computed_filter(node: Node) -> str | None:
@@ -32,40 +40,39 @@ def computed_filter(node: Node) -> str | None:
 def conv(e: Emitter, op: Conv, inputs: Sequence[Value], finish: Finish) -> View:
     x, filter_ = inputs
     assert filter_.constant is not None
-    image = e.view(x) if is_pointwise(op, filter_.constant) else as_image(e, x)
+    image = e.view(x)
     epilogue, output = prepare(e, finish, image)
     return convolve(e, op, image, filter_.constant, epilogue, output)
 
 
-def as_image(e: Emitter, x: Value | View) -> View:
-    view = e.strided(x)
-    return view if is_contiguous(view.axes[-1]) else e.dense(x)
-
-
 def is_pointwise(op: Conv, filter_: Array) -> bool:
-    unpadded = all(same(amount, 0) for pair in op.pads for amount in pair)
-    return unpadded and op.groups == 1 and set(filter_.shape[2:]) == set(op.strides) == {1}
+    return _is_unpadded(op) and op.groups == 1 and set(filter_.shape[2:]) == set(op.strides) == {1}
 
 
-def is_depthwise(op: Conv, filter_: Array) -> bool:
-    return filter_.shape[1] == 1 and op.groups > 1 and filter_.ndim == 4
+def _is_unpadded(op: Conv) -> bool:
+    return all(same(amount, 0) for pair in op.pads for amount in pair)
 
 
 def convolve(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, output: View) -> View:
     if is_pointwise(op, filter_):
         return multiply_weights(e, as_matrix(e, image), filter_matrix(filter_), epilogue, output)
     if is_depthwise(op, filter_):
-        sliding = depthwise(e, op, image, filter_, epilogue, output.shape[1:-1])
-        e.call(SlidingLines(sliding, prod(output.shape[:2]), Matrix.of(output)))
-        return output
-    window = _window(op, filter_, output.shape[1:-1])
+        return slide(e, depthwise(e, op, image, filter_, epilogue, output.shape[1:-1]), output)
+    transforms = _choose_transforms(op, filter_)
+    image = as_image(e, image) if transforms else _padded(e, op, image, filter_.shape[1] * op.groups)
     depth, columns = filter_.shape[1], len(filter_) // op.groups
     for group in range(op.groups):
-        part = image.part(-1, group * depth, depth)
         operands = (replace(o, address=o.address.plus(group * columns * o.step)) for o in epilogue.operands)
-        weights = filter_matrix(filter_[group * columns :][:columns])
-        finish = replace(epilogue, operands=tuple(operands))
-        multiply_weights(e, _rows(part, window), weights, finish, output.part(-1, group * columns, columns))
+        arguments = (
+            image.part(-1, group * depth, depth),
+            filter_[group * columns :][:columns],
+            replace(epilogue, operands=tuple(operands)),
+            output.part(-1, group * columns, columns),
+        )
+        if transforms:
+            _transform(e, op, *arguments, *transforms)
+        else:
+            _multiply_windows(e, op, *arguments)
     return output
 
 
@@ -74,57 +81,66 @@ def filter_matrix(filter_: Array) -> Array:
     return np.moveaxis(filter_, (0, 1), (-1, -2)).reshape(-1, len(filter_))
 
 
-def _window(op: Conv, filter_: Array, extents: Sequence[Size]) -> Window:
-    return Window(filter_.shape[2:], op.strides, op.dilations, tuple(before for before, _ in op.pads), tuple(extents))
+def _padded(e: Emitter, op: Conv, image: View, channels: int) -> View:
+    """The image with its zeros around it. A picture's few channels stay in their planes, which saves a transpose."""
+    planar = channels <= _MOST_PLANAR_CHANNELS and is_contiguous(image.axes[-2])
+    if _is_unpadded(op):
+        return e.strided(image) if planar else as_image(e, image)
+    batch, *extents, _ = image.shape
+    extents = [size + before + after for size, (before, after) in zip(extents, op.pads)]
+    pads, rank = [(0, 0), *op.pads, (0, 0)], len(image.axes)
+    order = [0, rank - 1, *range(1, rank - 1)] if planar else list(range(rank))
+    space = e.temporary(image.dtype, [[batch, *extents, channels][axis] for axis in order])
+    write_padded(e, image.transposed(order), [pads[axis] for axis in order], 0, space)
+    return space.transposed(np.argsort(order).tolist())
 
 
-def _rows(image: View, window: Window) -> Matrix | Patches:
-    """A window of one tap that stays inside the image only picks pixels, and needs no copy."""
-    axes = list(zip(image.shape[1:], window.extents, window.strides, window.before))
-    if math.prod(window.taps) > 1 or not all(same(b, 0) and same(n, (size - 1) // s + 1) for size, n, s, b in axes):
-        return Patches(Image.of(image), window)
-    for axis, (_, extent, stride, _) in enumerate(axes, 1):
-        image = image.part(axis, 0, extent, stride)
-    return Matrix.of(image)
+def _multiply_windows(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, output: View) -> None:
+    corners, window = image, []
+    for axis, (extent, taps, stride, gap) in enumerate(
+        zip(output.shape[1:], filter_.shape[2:], op.strides, op.dilations), 1
+    ):
+        corners = corners.part(axis, 0, extent, stride)
+        window.append(Run(taps, gap * image.stride(axis)))
+    channels = Run(filter_.shape[1], image.stride(-1))
+    if same(channels.stride, 1):
+        along, weights = merged([*window, channels]), filter_matrix(filter_)
+    else:
+        along, weights = merged([channels, *window]), filter_.reshape(len(filter_), -1).T
+    multiply_weights(e, Matrix.of(corners), weights, epilogue, output, along)
 
 
-def depthwise(
-    e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, extents: Sequence[Size]
-) -> Sliding:
-    if (multiplier := len(filter_) // op.groups) > 1:
-        repeated = replace(image, axes=(*image.axes, ())).broadcast([*image.shape, multiplier])
-        image = View.dense(e.dense(repeated).address, [*image.shape[:-1], len(filter_)])
-    weights = e.constant(filter_matrix(filter_)).address
-    return Sliding(
-        "conv", replace(Image.of(image), channels=len(filter_)), _window(op, filter_, extents), epilogue, weights
-    )
+def _choose_transforms(op: Conv, filter_: Array) -> tuple[Transform, Transform] | None:
+    """Winograd's transforms down and across, where they repay themselves and keep the accuracy."""
+    outputs, channels, *window = filter_.shape
+    if len(window) != 2 or {*op.strides, *op.dilations} != {1} or not np.isfinite(filter_).all():
+        return None
+    sizes = {1: 1, 3: 6, 5: 6, 7: 8} if 1 in window else {3: 6, 5: 6}
+    if 4 * 36 * channels * outputs > _MOST_TRANSFORMED_WEIGHT_BYTES and 1 not in window:
+        sizes = {3: 4}
+    narrow = min(channels, outputs // op.groups) < _LEAST_WINOGRAD_CHANNELS
+    if narrow or max(window) == 1 or not sizes.keys() >= set(window):
+        return None
+    down, across = (Transform(taps, sizes[taps]) for taps in window)
+    return down, across
 
 
-@converts(Pool, unless=[not_float32], takes_epilogue=True)
-def pool(e: Emitter, op: Pool, inputs: Sequence[Value], finish: Finish) -> View:
-    (x,) = inputs
-    if op.axes == (1, 2) and x.rank == 4:
-        image = as_image(e, x)
-        epilogue, output = prepare(e, finish, image)
-        return _pool_planes(e, op, image, epilogue, output)
-    # Pooling is separable, so any other arrangement is done an axis at a time, as lines of images of one row.
-    result = e.dense(x)
-    for position, (axis, extent) in enumerate(zip(op.axes, op.extents)):
-        shape = result.shape
-        outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
-        window, strides = (1, op.window[position]), (1, op.strides[position])
-        line = Pool(
-            (1, 2), (1, extent), op.kind, window, strides, (0, op.before[position]), ((0, 0), op.counted[position])
-        )
-        image = View.dense(result.address, [outer, 1, shape[axis], inner])
-        pooled = e.temporary(x.dtype, [outer, 1, extent, inner])
-        _pool_planes(e, line, image, Epilogue(Formula.identity(x.dtype)), pooled)
-        result = View.dense(pooled.address, [*shape[:axis], extent, *shape[axis + 1 :]], pooled.buffer)
-    return finish_separately(e, result, finish)
-
-
-def _pool_planes(e: Emitter, op: Pool, image: View, epilogue: Epilogue, output: View) -> View:
-    window = Window(op.window, op.strides, (1, 1), op.before, op.extents)
-    sliding = Sliding(op.kind, Image.of(image), window, epilogue, counted=op.counted if op.kind == "mean" else ())
-    e.call(SlidingLines(sliding, prod(output.shape[:2]), Matrix.of(output)))
-    return output
+def _transform(
+    e: Emitter,
+    op: Conv,
+    image: View,
+    filter_: Array,
+    epilogue: Epilogue,
+    output: View,
+    down: Transform,
+    across: Transform,
+) -> None:
+    (batch, *extents, _), (columns, channels, *_) = output.shape, filter_.shape
+    tile = Tile.choose(e.target, columns, channels)
+    packed = winograd.pack(filter_, down, across, tile)
+    patches = batch * prod(ceil_divide(size, axis.outputs) for size, axis in zip(extents, (down, across)))
+    block = winograd.PATCHES_PER_BLOCK
+    split = Split.of(patches, block, block, tile.height, len(packed), packed.nbytes, e.threads, prepares=True)
+    weights = e.weights(packed), e.constant(filter_).address
+    geometry = Image.of(image), window_of(op, filter_, extents), down, across
+    e.call(winograd.Winograd(*geometry, *weights, Matrix.of(output), epilogue, patches, channels, columns, tile, split))

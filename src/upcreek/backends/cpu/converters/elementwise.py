@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from upcreek.backends.cpu.converters.table import Finish, converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue, supports
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.views import View
-from upcreek.ir import Node, Value, same_shape
+from upcreek.ir import Node, Shape, Value, same_shape
 from upcreek.ops import Cast, Elementwise
 from upcreek.passes.fusion import Fused
 
@@ -41,11 +43,14 @@ def as_matrix(e: Emitter, view: View) -> Matrix:
     return Matrix.of(e.dense(view) if view.axes and len(view.axes[-1]) > 1 else view)
 
 
+def as_matrices(e: Emitter, values: Sequence[Value], shape: Shape) -> tuple[Matrix, ...]:
+    return tuple(as_matrix(e, e.view(value).broadcast(shape)) for value in values)
+
+
 def prepare(e: Emitter, finish: Finish, *inputs: View) -> tuple[Epilogue, View]:
     """The epilogue of a kernel that reads `inputs`, and where the kernel writes."""
-    operands = [e.view(value) for value in finish.operands]
-    matrices = tuple(as_matrix(e, view.broadcast(finish.output.shape)) for view in operands)
-    return Epilogue(finish.formula, matrices), destination(e, finish.output, operands, inputs)
+    epilogue = Epilogue(finish.formula, as_matrices(e, finish.operands, finish.output.shape))
+    return epilogue, destination(e, finish.output, [e.view(value) for value in finish.operands], inputs)
 
 
 def finish_separately(e: Emitter, result: View, finish: Finish) -> View:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from upcreek.backends.cpu.converters.control import append
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.views import View
-from upcreek.ir import Node, Shape, same
+from upcreek.ir import Node, Shape, Size, same
 from upcreek.ops import Concat, Expand, Pad, Reshape, Slice, Transpose, UpdateSlice
 
 
@@ -64,12 +66,15 @@ def concat(e: Emitter, op: Concat, node: Node) -> View:
 
 @converts(Pad)
 def pad(e: Emitter, op: Pad, node: Node) -> View:
-    (x,) = node.inputs
-    inside = output = e.output(node.output, strided=True)
-    for axis, (size, (before, after)) in enumerate(zip(x.shape, op.pads)):
+    return write_padded(e, e.view(node.inputs[0]), op.pads, op.value, e.output(node.output, strided=True))
+
+
+def write_padded(e: Emitter, x: View, pads: Sequence[tuple[Size, Size]], value: float, output: View) -> View:
+    inside = output
+    for axis, (size, (before, after)) in enumerate(zip(x.shape, pads)):
         for start, count in ((0, before), (before + size, after)):
             if not same(count, 0):
-                e.fill(inside.part(axis, start, count), op.value)
+                e.fill(inside.part(axis, start, count), value)
         inside = inside.part(axis, before, size)
-    e.copy(e.view(x), inside)
+    e.copy(x, inside)
     return output

@@ -11,7 +11,7 @@ from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.product import Panels, Product, Source
 from upcreek.backends.cpu.kernels.tile import Tile
-from upcreek.backends.cpu.views import View, is_contiguous
+from upcreek.backends.cpu.views import Axis, Run, View, is_contiguous
 from upcreek.ir import Array, Value, prod, same
 from upcreek.ops import MatMul
 
@@ -33,18 +33,30 @@ def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], finish: Finish) -> V
     else:
         batches = unbounded(right.broadcast([*batch, *b.shape[-2:]]).runs(0, -2))
     matrix, depth = as_matrix(e, left), a.shape[-1]
-    tile = Tile.choose(e.target, columns, depth)
+    tile = _fitted(Tile.choose(e.target, columns), matrix)
     panels = Panels(right.address, batches, right.stride(-2), tile.width, packed=False)
-    sizes = prod(batch), rows, depth, columns, tile
-    e.call(Product(matrix, panels, Matrix.of(output), epilogue, *sizes, Product.plan(matrix, *sizes, e.threads)))
+    split = Product.plan(matrix, prod(batch), rows, depth, columns, tile, e.threads)
+    along = (Run(depth, matrix.step),)
+    e.call(Product(matrix, along, panels, Matrix.of(output), epilogue, prod(batch), rows, columns, tile, split))
     return output
 
 
-def multiply_weights(e: Emitter, left: Matrix | Source, weights: Array, epilogue: Epilogue, output: View) -> View:
-    """Multiply by a constant [depth, columns]. The output's last axis is the columns."""
-    depth, columns = weights.shape
-    tile = Tile.choose(e.target, columns, depth)
-    panels = Panels(e.constant(tile.pack(weights)).address, (), tile.width, depth * tile.width, packed=True)
-    sizes = 1, prod(output.shape[:-1]), depth, columns, tile
-    e.call(Product(left, panels, Matrix.of(output), epilogue, *sizes, Product.plan(left, *sizes, e.threads)))
+def multiply_weights(
+    e: Emitter, left: Matrix | Source, weights: Array, epilogue: Epilogue, output: View, along: Axis = ()
+) -> View:
+    """Multiply by a constant [depth, columns]. The output's last axis is the columns.
+
+    `along` says where the elements of a left row lie, if they are not simply its columns.
+    """
+    (depth, columns), rows = weights.shape, prod(output.shape[:-1])
+    along = along or (Run(depth, left.step if isinstance(left, Matrix) else 1),)
+    tile = _fitted(Tile.choose(e.target, columns, along[-1].extent if same(along[-1].stride, 1) else 1), left)
+    panels = Panels(e.weights(tile.pack(weights)), (), tile.width, depth * tile.width, packed=True)
+    split = Product.plan(left, 1, rows, depth, columns, tile, e.threads)
+    e.call(Product(left, along, panels, Matrix.of(output), epilogue, 1, rows, columns, tile, split))
     return output
+
+
+def _fitted(tile: Tile, left: Matrix | Source) -> Tile:
+    regular = isinstance(left, Source) or (left.is_even and all(isinstance(run.stride, int) for run in left.rows))
+    return tile if regular else tile.for_scattered_rows()

@@ -37,7 +37,7 @@ _SEQUENCES_PER_UNIT = 48
 def recurrent(e: Emitter, op: Recurrent, node: Node) -> list[View]:
     x, _, weight, *rest = node.inputs
     sequences, size = checked_sequences(e, node), weight.shape[0]
-    tile, outputs = Tile.choose(e.target, size, size), [_output(e, value) for value in node.outputs]
+    tile, outputs = Tile.choose(e.target, size), [_output(e, value) for value in node.outputs]
     parts = [(0, 2), (2, 1)] if op.cell == "gru" and not op.reset_after else [(0, GATES[op.cell])]
     stages = tuple(Stage(first, gates, _pack(e, weight, first, gates, tile.width).address) for first, gates in parts)
     results, extra = tuple(map(Matrix.of, outputs)), e.dense(rest[-1]).address if rest[op.states :] else None

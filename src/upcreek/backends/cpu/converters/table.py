@@ -40,10 +40,14 @@ class Converter:
     def convert(self, e: Emitter, node: Node) -> View | Sequence[View]:
         if not self.takes_epilogue:
             return self.function(e, node.op, node)
-        if isinstance(op := node.op, Fused):
-            finish = Finish(op.formula, node.inputs[op.arity :], node.output)
-            return self.function(e, op.anchor, node.inputs[: op.arity], finish)
-        return self.function(e, op, node.inputs, Finish(Formula.identity(node.output.dtype), (), node.output))
+        return self.function(e, *take_apart(node))
+
+
+def take_apart(node: Node) -> tuple[Op, Sequence[Value], Finish]:
+    """The operator of a node with one output, its inputs, and what is done to its result."""
+    if isinstance(op := node.op, Fused) and op.anchor:
+        return op.anchor, node.inputs[: op.arity], Finish(op.formula, node.inputs[op.arity :], node.output)
+    return op, node.inputs, Finish(Formula.identity(node.output.dtype), (), node.output)
 
 
 _converters: dict[type[Op], Converter] = {}

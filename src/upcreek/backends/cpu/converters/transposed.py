@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.cpu.converters.convolution import as_image, computed_filter, convolve, is_pointwise
+from upcreek.backends.cpu.converters.convolution import computed_filter, convolve
 from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
 from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
 from upcreek.backends.cpu.emitter import Emitter
@@ -37,9 +37,8 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finis
 
     shape = [batch, *counts, len(filter_)]
     epilogue = _phase_epilogue(e, op, finish, shape)
-    image = e.view(x) if is_pointwise(conv, filter_) else as_image(e, x)
     plain = Epilogue(Formula.identity(x.dtype))
-    phases = convolve(e, conv, image, filter_, epilogue or plain, e.temporary(x.dtype, shape))
+    phases = convolve(e, conv, e.view(x), filter_, epilogue or plain, e.temporary(x.dtype, shape))
 
     split = View.dense(phases.address, [batch, *counts, op.groups, *op.strides, channels // op.groups]).axes
     pixels, groups, steps = split[1 : len(counts) + 1], split[len(counts) + 1], split[len(counts) + 2 : -1]

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.native.terms import Index
 from upcreek.backends.cpu.views import Address, View
 from upcreek.ir import Shape, Size
 
@@ -40,9 +37,3 @@ class Window:
     def __str__(self) -> str:
         stride = f"/{'x'.join(map(str, self.strides))}" if max(self.strides) > 1 else ""
         return "x".join(map(str, self.taps)) + stride
-
-
-def stretches(k: KernelCode, first: Index, count: Index, width: Index) -> Iterator[tuple[Index, Index, Index]]:
-    """Cut a range of pixels at the ends of lines. Gives each piece's line, and its first and end column."""
-    for line in k.range(first // width, (first + count + width - 1) // width):
-        yield line, k.maximum(first - line * width, 0), k.minimum(first + count - line * width, width)

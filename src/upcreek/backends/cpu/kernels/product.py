@@ -1,24 +1,37 @@
-"""Matrix products, and so dense convolutions: rows from a source, times a matrix, through an epilogue."""
+"""Matrix products, and so dense convolutions: rows from a source, times a matrix, through an epilogue.
+
+for each block of rows, which stays in the second-level cache:
+    for each panel of the right matrix:
+        for each stretch of the depth, whose part of the panel stays there too:
+            for each tile of rows: multiply, while fetching the next weights and the next block
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.formula import Epilogue
-from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.tile import Tile, multiply
-from upcreek.backends.cpu.native.terms import Index, Pointer, Span, Term
+from upcreek.backends.cpu.kernels.matrix import Matrix, RowFinder
+from upcreek.backends.cpu.kernels.outlet import Outlet
+from upcreek.backends.cpu.kernels.split import Split
+from upcreek.backends.cpu.kernels.streams import LINE, Stream
+from upcreek.backends.cpu.kernels.tile import Tile, Walk, accumulate
+from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
 from upcreek.backends.cpu.views import Address, Axis
-from upcreek.ir import Size
-from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
+from upcreek.ir import Size, prod, same
+from upcreek.ir.sizes import ceil_divide, maximum, minimum
 
-_LEFT_BLOCK_BYTES = 128 << 10
-"""A block of rows stays in the second-level cache while the panels pass."""
-_CACHED_WEIGHT_BYTES = 256 << 10
-"""Weights beyond this come from far away, so they are prefetched and each is used for more rows."""
-_ROWS_FOR_DISTANT_WEIGHTS = 192
+_BLOCK_BYTES = 96 << 10
+_MOST_BLOCK_ROWS = 1024
+_ROWS_FOR_DISTANT_WEIGHTS = 96
+_LONGEST_STRETCH = 768
+_STRETCH_MULTIPLE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +40,7 @@ class Source:
 
     @property
     def line(self) -> Size:
-        """Blocks are best made of whole multiples of this many rows."""
+        """Blocks must be whole multiples of this many rows, unless it is 1."""
         return 1
 
     @property
@@ -41,6 +54,10 @@ class Source:
         """Write rows from `first` on into a dense block."""
         raise NotImplementedError
 
+    def reads(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
+        """The memory that the rows from `first` on are the first to read, and its bytes for each row, if known."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Panels:
@@ -53,23 +70,15 @@ class Panels:
     packed: bool
 
 
-@dataclass(frozen=True, eq=False)
-class Split:
-    """How rows and panels are cut into units."""
+class Stretch(NamedTuple):
+    """A part of the depth."""
 
-    block: Size
-    blocks: Size
-    group: Size
-    groups: Size
-
-    @staticmethod
-    def of(rows: Size, block: Size, multiple: Size, panels: Size, threads: int, by_columns: Size) -> Split:
-        """Blocks of about `block` rows, as many for each thread. Where `by_columns >= 0`, threads share the panels."""
-        count = ceil_divide(rows, block)
-        count = choose(by_columns >= 0, count, ceil_divide(count, threads) * threads)
-        block = maximum(ceil_divide(ceil_divide(rows, maximum(count, 1)), multiple), 1) * multiple
-        group = maximum(choose(by_columns >= 0, ceil_divide(panels, threads), panels), 1)
-        return Split(block, ceil_divide(rows, block), group, ceil_divide(panels, group))
+    start: Index
+    length: Index
+    offset: Index
+    """Of its first element, in a left row."""
+    walk: Walk
+    is_last: Term | bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +86,13 @@ class Product(Kernel):
     """Each of `batches` multiplies its `rows` rows by its own right matrix. Rows are numbered across batches."""
 
     left: Matrix | Source
+    along: Axis
+    """Where the elements of a left row lie. The window of a convolution is several runs."""
     right: Panels
     output: Matrix
     epilogue: Epilogue
     batches: Size
     rows: Size
-    depth: Size
     columns: Size
     tile: Tile
     split: Split
@@ -91,71 +101,134 @@ class Product(Kernel):
     def plan(
         left: Matrix | Source, batches: Size, rows: Size, depth: Size, columns: Size, tile: Tile, threads: int
     ) -> Split:
-        block = maximum(_LEFT_BLOCK_BYTES // (4 * maximum(depth, 1)), tile.height)
-        distant = 4 * depth * columns - _CACHED_WEIGHT_BYTES
-        block = choose(distant >= 0, maximum(block, _ROWS_FOR_DISTANT_WEIGHTS), minimum(block, 1024))
-        # With few rows, threads that shared them would each have to read all of the weights.
-        by_columns = minimum(distant, threads * _ROWS_FOR_DISTANT_WEIGHTS // 2 - rows - 1) if threads > 1 else -1
         line = left.line if isinstance(left, Source) else 1
-        multiple = choose(line == 1, tile.height, line)
-        sharing = threads if isinstance(batches, int) and batches == 1 else 1
-        return Split.of(rows, block, multiple, ceil_divide(columns, tile.width), sharing, by_columns)
+        return Split.of(
+            rows,
+            minimum(_BLOCK_BYTES // (4 * maximum(depth, 1)), _MOST_BLOCK_ROWS),
+            _ROWS_FOR_DISTANT_WEIGHTS,
+            tile.height if same(line, 1) else maximum(line, 1),
+            ceil_divide(columns, tile.width),
+            4 * depth * columns,
+            threads if same(batches, 1) else 1,
+            prepares=isinstance(left, Source),
+        )
+
+    @property
+    def depth(self) -> Size:
+        return prod(run.extent for run in self.along)
 
     @property
     def title(self) -> str:
         source = f"{self.left.title} + " if isinstance(self.left, Source) else ""
-        return f"{source}product {self.depth} x {self.columns}"
+        depth, columns = (size if isinstance(size, int) else "n" for size in (self.depth, self.columns))
+        return f"{source}product {depth} x {columns}"
 
     @property
     def work(self) -> Work:
-        rows = self.batches * self.rows
-        staged = isinstance(self.left, Source)
-        source = self.left.work(rows) if isinstance(self.left, Source) else Work(0, 0, 4 * rows * self.depth)
+        rows, left = self.batches * self.rows, self.left
+        source = left.work(rows) if isinstance(left, Source) else Work(0, 0, 4 * rows * self.along[-1].extent)
+        tables = sum(not m.is_even for m in (left, self.output, *self.epilogue.operands) if isinstance(m, Matrix))
+        row_bytes = 8 * tables + 4 * self.tile.width + (4 * self.depth if isinstance(left, Source) else 0)
         return Work(
             units=self.batches * self.split.blocks * self.split.groups,
             flops=source.flops + rows * self.columns * (2 * self.depth + self.epilogue.flops),
             bytes=source.bytes + 4 * self.columns * (rows + self.batches * self.depth),
-            scratch=4 * self.split.block * self.depth if staged else 0,
+            scratch=self.split.block * row_bytes + (tables + 3) * LINE,
         )
 
     def generate(self, k: KernelCode) -> None:
-        rows, columns = k.size(self.rows), k.size(self.columns)
-        block, blocks, group, groups = k.sizes(
-            [self.split.block, self.split.blocks, self.split.group, self.split.groups]
-        )
+        split, rows = self.split, k.size(self.rows)
+        block, blocks, group, groups = k.sizes([split.block, split.blocks, split.group, split.groups])
         for unit in k.range(k.start, k.stop):
-            batch, group_number, block_number = k.coordinates(unit, [0, groups, blocks])
+            batch, block_number, group_number = k.coordinates(unit, [0, blocks, groups])
             first, count = batch * rows + block_number * block, k.minimum(block, rows - block_number * block)
-            left, step = self._left(k, first, count)
+            work = _Block(k, self, first, count)
             right = k.pointer(self.right.address) + k.offset(self.right.batches, batch)
-            for panel, spans in self.tile.panels(k, group_number * group, (group_number + 1) * group, columns):
-                weights = right + panel * k.size(self.right.panel_step)
-                loaded = [Span(span.lanes) for span in spans] if self.right.packed else spans
-                for row, height in self.tile.rows(k, count):
-                    operands = left(row, height), step, weights, k.size(self.right.row_step), loaded
-                    sums = multiply(k, *operands, k.size(self.depth), self._ahead(k, weights, row))
-                    self._store(k, sums, first + row, panel * self.tile.width, spans)
+            panels = self.tile.panels(k, group_number * group, (group_number + 1) * group, k.size(self.columns))
+            for panel, spans in panels:
+                for stretch in self._stretches(k):
+                    weights = (
+                        right + panel * k.size(self.right.panel_step) + stretch.start * k.size(self.right.row_step)
+                    )
+                    work.multiply(weights, stretch, panel * self.tile.width, spans)
 
-    def _left(self, k: KernelCode, first: Index, count: Index) -> tuple[Callable[[Index, int], list[Pointer]], Index]:
-        """A way to find the rows of a tile in a block, and the step along them."""
-        left, depth = self.left, k.size(self.depth)
-        if isinstance(left, Matrix):
-            return lambda row, height: left.consecutive_rows(k, first + row, height), k.size(left.step)
-        left.fill(k, first, count, k.scratch)
-        return lambda row, height: [k.scratch + row * depth + i * depth for i in range(height)], 1
+    def _stretches(self, k: KernelCode) -> Iterator[Stretch]:
+        """Cut the outermost run that has too much inside it, and loop over those outside it."""
+        walk = [(k.size(run.extent), k.size(run.stride)) for run in self.along]
+        cut, inside = len(walk), 1
+        while cut and isinstance(extent := walk[cut - 1][0], int) and inside * extent <= _LONGEST_STRETCH:
+            cut, inside = cut - 1, inside * extent
+        if not cut:
+            yield Stretch(0, inside, 0, walk, True)
+            return
+        *outer, (extent, stride) = walk[:cut]
+        most = _LONGEST_STRETCH // inside
+        if isinstance(extent, int):
+            even = -(-extent // -(-extent // most))
+            most = even + (-even % _STRETCH_MULTIPLE if inside == 1 else 0)
+        pieces = k.maximum((extent + (most - 1)) // most, 1)
+        total = k.index(reduce(operator.mul, (count for count, _ in outer), pieces))
+        for number in k.range(total):
+            *place, piece = k.coordinates(number, [*(count for count, _ in outer), pieces])
+            count = most if isinstance(extent, int) and extent % most == 0 else k.minimum(extent - piece * most, most)
+            offset = sum((index * step for index, (_, step) in zip(place, outer)), piece * most * stride)
+            start = (number // pieces * extent + piece * most) * inside
+            yield Stretch(start, count * inside, offset, [(count, stride), *walk[cut:]], total.equals(number + 1))
 
-    def _ahead(self, k: KernelCode, weights: Pointer, row: Index) -> Pointer | None:
-        """The first few tiles of a panel each fetch their share of the next."""
-        if not self.right.packed or (4 * self.depth * self.columns >= _CACHED_WEIGHT_BYTES) is not True:
-            return None
-        shares = self.tile.width // k.target.lanes
-        share = k.minimum(row // self.tile.height, shares - 1)
-        return weights + k.size(self.right.panel_step) + share * k.size(self.depth) * k.target.lanes
 
-    def _store(self, k: KernelCode, sums: list[list[Term]], row: Index, column: Index, spans: Sequence[Span]) -> None:
-        outputs, operands = self.output.consecutive_rows(k, row, len(sums)), self.epilogue.rows(k, row, len(sums))
-        for j, span in enumerate(spans):
-            place = column + j * k.target.lanes
-            finish = self.epilogue.for_column(k, place, span)
-            for row_sums, output, starts in zip(sums, outputs, operands):
-                self.output.store(k, output, place, span, finish(row_sums[j], starts))
+class _Block:
+    """Writes the code for the rows of one unit."""
+
+    def __init__(self, k: KernelCode, product: Product, first: Index, count: Index) -> None:
+        self.k, self.product, self.first, self.count = k, product, first, count
+        left, tile, capacity = product.left, product.tile, k.size(product.split.block)
+        self.outlet = Outlet(k, product.output, product.epilogue, lambda m: m.finder(k, first, count, capacity))
+        self.sums = k.array(FLOAT32, tile.height * tile.width + k.target.lanes)
+        self.partial_sums = k.carve(FLOAT32, capacity * tile.width + k.target.lanes)
+        if isinstance(left, Source):
+            depth = k.size(product.depth)
+            rows = k.carve(FLOAT32, capacity * depth)
+            left.fill(k, first, count, rows)
+            self.left: RowFinder = lambda row: rows + (row - first) * depth
+        else:
+            self.left = left.finder(k, first, count, capacity)
+        self.streams = []
+        steps = ceil_divide(product.columns, tile.width) * product.depth
+        if (ahead := left.reads(k, first + count)) and isinstance(steps, int) and steps:
+            self.streams.append(Stream(ahead[0], ahead[1] * tile.height / steps))
+
+    def multiply(self, weights: Pointer, stretch: Stretch, column: Index, spans: Sequence[Span]) -> None:
+        k, product, tile = self.k, self.product, self.product.tile
+        streams, loaded = self.streams, spans
+        if product.right.packed:
+            streams = [*streams, tile.next_weights(k, weights + stretch.length * tile.width, self.count)]
+            loaded = tile.packed_spans(k, spans)
+        extent = product.along[-1].extent
+        multiple = math.gcd(extent, _STRETCH_MULTIPLE) if isinstance(extent, int) else 1
+        heights = sorted({tile.height, tile.height // 2, 1}, reverse=True)
+        heights = [height for height in heights if (product.rows < height) is not True]
+        done = k.variable(0)
+        with k.loop() as loop:
+            row, height = done.value, k.index(1)
+            for option in reversed(heights[:-1]):
+                height = k.select(row + option <= self.count, option, height)
+            with k.when(stretch.is_last):
+                self.outlet.prefetch(self.first + row, height, column, tile.width)
+            for option in k.switch(height, heights):
+                rows = [self.left(self.first + row + i) + stretch.offset for i in range(option)]
+                operands = rows, stretch.walk, weights, k.size(product.right.row_step), loaded, tile.fold
+                tile.store(k, accumulate(k, *operands, streams if option > 1 else (), multiple), self.sums)
+            sums = self.sums if stretch.is_last is True else self._add_up(row, height, stretch)
+            with k.when(stretch.is_last):
+                self.outlet.finish(sums, tile.width, self.first + row, height, column, spans)
+            done.value = row + height
+            loop.leave_if(done.value >= self.count)
+
+    def _add_up(self, row: Index, height: Index, stretch: Stretch) -> Pointer:
+        """Add a tile's sums to those of the earlier stretches."""
+        k, width = self.k, self.product.tile.width
+        totals = self.partial_sums + row * width
+        for offset, span in k.vectors(height * width, min(k.target.lanes, width & -width)):
+            earlier = k.select(k.index(stretch.start).equals(0), 0, (totals + offset).load(span))
+            (totals + offset).store((self.sums + offset).load(span) + earlier, span)
+        return totals

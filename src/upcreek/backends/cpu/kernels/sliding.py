@@ -64,6 +64,15 @@ class Sliding(Source):
 
         self.lines(k, first // width, (first + count) // width, store)
 
+    def reads(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
+        image, window = self.image, self.window
+        if not isinstance(step := image.strides[2], int):
+            return None
+        batch, y, _ = k.coordinates(first, [0, *k.sizes(window.extents)])
+        newest = (y - 1) * window.strides[0] - k.size(window.before[0]) + (window.taps[0] - 1) * window.dilations[0] + 1
+        start = k.pointer(image.address) + k.dot([batch, k.select(k.index(y).equals(0), 0, newest)], image.strides[:2])
+        return start, 4 * step * math.prod(window.strides)
+
     def lines(self, k: KernelCode, start: Index, stop: Index, store: Store) -> None:
         window, (height, width) = self.window, k.sizes(self.window.extents)
         pixels = min(_PIXELS, width) if isinstance(width, int) else _PIXELS

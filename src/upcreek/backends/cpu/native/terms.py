@@ -253,6 +253,12 @@ class Pointer:
         call = code.call("masked.load", zeros.type, [self, f"i32 {align}", span.mask(code), zeros], zeros, self)
         return Term(code, stored, span.lanes, call).to(self.dtype)
 
+    def load_repeated(self, count: int, lanes: int) -> Term:
+        """A vector that repeats `count` elements."""
+        if count == 1:
+            return self.load().spread(lanes)
+        return self.load(Span(count)).shuffle([lane % count for lane in range(lanes)])
+
     def store(self, term: Term, span: Span | None = None, step: Index = 1) -> None:
         """Write elements `step` apart, and nothing else."""
         assert term.dtype == self.dtype, f"cannot store {term.dtype} as {self.dtype}"

@@ -12,6 +12,7 @@ from upcreek.ir import Array
 
 _HUGE_PAGE = 2 << 20
 _CACHE_LINE = 64
+_FIRST_BLOCK = 256 << 10
 
 
 def address_of(array: Array) -> int:
@@ -28,6 +29,26 @@ def reserve(size: int) -> Array:
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
     return _aligned_part(np.frombuffer(mapping, np.uint8), size, _HUGE_PAGE)
+
+
+class WeightStore:
+    """Lays float32 arrays one after another in huge pages, so that reading ahead leads into the next layer's."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Array] = []
+        self._free = np.empty(0, np.uint8)
+
+    def add(self, array: Array) -> Array:
+        size = 4 * array.size
+        if size > len(self._free):
+            # Blocks grow with the model: a small one takes no huge page, and what is not written costs nothing.
+            wanted = max(4 * sum(map(len, self.blocks)), size, _FIRST_BLOCK)
+            self._free = aligned(np.empty(wanted, np.uint8)) if wanted == _FIRST_BLOCK else reserve(wanted)
+            self.blocks.append(self._free)
+        stored = self._free[:size].view(np.float32).reshape(array.shape)
+        stored[...] = array
+        self._free = self._free[size + -size % _CACHE_LINE :]
+        return stored
 
 
 def aligned(array: Array) -> Array:

@@ -1,0 +1,76 @@
+"""Winograd's transforms along one axis, which trade multiplications for additions.
+
+Correlating is the transpose of multiplying polynomials, and a product of polynomials follows from its values at a
+few points. So `size` inputs and a filter give `size - taps + 1` outputs for `size` multiplications. The points are
+zero, infinity and pairs of opposite numbers, and each pair shares its even and its odd terms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfromroots
+
+from upcreek.backends.cpu.native.terms import Term
+from upcreek.ir import Array
+
+_PAIRS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
+"""By size. Those for 6 lose about half as much to rounding as the customary 1 and 2."""
+
+
+@dataclass(frozen=True)
+class Transform:
+    taps: int
+    size: int
+    """1, for one tap, changes nothing."""
+
+    @property
+    def outputs(self) -> int:
+        return self.size - self.taps + 1
+
+    @property
+    def _points(self) -> list[float]:
+        return [0.0, *(sign * point for point in _PAIRS[self.size] for sign in (1, -1))]
+
+    def for_filters(self) -> Array:
+        """The matrix [size, taps]."""
+        if self.size == 1:
+            return np.ones((1, 1))
+        points = np.array(self._points)
+        scales = (points[:, None] - points + np.eye(len(points))).prod(1)
+        return np.vstack([points[:, None] ** np.arange(self.taps) / scales[:, None], np.eye(self.taps)[-1]])
+
+    def forward(self, inputs: Sequence[Term]) -> list[Term]:
+        if self.size == 1:
+            return list(inputs)
+        points, k = self._points, inputs[0].code
+        ends = polyfromroots(points[1:])[::2]
+        results = [_combine(ends, inputs[::2])]
+        for point in points[1::2]:
+            shared = polyfromroots([other for other in points[1:] if abs(other) != point])[::2]
+            even, odd = _combine(shared, inputs[2::2]), _combine(shared, inputs[1:-1:2])
+            results += [k.intrinsic("fmuladd", odd, factor, even) for factor in (point, -point)]
+        return [*results, _combine(ends, inputs[1::2])]
+
+    def backward(self, products: Sequence[Term]) -> list[Term]:
+        if self.size == 1:
+            return list(products)
+        pairs = list(zip(products[1:-1:2], products[2:-1:2]))
+        by_parity = [a + b for a, b in pairs], [a - b for a, b in pairs]
+        results = []
+        for power in range(self.outputs):
+            ends = [products[0]] if power == 0 else [products[-1]] if power == self.outputs - 1 else []
+            factors = [point**power for point in _PAIRS[self.size]]
+            results.append(_combine([*factors, *(1 for _ in ends)], [*by_parity[power % 2], *ends]))
+        return results
+
+
+def _combine(factors: Sequence[float] | Array, terms: Sequence[Term]) -> Term:
+    """The sum of the products, from the last on, whose factor is usually 1."""
+    *rest, (factor, total) = zip(map(float, factors), terms, strict=True)
+    total = total if factor == 1 else total * factor
+    for factor, term in reversed(rest):
+        total = total + term if factor == 1 else total.code.intrinsic("fmuladd", term, factor, total)
+    return total

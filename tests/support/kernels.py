@@ -56,6 +56,13 @@ def sample(dtype, *shape):
     return np.asarray(random.integers(low, high, shape)).astype(dtype)
 
 
+def spoiled(array, share=0.02):
+    """A copy in which about this share of the elements are NaN or infinite."""
+    random = np.random.default_rng(array.shape)
+    oddities = random.choice([np.nan, np.inf, -np.inf], array.shape).astype(array.dtype)
+    return np.where(random.random(array.shape) < share, oddities, array)
+
+
 def guarded(array):
     """A read-only copy that ends where memory does, so that reading past it, or writing to it, kills the test."""
     if os.name != "posix" or not array.size:

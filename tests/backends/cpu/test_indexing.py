@@ -37,6 +37,17 @@ def test_gather_from_views(axis):
     Compiled(build, floats(4, 5, 6), tensor("int64", "p", 3)).check(sample("float32", 4, 5, 6), picks(4, 9, 3))
 
 
+def test_gather_from_a_flattened_transpose_copies_nothing_else():
+    def build(g, x, i):
+        return g.gather(g.flatten(g.transpose(x, [1, 0])), i)
+
+    compiled = Compiled(build, floats("a", "b"), tensor("int64", "p"))
+    assert [kernel.title for kernel in compiled.kernels] == ["gather"]
+    compiled.check(sample("float32", 4, 5), picks(20, 30))
+    compiled.check(sample("float32", 0, 5), picks(20, 0))
+    assert_refused_alike(compiled, sample("float32", 0, 5), [0])
+
+
 @every_isa
 @pytest.mark.parametrize("bad", [-1, 5, 2**40, -(2**63)])
 def test_gather_names_the_first_bad_index(isa, bad):

@@ -65,6 +65,19 @@ def test_suppression(isa, limits):
         compiled.check(*detections(*shape))
 
 
+@best_isa_quickly
+@pytest.mark.parametrize("classes", ["classes", 1, 3, 21])
+def test_suppression_reads_scores_where_they_lie(isa, classes):
+    def build(g, boxes, scores):
+        return g.emit(NonMaxSuppression(-0.5, 40, 0.5), boxes, g.transpose(scores, [0, 2, 1]))
+
+    compiled = Compiled(build, floats("images", "boxes", 4), floats("images", "boxes", classes), isa=isa)
+    assert compiled.kernels[0].title == "sift"
+    for count in [0, *around(2, 16), 40] if classes == "classes" else [classes]:
+        boxes, scores = detections(2, count, 70)
+        compiled.check(boxes, scores.transpose(0, 2, 1) - 1)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("top_k", [0, 1, 50])
 def test_suppression_of_numbers_that_are_not_finite(dtype, top_k):

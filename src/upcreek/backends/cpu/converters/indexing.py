@@ -46,11 +46,11 @@ def _indices(e: Emitter, value: Value, limit: Size) -> Indices:
 def gather(e: Emitter, op: Gather, node: Node) -> View:
     (x, picks), axis = node.inputs, op.axis
     source = e.view(x)
-    if len(source.axes[axis]) > 1 or not is_contiguous(source.runs(axis + 1)):
+    if not is_contiguous(source.runs(axis + 1)):
         source = e.dense(x)
     indices, output = _indices(e, picks, x.shape[axis]), e.output(node.output)
     tables = prod(x.shape[:axis]), unbounded(source.runs(0, axis))
-    rows = source.stride(axis), prod(x.shape[axis + 1 :])
+    rows = unbounded(source.axes[axis]), prod(x.shape[axis + 1 :])
     e.call(GatherRows(source.address, *tables, *rows, indices, output.address), OUTSIDE, indices.limit)
     return output
 

@@ -79,7 +79,7 @@ class GatherRows(Kernel):
     source: Address
     tables: Size
     table_places: Axis
-    row_step: Size
+    row_places: Axis
     width: Size
     indices: Indices
     output: Address
@@ -104,9 +104,9 @@ class GatherRows(Kernel):
                 index = self.indices.checked(k, position)
                 with k.when(k.size(self.tables) > 0):
                     source = k.pointer(self.source) + k.offset(self.table_places, table)
-                    row = source + k.dot([index], [self.row_step])
+                    row = source + k.offset(self.row_places, index)
                     later = self.indices.unchecked(k, k.minimum(position + _ROWS_AHEAD, count - 1))
-                    ahead = source + k.dot([later], [self.row_step])
+                    ahead = source + k.offset(self.row_places, later)
                     output = k.pointer(self.output) + (table * count + position) * width
                     for offset, span in k.vectors(width, register_lanes(k, self.output.dtype)):
                         if span == Span(k.target.lanes):
@@ -210,6 +210,8 @@ class Search(Kernel):
     count: Size
     right: bool
     output: Address
+
+    title = "search"
 
     @property
     def work(self) -> Work:

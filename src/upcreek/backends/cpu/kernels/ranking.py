@@ -47,7 +47,7 @@ class _Entries(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """The first `wanted` of `length` adjacent elements. NaN is the largest."""
+    """The first `wanted` of up to `length` adjacent elements. NaN is the largest."""
 
     length: Size
     wanted: Size
@@ -59,10 +59,10 @@ class Ranking:
         return 32 * (minimum(self.length, 2 * self.wanted + _SLACK) + _WIDEST_VECTOR)
 
     def rank(
-        self, k: KernelCode, row: Pointer, scratch: Pointer, admits: Callable[[Term], Term] | None = None
+        self, k: KernelCode, row: Pointer, length: Index, scratch: Pointer
     ) -> tuple[Term, Callable[[Index], Term]]:
-        """How many there are, of those that `admits`, and a function that gives the position of each."""
-        length, wanted, lanes = k.size(self.length), k.size(self.wanted), register_lanes(k, row.dtype)
+        """How many are chosen, and a function that gives the position of each."""
+        wanted, lanes = k.size(self.wanted), register_lanes(k, row.dtype)
         capacity, key_type = k.minimum(length, 2 * wanted + _SLACK), np.dtype(f"u{max(row.dtype.itemsize, 4)}")
         entries = _Entries(scratch.to(INT64), key_type)
         spare = _Entries(entries.words + 2 * (capacity + _WIDEST_VECTOR), key_type)
@@ -73,12 +73,11 @@ class Ranking:
                 scan.leave_if((start >= length) | (held.value >= capacity))
                 for whole in k.either(start + lanes <= length):
                     span = Span(lanes, None if whole else length - start)
-                    elements = (row + start).load(span)
-                    passed = admits(elements) if admits else self._keys(elements, key_type) <= bar.value
+                    passed = self._keys((row + start).load(span), key_type) <= bar.value
                     for lane in true_lanes(passed & span.mask(k)):
                         key = self._keys(row[start + lane], key_type)
                         entries.put(held.value, k.vector([key.to(INT64), start + lane]))
-                        held.value += (key <= bar.value).to(INT64)
+                        held.value += 1
                 scanned.value += lanes
             for few in k.either(held.value <= _MOST_FOR_INSERTION):
                 if few:
@@ -166,7 +165,7 @@ class SortRows(Kernel):
         wanted = k.size(self.ranking.wanted)
         for row in k.range(k.start, k.stop):
             source = self.source.row(k, row)
-            count, position = self.ranking.rank(k, source, k.scratch)
+            count, position = self.ranking.rank(k, source, k.size(self.ranking.length), k.scratch)
             for index in k.range(count):
                 place, found = row * wanted + index, position(index)
                 k.pointer(self.values)[place], k.pointer(self.positions)[place] = source[found], found

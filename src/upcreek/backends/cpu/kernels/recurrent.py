@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import exponentials, functions
@@ -38,7 +37,8 @@ _ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
 }
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     """The running sequences. `recalled` has a row of r * h for each, between the two stages of a GRU's step."""
 
     cursors: Pointer

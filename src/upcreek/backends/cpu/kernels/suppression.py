@@ -1,4 +1,4 @@
-"""Non-maximum suppression: each class of each image chooses its boxes, and then the choices are listed together."""
+"""Non-maximum suppression: each class of each image finds its candidates and chooses among them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.indexing import register_lanes
-from upcreek.backends.cpu.kernels.lanes import any_lane
+from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
+from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.ranking import Ranking
-from upcreek.backends.cpu.native.terms import BOOL, Span, Term
+from upcreek.backends.cpu.native.terms import BOOL, INT64, Span, Term
 from upcreek.backends.cpu.views import Address
 from upcreek.ir import Size
 
@@ -22,7 +23,7 @@ _FIELDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    """For each image and class, how many boxes were kept, and a row of `most` places for their numbers."""
+    """For each image and class, how many boxes were chosen, and a row of `most` places for their numbers."""
 
     images: Size
     classes: Size
@@ -32,37 +33,76 @@ class Choices:
 
 
 @dataclass(frozen=True, eq=False)
+class Sift(Kernel):
+    """Chooses, in their order, the boxes whose scores are above a threshold, and copies those scores to `copies`.
+
+    Few pass, so reading the scores as they lie, by class or by box, is nearly all of the work.
+    """
+
+    lines: Lines
+    scores: Matrix
+    threshold: Address
+    choices: Choices
+    copies: Address
+
+    title = "sift"
+
+    @property
+    def work(self) -> Work:
+        return Work(self.lines.units, self.lines.size, self.lines.size * self.copies.dtype.itemsize)
+
+    def generate(self, k: KernelCode) -> None:
+        threshold, counts = k.pointer(self.threshold)[0], k.pointer(self.choices.counts)
+        for line in self.lines.each(k):
+            scores, first = line.of(self.scores), line.outer * k.size(self.lines.inner) + line.column
+            (counts + first).store(k.constant(0, INT64), line.span)
+            for position, span in line.vectors():
+                vector = scores.load(position, span)
+                for lane in true_lanes((vector > threshold) & span.mask(k)):
+                    row, box = (first + lane, position) if line.span else (first, position + lane)
+                    place = row * k.size(self.choices.most) + counts[row]
+                    k.pointer(self.copies)[place], k.pointer(self.choices.boxes)[place] = (
+                        vector.lane(lane),
+                        k.index(box),
+                    )
+                    counts[row] += 1
+
+
+@dataclass(frozen=True, eq=False)
 class Suppress(Kernel):
     """A unit is a class of an image. Each candidate meets the boxes kept so far, a vector of them at a time.
 
-    `limits` holds the score threshold, the overlap threshold and eta.
+    `limits` holds the overlap threshold and eta.
     """
 
     boxes: Address
-    scores: Matrix
+    candidates: Choices
+    scores: Address
     ranking: Ranking
     limits: Address
     pixel_offset: int
     choices: Choices
 
+    title = "suppress"
+
     @property
     def work(self) -> Work:
-        units, itemsize = self.choices.images * self.choices.classes, self.boxes.dtype.itemsize
-        scanned, scratch = units * self.ranking.length, 8 * _FIELDS * (self.choices.most + _WIDEST_VECTOR)
-        return Work(units, scanned, scanned * itemsize, scratch + self.ranking.scratch, 16 * units * self.choices.most)
+        units, most = self.choices.images * self.choices.classes, self.choices.most
+        return Work(units, 0, 0, 8 * _FIELDS * (most + _WIDEST_VECTOR) + self.ranking.scratch, 16 * units * most)
 
     def generate(self, k: KernelCode) -> None:
         k.contracting = False  # an overlap may be just at the threshold
         choices, most, dtype = self.choices, k.size(self.choices.most), self.boxes.dtype
         fields = [k.scratch.to(dtype) + field * (most + _WIDEST_VECTOR) for field in range(_FIELDS)]
         spare, lanes = k.scratch + 2 * _FIELDS * (most + _WIDEST_VECTOR), register_lanes(k, dtype)
-        least_score, first_threshold, eta = (k.pointer(self.limits)[index] for index in range(3))
+        first_threshold, eta = (k.pointer(self.limits)[index] for index in range(2))
         for unit in k.range(k.start, k.stop):
             boxes = k.pointer(self.boxes) + unit // k.size(choices.classes) * k.size(self.ranking.length) * 4
-            count, position = self.ranking.rank(k, self.scores.row(k, unit), spare, lambda score: score > least_score)
+            first, found = unit * k.size(self.candidates.most), k.pointer(self.candidates.counts)[unit]
+            count, position = self.ranking.rank(k, k.pointer(self.scores) + first, found, spare)
             kept, threshold = k.variable(0), k.variable(first_threshold)
             for candidate in k.range(count):
-                number = position(candidate)
+                number = k.pointer(self.candidates.boxes)[first + position(candidate)]
                 box = self._with_area([boxes[4 * number + side] for side in range(4)])
                 met, suppressed = k.variable(0), k.variable(k.constant(False, BOOL))
                 with k.loop() as loop:

@@ -61,9 +61,23 @@ def test_feeds_and_fetches_are_ordered_by_column():
 
 def test_empty_slots_and_tracebacks_are_left_out(tmp_path):
     operation = op("relu", {"X": "x", "Bias": []}, op_callstack=["File train.py"])
-    program = read_program(write_model(tmp_path, [operation], {}, ["y"], operator_versions={"relu": 2}))
+    program = read_program(write_model(tmp_path, [operation], {}, ["y"]))
     assert program.block.operations == [op("relu", {"X": "x"})]
-    assert program.operator_versions == {"relu": 2}
+
+
+@pytest.mark.parametrize(
+    ("stored", "versions", "release"),
+    [
+        ((0, 0, 0), {}, (0, 0, 0)),
+        ((0, 0, 0), {"gather": 1}, (2, 0, 0)),
+        ((0, 0, 0), {"set_value": 3, "expand_as_v2": 1, "auc": 1}, (2, 4, 0)),
+        ((0, 0, 0), {"set_value": 4, "auc": 1}, (2, 5, 0)),
+        ((0, 0, 0), {"set_value": 4, "auc": 1, "assign_value": 1}, (3, 0, 0)),
+        ((2, 6, 2), {"set_value": 4, "auc": 1}, (2, 6, 2)),
+    ],
+)
+def test_a_development_build_is_dated_by_the_operators_it_knows(stored, versions, release):
+    assert read(describe([op("relu")], {}, ["y"], writer=stored, operator_versions=versions)).writer == release
 
 
 @pytest.mark.parametrize(

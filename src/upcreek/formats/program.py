@@ -105,5 +105,4 @@ class Program:
     """The name that users see and the variable, in fetch order. One variable may be fetched twice."""
     weights: dict[str, NDArray[Any]]
     """Read-only arrays, by the name that operations read."""
-    operator_versions: dict[str, int] = field(default_factory=dict)
     original: Original = field(default_factory=Original, compare=False, repr=False)

@@ -24,8 +24,8 @@ def pointwise(name: str, pir: str | None = None, **aliases: str) -> Callable[[Fu
 
 
 def is_paddle_1(g: Lowering) -> bool:
-    """Whether Paddle 1 ran this file. Later development builds name no release, but do list operators' versions."""
-    return g.program.format == "ProgramDesc" and g.written_before(2) and not g.program.operator_versions
+    """Whether Paddle 1 ran this file. Lite has kernels of its own, whichever release saved the model."""
+    return g.program.format == "ProgramDesc" and g.written_before(2)
 
 
 def early_offsets(g: Lowering, result: Tensor, x: Sequences) -> Sequences:

@@ -56,7 +56,7 @@ def pool(
     window = [g.pin(size) for size in kernel_size]
     core, all_filled = _windows(g, x, kind, window, strides, paddings, padding_algorithm, ceil_mode)
     if kind == "mean" and not exclusive:
-        if g.written_before(2) and not g.program.operator_versions:
+        if g.written_before(2):
             core = _counting_whole_windows(core)
         else:
             # From 2.0 on Paddle takes the padding after an axis to be as long as that before it.
@@ -114,7 +114,7 @@ def _count_windows(g: Lowering, room: Size, stride: int) -> Size:
 
     Paddle divides as C does, so a window that is too long by less than a stride still has one.
     """
-    if stride == 1 or (g.can_guard(room) and g.decide(room >= 0, likely=True)):
+    if stride == 1 or (g.should_guard(room) and g.decide(room >= 0, likely=True)):
         return room // stride + 1
     g.require(room > -stride, "the padded input is {} shorter than the window", -room)
     return maximum(room, 0) // stride + 1

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from upcreek.backends.cpu.converters.table import converter_for
 from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.map import Map, conflicting
+from upcreek.backends.cpu.kernels.turn import Turn
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.assembler import Assembler, Failure
 from upcreek.backends.cpu.runner.memory import WeightStore, address_of, aligned
@@ -109,9 +110,11 @@ class Emitter:
         view = self.view(source) if isinstance(source, Value) else source
         return view if view.is_strided else self.dense(source)
 
-    def constant(self, array: Array) -> View:
-        """Keep an array, such as packed weights, for as long as the program lives."""
-        self.shared.weights.append(stored := aligned(array))
+    def constant(self, array: Array, *, rarely_read: bool = False) -> View:
+        """Keep an array for as long as the program lives. One that is `rarely_read` is not worth copying to align."""
+        self.shared.weights.append(
+            stored := np.require(array, requirements=["C", "A"]) if rarely_read else aligned(array)
+        )
         return View.dense(Address(array.dtype, self.program.known(address_of(stored))), array.shape)
 
     def weights(self, array: Array) -> Address:
@@ -185,7 +188,8 @@ class Emitter:
         operands = [operand.broadcast(output.shape) for operand in operands]
         while (index := conflicting([output, *operands])) is not None:
             operands[index - 1] = self.dense(operands[index - 1])
-        self.call(Map.of(formula, operands, output))
+        kernel = Map.of(formula, operands, output)
+        self.call(Turn.instead_of(kernel) or kernel)
         return output
 
     def copy(self, source: View, destination: View) -> View:

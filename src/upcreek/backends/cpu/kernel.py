@@ -9,18 +9,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import FLOAT32, INT64, UINT8, Index, Pointer, Term
+from upcreek.backends.cpu.native.terms import FLOAT32, INT32, INT64, UINT8, Index, Pointer, Term
 from upcreek.backends.cpu.views import Address, Axis
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import Expression
 
 MOST_ARGUMENTS = 510
+_FLUSH_TO_ZERO = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Work:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
+    flushes_denormals: ClassVar[bool] = False
+    """Whether results below 1e-38 may be zero. Trained networks have many, and some processors crawl on them."""
+
     @property
     def work(self) -> Work:
         raise NotImplementedError
@@ -61,7 +65,10 @@ class Kernel:
 
     def code(self, target: Target, name: str) -> Code:
         k = KernelCode(target, name, self.signature[1])
+        if self.flushes_denormals and target.architecture == "x86_64":
+            k.flush_denormals()
         self.generate(k)
+        k.leave(0)
         return k
 
 
@@ -72,6 +79,7 @@ class KernelCode(Code):
         super().__init__(target, name, {"arguments": "ptr", "start": "i64", "stop": "i64", "scratch": "ptr noalias"})
         self.start, self.stop = Term(self, INT64, 1, "%start"), Term(self, INT64, 1, "%stop")
         self.scratch = Pointer(self, FLOAT32, "%scratch")
+        self._callers_mode: Pointer | None = None
         self._free_scratch = self.scratch.to(UINT8)
         self._table = Pointer(self, INT64, "%arguments")
         self._arguments = {size: self._table[position] for position, size in enumerate(arguments)}
@@ -108,6 +116,17 @@ class KernelCode(Code):
     def dot(self, coordinates: Sequence[Index], strides: Sequence[Size]) -> Index:
         pairs = zip(coordinates, self.sizes(strides), strict=True)
         return sum(place * stride for place, stride in pairs if isinstance(stride, Term) or stride)
+
+    def flush_denormals(self) -> None:
+        self._callers_mode, mode = self.array(INT32, 1), self.array(INT32, 1)
+        self.call("x86.sse.stmxcsr", "void", [self._callers_mode])
+        mode[0] = self._callers_mode[0] | _FLUSH_TO_ZERO
+        self.call("x86.sse.ldmxcsr", "void", [mode])
+
+    def leave(self, result: Index) -> None:
+        if self._callers_mode:
+            self.call("x86.sse.ldmxcsr", "void", [self._callers_mode])
+        super().leave(result)
 
     def fail(self, condition: Term, detail: Index = 0) -> None:
         """Stop the run where the condition holds. `detail` goes into the message that the call was given."""

@@ -141,6 +141,6 @@ def _transform(
     patches = batch * prod(ceil_divide(size, axis.outputs) for size, axis in zip(extents, (down, across)))
     block = winograd.PATCHES_PER_BLOCK
     split = Split.of(patches, block, block, tile.height, len(packed), packed.nbytes, e.threads, prepares=True)
-    weights = e.weights(packed), e.constant(filter_).address
+    weights = e.weights(packed), e.constant(filter_, rarely_read=True).address
     geometry = Image.of(image), window_of(op, filter_, extents), down, across
     e.call(winograd.Winograd(*geometry, *weights, Matrix.of(output), epilogue, patches, channels, columns, tile, split))

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.formula import Epilogue, evaluate
 from upcreek.backends.cpu.kernels.matrix import Matrix, RowFinder
 from upcreek.backends.cpu.kernels.streams import LINE
-from upcreek.backends.cpu.native.terms import Index, Pointer, Span
+from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span
 from upcreek.ir import same
+from upcreek.passes.fusion import Formula
 
 
 class Outlet:
@@ -37,10 +38,23 @@ class Outlet:
     ) -> None:
         """`sums` holds `count` rows of `width`, which are the output's from row `first` and from `column` on."""
         k, lanes = self._k, self._k.target.lanes
-        finishers = [self._epilogue.for_column(k, column + j * lanes, span) for j, span in enumerate(spans)]
+        epilogue = self._epilogue
+        plain = all(step.dtype == FLOAT32 for step in epilogue.formula.steps)
+        if lanes > width and lanes % width == 0 and plain and not any(operand.rows for operand in epilogue.operands):
+            self._apply_across_rows(sums, width, count, column, spans[0])
+            epilogue = Epilogue(Formula.identity(FLOAT32))
+        finishers = [epilogue.for_column(k, column + j * lanes, span) for j, span in enumerate(spans)]
         for row in k.range(count):
-            output, *operands = (self._finders[m](first + row) for m in (self._output, *self._epilogue.operands))
+            output, *operands = (self._finders[m](first + row) for m in (self._output, *epilogue.operands))
             vectors = [(sums + row * width + j * lanes).load(Span(span.lanes)) for j, span in enumerate(spans)]
             results = [finish(vector, operands) for finish, vector in zip(finishers, vectors)]
             for j, (span, result) in enumerate(zip(spans, results)):
                 self._output.store(k, output, column + j * lanes, span, result)
+
+    def _apply_across_rows(self, sums: Pointer, width: int, count: Index, column: Index, span: Span) -> None:
+        """Apply the formula in place to rows so narrow that several make one vector. It may go a vector past them."""
+        k, whole = self._k, Span(self._k.target.lanes)
+        loaded = (o.load(k, k.pointer(o.address), column, span).resized(width) for o in self._epilogue.operands)
+        operands = [vector.shuffle([lane % width for lane in range(whole.lanes)]) for vector in loaded]
+        for offset in k.range(0, count * width, whole.lanes):
+            (sums + offset).store(evaluate(k, self._epilogue.formula, [(sums + offset).load(whole), *operands], whole))

@@ -97,6 +97,8 @@ class Product(Kernel):
     tile: Tile
     split: Split
 
+    flushes_denormals = True
+
     @staticmethod
     def plan(
         left: Matrix | Source, batches: Size, rows: Size, depth: Size, columns: Size, tile: Tile, threads: int
@@ -218,17 +220,19 @@ class _Block:
                 rows = [self.left(self.first + row + i) + stretch.offset for i in range(option)]
                 operands = rows, stretch.walk, weights, k.size(product.right.row_step), loaded, tile.fold
                 tile.store(k, accumulate(k, *operands, streams if option > 1 else (), multiple), self.sums)
-            sums = self.sums if stretch.is_last is True else self._add_up(row, height, stretch)
+            if stretch.is_last is not True:
+                self._add_up(row, height, stretch)
             with k.when(stretch.is_last):
-                self.outlet.finish(sums, tile.width, self.first + row, height, column, spans)
+                self.outlet.finish(self.sums, tile.width, self.first + row, height, column, spans)
             done.value = row + height
             loop.leave_if(done.value >= self.count)
 
-    def _add_up(self, row: Index, height: Index, stretch: Stretch) -> Pointer:
-        """Add a tile's sums to those of the earlier stretches."""
+    def _add_up(self, row: Index, height: Index, stretch: Stretch) -> None:
+        """Add the sums of the earlier stretches to a tile's, and keep them for the next."""
         k, width = self.k, self.product.tile.width
         totals = self.partial_sums + row * width
-        for offset, span in k.vectors(height * width, min(k.target.lanes, width & -width)):
+        for offset, span in k.vectors(height * width):
             earlier = k.select(k.index(stretch.start).equals(0), 0, (totals + offset).load(span))
-            (totals + offset).store((self.sums + offset).load(span) + earlier, span)
-        return totals
+            total = (self.sums + offset).load(span) + earlier
+            for place in (totals, self.sums):
+                (place + offset).store(total, span)

@@ -17,6 +17,7 @@ from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.product import Source
+from upcreek.backends.cpu.kernels.streams import Stream
 from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
 from upcreek.backends.cpu.views import Address
 from upcreek.ir import Size
@@ -73,7 +74,8 @@ class Sliding(Source):
         start = k.pointer(image.address) + k.dot([batch, k.select(k.index(y).equals(0), 0, newest)], image.strides[:2])
         return start, 4 * step * math.prod(window.strides)
 
-    def lines(self, k: KernelCode, start: Index, stop: Index, store: Store) -> None:
+    def lines(self, k: KernelCode, start: Index, stop: Index, store: Store, *, prefetching: bool = False) -> None:
+        """With `prefetching`, each line fetches the input that is new to the next."""
         window, (height, width) = self.window, k.sizes(self.window.extents)
         pixels = min(_PIXELS, width) if isinstance(width, int) else _PIXELS
         reach = (pixels - 1) * window.strides[1] + (window.taps[1] - 1) * window.dilations[1] + 1
@@ -81,11 +83,15 @@ class Sliding(Source):
         padding.store(self._neutral(k, k.target.lanes))
         for line in k.range(start, stop):
             batch, y = k.coordinates(line, [0, height])
+            ahead = self.reads(k, (line + 1) * width) if prefetching else None
+            stream = ahead and Stream(ahead[0], ahead[1] / self._vectors(k))
             for x in k.range(0, width, pixels):
                 left = k.index(x * window.strides[1] - k.size(window.before[1]))
                 clear = (left >= 0) & (left + reach <= k.size(self.image.extents[1])) & (k.index(x) + pixels <= width)
                 for inside in k.either(clear):
                     for channel, span in k.vectors(k.size(self.image.channels)):
+                        if stream:
+                            stream.advance(pixels)
                         sums = self._tile(k, batch, y, left, channel, span, pixels, None if inside else padding)
                         finish = self.epilogue.for_column(k, channel, span)
                         for i, (total, rows) in enumerate(zip(sums, self.epilogue.rows(k, line * width + x, pixels))):
@@ -93,6 +99,10 @@ class Sliding(Source):
                                 if self.kind == "mean":
                                     total /= k.index(self._counted(k, 0, y) * self._counted(k, 1, x + i)).to(FLOAT32)
                                 store(line * width + x + i, channel, span, finish(total, rows))
+
+    def _vectors(self, k: KernelCode) -> int:
+        channels = self.image.channels
+        return max(-(-channels // k.target.lanes), 1) if isinstance(channels, int) else 1
 
     def _tile(
         self,
@@ -156,6 +166,8 @@ class SlidingLines(Kernel):
     lines: Size
     output: Matrix
 
+    flushes_denormals = True
+
     @property
     def title(self) -> str:
         return self.sliding.title
@@ -170,4 +182,4 @@ class SlidingLines(Kernel):
         def store(pixel: Index, channel: Index, span: Span, vector: Term) -> None:
             self.output.store(k, self.output.row(k, pixel), channel, span, vector)
 
-        self.sliding.lines(k, k.start, k.stop, store)
+        self.sliding.lines(k, k.start, k.stop, store, prefetching=True)

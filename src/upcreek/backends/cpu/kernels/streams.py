@@ -4,28 +4,23 @@ from __future__ import annotations
 
 import math
 
-from upcreek.backends.cpu.native.terms import UINT8, Index, Pointer, Term
+from upcreek.backends.cpu.native.terms import UINT8, Index, Pointer
 
 LINE = 64
 """The bytes in a line of the cache."""
-_MOST_LINES_AT_ONCE = 4
+_MOST_PACE = 4 * LINE
 
 
 class Stream:
-    """Asks for the memory from `start` on, `pace` bytes for each step of a loop. A pace in a term is at most a line."""
+    """Asks for the memory from `start` on, `pace` bytes for each step of a loop, or `slower` where that is less."""
 
-    def __init__(self, start: Pointer, pace: float | Term) -> None:
-        self._code, self._pace = start.code, pace
+    def __init__(self, start: Pointer, pace: float, slower: Index | None = None) -> None:
+        self._code, self._pace = start.code, min(pace, _MOST_PACE)
+        self._slower = None if slower is None else self._code.minimum(slower, math.ceil(self._pace))
         self._cursor = self._code.variable(start.address())
 
     def advance(self, steps: int) -> None:
-        if isinstance(self._pace, Term):
-            distance: Index = self._pace * steps
-            lines = steps
-        else:
-            distance = min(math.ceil(self._pace * steps), _MOST_LINES_AT_ONCE * LINE)
-            lines = -(-distance // LINE)
-        cursor = self._cursor.value
-        for line in range(lines):
-            (self._code.at(cursor, UINT8) + line * LINE).prefetch()
-        self._cursor.value = cursor + distance
+        cursor, distance = self._cursor.value, math.ceil(self._pace * steps)
+        for offset in range(0, distance, LINE):
+            (self._code.at(cursor, UINT8) + offset).prefetch()
+        self._cursor.value = cursor + (distance if self._slower is None else self._slower * steps)

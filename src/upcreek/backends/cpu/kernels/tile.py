@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.kernels.streams import LINE, Stream
+from upcreek.backends.cpu.kernels.streams import Stream
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
 from upcreek.ir import Array, Size
@@ -48,7 +48,7 @@ class Tile:
         heights = _HEIGHTS[target.registers] if target.fused_multiply_add else _HEIGHTS_WITHOUT_FUSING
         if not isinstance(columns, int):
             return Tile(heights[2], 2 * target.lanes)
-        options = {fold: -(-columns * fold // target.lanes) for fold in (1, 2, 4)}
+        options = {fold: -(-columns * fold // target.lanes) for fold in (1, 2, 4, 8, 16) if fold <= target.lanes}
         if isinstance(adjacent, int) and adjacent:
             # Adding up the pairs costs about as much as three more steps.
             usable = [f for f, vectors in options.items() if f == 1 or (vectors in heights and adjacent % f == 0)]
@@ -93,8 +93,11 @@ class Tile:
         return _spans(self.width * self.fold, k.target.lanes) if self.fold > 1 else [Span(s.lanes) for s in spans]
 
     def next_weights(self, k: KernelCode, start: Pointer, rows: Index) -> Stream:
-        """Between them, the tiles that cover some rows fetch as many packed weights as each of them reads."""
-        return Stream(start, k.minimum(4 * self.width * self.height // k.index(rows) + 1, LINE))
+        """Between them, the tiles that cover some rows fetch as many packed weights as each of them reads.
+
+        Fewer than four tiles fetch only a part, since they read fast enough for the processor to run ahead by itself.
+        """
+        return Stream(start, self.width, 4 * self.width * self.height // k.index(rows) + 1)
 
     def rows(self, k: KernelCode, count: Index, tails: Sequence[int] = (1,)) -> Iterator[tuple[Index, int]]:
         """Cover `count` rows with whole tiles and then with lower ones. Gives each one's first row and height."""

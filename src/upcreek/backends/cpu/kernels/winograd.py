@@ -63,6 +63,8 @@ class Winograd(Kernel):
     tile: Tile
     split: Split
 
+    flushes_denormals = True
+
     @property
     def title(self) -> str:
         return f"winograd {self.window} x {self.channels} x {self.columns}"

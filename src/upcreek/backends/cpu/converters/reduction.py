@@ -7,20 +7,20 @@ from dataclasses import replace
 from itertools import groupby
 
 from upcreek.backends.cpu.converters.elementwise import destination, prepare
-from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
+from upcreek.backends.cpu.converters.table import Finish, converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.lines import CHAINS, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.normalization import NormalizeRows, SoftmaxLines
-from upcreek.backends.cpu.kernels.reduction import ExtremePosition, RunningSum, Total
+from upcreek.backends.cpu.kernels.reduction import WIDEST, ExtremePosition, RunningSum, Totals
 from upcreek.backends.cpu.views import Address, Run, View, is_contiguous
 from upcreek.ir import DType, Node, Shape, Size, Value, prod
 from upcreek.ir.sizes import ceil_divide, choose, maximum
 from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax
 from upcreek.passes.fusion import Formula, Step
 
-_PART_ALONG, _PART_ACROSS = 8192, 128
-"""The longest part of a line that one thread reduces."""
+_PART_ELEMENTS, _LEAST_PART_LENGTH = 16384, 64
+"""How much of a long line, with those beside it, one thread reduces at a time."""
 _TYPICAL_SIZE = 64
 
 
@@ -36,11 +36,9 @@ def _dense_lines(address: Address, lines: Lines) -> Matrix:
     return Matrix(address, unbounded((Run(lines.outer, lines.length * lines.inner),)), lines.inner)
 
 
-def _lines(e: Emitter, view: View, axes: range, chains: int = CHAINS) -> tuple[Lines, Matrix]:
-    outer, length, inner = map(
-        prod, (view.shape[: axes.start], view.shape[axes.start : axes.stop], view.shape[axes.stop :])
-    )
-    lines = Lines(outer, length, inner, chains * e.target.lanes)
+def _lines(e: Emitter, view: View, axes: range, lanes: int) -> tuple[Lines, Matrix]:
+    shape = view.shape
+    lines = Lines(prod(shape[: axes.start]), prod(shape[axes.start : axes.stop]), prod(shape[axes.stop :]), lanes)
     return lines, along(view, axes) or _dense_lines(e.dense(view).address, lines)
 
 
@@ -76,59 +74,56 @@ def _reduce(e: Emitter, kind: str, x: View, axes: Sequence[int], output: View, c
     for group in groups:
         last = group is groups[-1]
         result = output if last else e.temporary(x.dtype, _without(x.shape, group))
-        lines, source = _lines(e, x, group)
-        _share_lines(e, Total(kind, lines, 1, 0, source, result.address, count if last else None, centre))
+        lines, source = _lines(e, x, group, WIDEST)
+        _share_lines(e, Totals(kind, lines, 1, 0, source, result.address, count if last else None, centre))
         x, centre = result, None
     return output
 
 
-def _share_lines(e: Emitter, total: Total) -> None:
+def _share_lines(e: Emitter, totals: Totals) -> None:
     """Reduce long lines in parts, and then the parts. Their length is fixed, so threads do not change the result."""
-    lines, most = total.lines, _PART_ACROSS if total.lines.across else _PART_ALONG
-    if total.kind == "prod" or (lines.length <= most) is True:
-        e.call(total)
+    lines = totals.lines
+    most = maximum(_PART_ELEMENTS // maximum(lines.inner, 1), _LEAST_PART_LENGTH)
+    if totals.kind == "prod" or (lines.length <= most) is True:
+        e.call(_generic(e, replace(totals, part_length=lines.length)))
         return
     parts = maximum(ceil_divide(lines.length, most), 1)
-    single, partial = parts <= 1, e.temporary(total.output.dtype, [lines.outer, parts, lines.inner]).address
+    single, partial = parts <= 1, e.temporary(totals.output.dtype, [lines.outer, parts, lines.inner]).address
     first = replace(
-        total,
-        lines=replace(lines, outer=lines.outer * parts, length=choose(single, lines.length, most)),
+        totals,
         parts=parts,
-        length=lines.length,
-        output=Address(partial.dtype, choose(single, total.output.byte, partial.byte)),
-        divisor=None if total.divisor is None else choose(single, total.divisor, 1),
+        part_length=most,
+        output=Address(partial.dtype, choose(single, totals.output.byte, partial.byte)),
+        divisor=None if totals.divisor is None else choose(single, totals.divisor, 1),
     )
     rest = replace(lines, outer=choose(single, 0, lines.outer), length=parts)
-    second = replace(total, lines=rest, length=parts, source=_dense_lines(partial, rest), centre=None)
+    second = replace(totals, lines=rest, part_length=parts, source=_dense_lines(partial, rest), centre=None)
     for kernel in (first, second):
         e.call(_generic(e, kernel))
 
 
-def _generic(e: Emitter, total: Total) -> Total:
-    """With every size an argument of its own, so that all the image pools of a network are one function.
-
-    That takes masked loads, which the narrow instruction sets lack.
-    """
-    lines, source = total.lines, total.source
-    if e.target.lanes < 8 or not lines.across or (lines.inner < 8) is True:
-        return total
+def _generic(e: Emitter, totals: Totals) -> Totals:
+    """With every size an argument of its own, so that all the image pools of a network are one function."""
+    lines, source = totals.lines, totals.source
+    if not lines.across or (lines.inner < e.target.lanes // 2) is True:
+        return totals
 
     def own(size: Size) -> Size:
         return size + e.program.known(0)
 
     return replace(
-        total,
+        totals,
         lines=Lines(own(lines.outer), own(lines.length), own(lines.inner), lines.lanes),
-        parts=own(total.parts),
-        length=own(total.length),
+        parts=own(totals.parts),
+        part_length=own(totals.part_length),
         source=Matrix(source.address, tuple(Run(run.extent, own(run.stride)) for run in source.rows), own(source.step)),
-        divisor=None if total.divisor is None else own(total.divisor),
+        divisor=None if totals.divisor is None else own(totals.divisor),
     )
 
 
 @converts(ArgReduce)
 def arg_reduce(e: Emitter, op: ArgReduce, node: Node) -> View:
-    lines, source = _lines(e, e.view(node.inputs[0]), _only(op.axis), chains=1)
+    lines, source = _lines(e, e.view(node.inputs[0]), _only(op.axis), e.target.lanes)
     output = e.output(node.output)
     e.call(ExtremePosition(op.kind, lines, source, output.address))
     return output
@@ -137,15 +132,15 @@ def arg_reduce(e: Emitter, op: ArgReduce, node: Node) -> View:
 @converts(Cumsum)
 def cumsum(e: Emitter, op: Cumsum, node: Node) -> View:
     x = e.view(node.inputs[0])
-    (lines, source), output = _lines(e, x, _only(op.axis)), _in_place(e, x, node.output)
+    (lines, source), output = _lines(e, x, _only(op.axis), CHAINS * e.target.lanes), _in_place(e, x, node.output)
     e.call(RunningSum(lines, source, _dense_lines(output.address, lines), op.exclusive, op.reverse))
     return output
 
 
-@converts(Softmax, unless=[not_float32])
+@converts(Softmax)
 def softmax(e: Emitter, op: Softmax, node: Node) -> View:
     x = e.view(node.inputs[0])
-    (lines, source), output = _lines(e, x, _only(op.axis), chains=1), _in_place(e, x, node.output)
+    (lines, source), output = _lines(e, x, _only(op.axis), e.target.lanes), _in_place(e, x, node.output)
     e.call(SoftmaxLines(lines, source, _dense_lines(output.address, lines), op.log))
     return output
 
@@ -154,7 +149,7 @@ def softmax(e: Emitter, op: Softmax, node: Node) -> View:
 def normalize(e: Emitter, op: Normalize, inputs: Sequence[Value], finish: Finish) -> View:
     x = e.view(inputs[0])
     if op.axes == (len(x.shape) - 1,):
-        lines, source = _lines(e, x, _only(op.axes[0]))
+        lines, source = _lines(e, x, _only(op.axes[0]), e.target.lanes)
         epilogue, output = prepare(e, finish, x)
         e.call(NormalizeRows(lines, source, Matrix.of(output), op.epsilon, epilogue))
         return output

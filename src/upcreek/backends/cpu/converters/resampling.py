@@ -14,8 +14,10 @@ from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.resampling import Bins, Interpolation, Resample
 from upcreek.backends.cpu.views import Run, View, merged
 from upcreek.errors import UnsupportedError
-from upcreek.ir import Node, Size, prod, same
+from upcreek.ir import Node, Shape, Size, prod, same
 from upcreek.ops import AdaptivePool, Resize
+
+Step = Interpolation | Bins
 
 _LONGEST_EXACT = 1 << 22
 """Up to this extent, float32 is too fine for rounding to move a place on to the next pixel."""
@@ -27,7 +29,8 @@ def resize(e: Emitter, op: Resize, node: Node) -> View:
     sizes = [x.shape[axis] for axis in op.axes]
     factors = [_repeats(op, position, size) for position, size in enumerate(sizes)]
     if not all(factors):
-        steps = [Interpolation(*axis, op.method, op.alignment, r) for *axis, r in zip(sizes, op.extents, op.ratios)]
+        changes = zip(sizes, op.extents, op.ratios)
+        steps = [Interpolation(size, extent, op.method, op.alignment, ratio) for size, extent, ratio in changes]
         return _resample(e, node, op.axes, steps)
     view = e.view(x)
     axes, error = list(view.axes), f"{node.origin}: the cpu device cannot make an image over {_LONGEST_EXACT} long"
@@ -59,20 +62,30 @@ def adaptive_pool(e: Emitter, op: AdaptivePool, node: Node) -> View:
     return _resample(e, node, op.axes, [Bins(shape[axis], n, op.kind) for axis, n in zip(op.axes, op.extents)])
 
 
-def _resample(e: Emitter, node: Node, axes: Sequence[int], steps: Sequence[Interpolation | Bins]) -> View:
-    """An axis at a time, except that the last two go together if they are neighbours."""
-    x = e.dense(node.inputs[0])
-    passes: list[tuple[int, Interpolation | Bins | None, Interpolation | Bins]]
-    passes = [(axis, None, step) for axis, step in zip(axes, steps)]
-    if len(axes) > 1 and axes[-2] + 1 == axes[-1]:
-        passes[-2:] = [(axes[-1], steps[-2], steps[-1])]
-    for remaining, (axis, vertical, horizontal) in zip(reversed(range(len(passes))), passes):
-        outer, inner = x.shape[: axis - bool(vertical)], x.shape[axis + 1 :]
-        shape = [*outer, *([vertical.extent] if vertical else []), horizontal.extent, *inner]
-        output = e.temporary(x.dtype, shape) if remaining else e.output(node.output, strided=True)
-        if not (target := along(output, range(axis, axis + 1))):
+def _resample(e: Emitter, node: Node, axes: Sequence[int], steps: Sequence[Step]) -> View:
+    x, passes = e.dense(node.inputs[0]), _passes(axes, steps, node.inputs[0].shape, e.target.lanes)
+    for position, (axis, vertical, horizontal) in enumerate(passes, 1):
+        extents = [step.extent for step in (vertical, horizontal) if step]
+        end = axis + len(extents)
+        shape, pixels = [*x.shape[:axis], *extents, *x.shape[end:]], range(end - bool(horizontal), end)
+        output = e.output(node.output, strided=True) if position == len(passes) else None
+        if output is None or (target := along(output, pixels)) is None:
             output = e.temporary(x.dtype, shape)
-            target = Matrix(output.address, unbounded(output.runs(0, axis)), prod(inner))
-        e.call(Resample(x.address, target, prod(outer), vertical, horizontal, prod(inner)))
+            target = Matrix(output.address, unbounded(output.runs(0, pixels.start)), prod(shape[end:]))
+        e.call(Resample(x.address, target, prod(shape[:axis]), vertical, horizontal, prod(shape[end:])))
         x = output
     return x
+
+
+def _passes(
+    axes: Sequence[int], steps: Sequence[Step], shape: Shape, lanes: int
+) -> list[tuple[int, Step | None, Step | None]]:
+    """Each pass's first axis, and its vertical and horizontal steps. The last two axes go together if they can.
+
+    Pixels of a few channels are slow to blend, so an image of those gets its new width before it has more rows.
+    """
+    paired = len(axes) > 1 and axes[-2] + 1 == axes[-1]
+    if paired and (prod(shape[axes[-1] + 1 :]) < 2 * lanes) is True:
+        paired = isinstance(steps[-2], Bins) or (steps[-2].extent <= steps[-2].size) is True
+    first = (axes[-2], steps[-2], steps[-1]) if paired else (axes[-1], None, steps[-1])
+    return [first, *((axis, step, None) for axis, step in zip(axes[: -1 - paired], steps))]

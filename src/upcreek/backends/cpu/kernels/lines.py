@@ -10,20 +10,18 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from upcreek.backends.cpu.kernel import KernelCode
+from upcreek.backends.cpu.kernels.functions import FLOAT64
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import Index, Pointer, Span, Term
 from upcreek.ir import DType, Size, same
 from upcreek.ir.sizes import ceil_divide
 
-FLOAT64 = np.dtype("float64")
-
 CHAINS = 4
 """The registers that a cheap fold spreads over, so that one step need not wait for the last."""
 _ADDITIONS = 128
 """What one float32 lane adds up before its sum moves to a float64, which keeps long sums accurate."""
+_BATCH_LINES, _BATCH_ELEMENTS = 16, 2048
 
 Element = Callable[[Index, Span], Term]
 Combine = Callable[[Term, Term], Term]
@@ -49,20 +47,65 @@ class Lines:
     def units(self) -> Size:
         return self.outer * (ceil_divide(self.inner, self.lanes) if self.across else 1)
 
-    def each(self, k: KernelCode) -> Iterator[Line]:
+    @property
+    def batch_elements(self) -> Size:
+        """Room for the lines of a batch, each of them `padded`."""
+        if self.across:
+            return self.length * self.lanes
+        return self.length + _BATCH_ELEMENTS + _BATCH_LINES * self.lanes
+
+    def each(self, k: KernelCode) -> Batch:
         """The lines of the units from `k.start` to `k.stop`."""
-        length, inner, lanes = k.size(self.length), k.size(self.inner), self.lanes
-        for unit in k.range(k.start, k.stop):
-            if not self.across:
-                yield Line(k, unit, 0, None, 0, length)
+        return Batch(self, k, k.start, k.stop)
+
+    def batches(self, k: KernelCode) -> Iterator[Batch]:
+        """The same, as many at a time as stay in the first cache.
+
+        Each pass over a short line ends in a long chain of dependent steps. A kernel that takes all of a batch through
+        one pass before the next lets the processor overlap those chains.
+        """
+        count = 1 if self.across else k.minimum(_BATCH_ELEMENTS // (k.size(self.length) + 1) + 1, _BATCH_LINES)
+        for start in k.range(k.start, k.stop, count):
+            yield Batch(self, k, start, k.minimum(start + count, k.stop))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Neighbouring units. Iterating writes a loop over their lines."""
+
+    lines: Lines
+    k: KernelCode
+    start: Index
+    stop: Index
+
+    def __iter__(self) -> Iterator[Line]:
+        k, lanes = self.k, self.lines.lanes
+        length, inner = k.sizes([self.lines.length, self.lines.inner])
+        for slot in k.range(self.stop - self.start):
+            unit = self.start + slot
+            if not self.lines.across:
+                yield Line(k, slot, unit, 0, None, 0, length)
             elif isinstance(inner, int) and inner <= lanes:
-                yield Line(k, unit, 0, Span.of(max(inner, 1)), 0, length)
+                yield Line(k, slot, unit, 0, Span.of(max(inner, 1)), 0, length)
             else:
                 outer, block = k.coordinates(unit, [0, (inner + (lanes - 1)) // lanes])
                 column, rest = block * lanes, inner % lanes
                 for whole in k.either(True if isinstance(rest, int) and not rest else column + lanes <= inner):
                     span = Span(lanes) if whole else Span.of(rest) if isinstance(rest, int) else Span(lanes, rest)
-                    yield Line(k, outer, column, span, 0, length)
+                    yield Line(k, slot, outer, column, span, 0, length)
+
+
+class Statistics:
+    """A number for each line of a batch, kept from one pass to the next."""
+
+    def __init__(self, k: KernelCode, lines: Lines, dtype: DType) -> None:
+        self._numbers = k.array(dtype, lines.lanes if lines.across else _BATCH_LINES)
+
+    def __getitem__(self, line: Line) -> Term:
+        return (self._numbers + line.slot).load(Span(line.lanes))
+
+    def __setitem__(self, line: Line, term: Term) -> None:
+        (self._numbers + line.slot).store(term)
 
 
 @dataclass(frozen=True)
@@ -78,17 +121,36 @@ class Cursor:
     def store(self, position: Index, span: Span, term: Term) -> None:
         (self.start + position * self.step).store(term, span)
 
+    def squared_distance(self, centre: Term) -> Element:
+        def element(position: Index, span: Span) -> Term:
+            distance = self.load(position, span) - centre
+            return distance * distance
+
+        return element
+
 
 @dataclass(frozen=True)
 class Line:
     """The `count` positions from `first` on of one line, or of the `span` of lines from `column` on."""
 
     k: KernelCode
+    slot: Index
+    """Its place in its batch."""
     outer: Index
     column: Index
     span: Span | None
     first: Index
     count: Index
+
+    @property
+    def lanes(self) -> int:
+        """Of what is worked out about it."""
+        return self.span.lanes if self.span else 1
+
+    def padded(self, memory: Pointer) -> Cursor:
+        """Its place in memory for a batch, where every vector may be stored whole."""
+        lanes = self.k.target.lanes
+        return Cursor(memory + self.slot * ((self.count + (lanes - 1)) // lanes * lanes), self.lanes)
 
     def of(self, tensor: Matrix) -> Cursor:
         """The matrix has a row for each outer index, and a step from one position to the next."""
@@ -120,9 +182,10 @@ class Line:
         total, wide, rest = k.variable(neutral.spread(lanes)), chains * lanes, self
         if chains > 1 and (isinstance(count, Term) or count >= wide):
             done, totals = count - count % wide, k.variable(neutral.spread(wide))
-            for offset in k.range(0, done, wide):
-                totals.value = combine(element(self.first + offset, Span(wide)), totals.value)
-            total.value = _narrowed(totals.value, combine, lanes)
+            with k.when(done > 0):
+                for offset in k.range(0, done, wide):
+                    totals.value = combine(element(self.first + offset, Span(wide)), totals.value)
+                total.value = _narrowed(totals.value, combine, lanes)
             rest = replace(self, first=self.first + done, count=count % wide)
         for position, span in rest.vectors():
             term = element(position, span).resized(lanes)
@@ -136,7 +199,7 @@ class Line:
         block = _ADDITIONS * (1 if self.span else chains * k.target.lanes)
         if dtype != "float32" or (isinstance(self.count, int) and self.count <= block):
             return self.fold(element, operator.add, zero, chains)
-        total = k.variable(k.constant(0, FLOAT64, self.span.lanes if self.span else 1))
+        total = k.variable(k.constant(0, FLOAT64, self.lanes))
         for first in k.range(0, self.count, block):
             total.value += self.part(first, block).fold(element, operator.add, zero, chains).to(FLOAT64)
         return total.value.to(dtype)

@@ -6,12 +6,14 @@ import math
 from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels import exponentials
+from upcreek.backends.cpu.kernels.exponentials import exp, log
 from upcreek.backends.cpu.kernels.formula import Epilogue
-from upcreek.backends.cpu.kernels.lines import Cursor, Line, Lines
+from upcreek.backends.cpu.kernels.functions import square_root
+from upcreek.backends.cpu.kernels.lines import Cursor, Element, Line, Lines, Statistics
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.reduction import squared_distance
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Span, Term
+from upcreek.backends.cpu.native.terms import Index, Span, Term
+
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,32 +31,50 @@ class SoftmaxLines(Kernel):
 
     @property
     def work(self) -> Work:
-        lines = self.lines
-        kept = lines.length * lines.lanes if lines.across else lines.length + lines.lanes
-        return Work(lines.units, 32 * lines.size, 8 * lines.size, 0 if self.log else 4 * kept, 24 * lines.units)
+        lines, itemsize = self.lines, self.output.address.dtype.itemsize
+        scratch = 0 if self.log else itemsize * lines.batch_elements
+        return Work(lines.units, 24 * lines.size, 2 * itemsize * lines.size, scratch, 16 * lines.units)
 
     def generate(self, k: KernelCode) -> None:
-        for line in self.lines.each(k):
-            self._line(k, line)
+        dtype = self.output.address.dtype
+        peaks, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
+        for batch in self.lines.batches(k):
+            for line in batch:
+                # This maximum passes over a NaN, which reaches every result through the sum.
+                peaks[line] = line.fold(line.of(self.source).load, _greater, k.constant(-math.inf, dtype))
+            for line in batch:
+                total = line.sum(self._powers(line, peaks[line]), dtype, chains=2)
+                scales[line] = log(total) if self.log else 1 / total
+            for line in batch:
+                self._finish(line, peaks[line], scales[line])
 
-    def _line(self, k: KernelCode, line: Line) -> None:
-        x, y, powers = line.of(self.source), line.of(self.output), Cursor(k.scratch, (line.span or Span()).lanes)
-        # This maximum passes over a NaN, which reaches every result through the sum.
-        peak = line.fold(x.load, lambda a, b: k.select(a > b, a, b), k.constant(-math.inf, FLOAT32))
+    def _powers(self, line: Line, peak: Term) -> Element:
+        x, y, powers = line.of(self.source), line.of(self.output), line.padded(line.k.scratch.to(peak.dtype))
+        following = Cursor(x.start + (line.span.lanes if line.span else line.count), x.step)
 
         def power(position: Index, span: Span) -> Term:
-            term = exponentials.exp(x.load(position, span) - peak, negative=True)
+            term = exp(x.load(position, span) - peak, negative=True)
             if not self.log:
                 powers.store(position, Span(span.lanes), term)
+            # This pass leaves memory idle, and the other two wait for nothing else.
+            for cursor in (following, y):
+                for offset in range(0, span.lanes, _CACHE_LINE // term.dtype.itemsize):
+                    (cursor.start + (position * cursor.step + offset)).prefetch()
             return term
 
-        total = line.sum(power, FLOAT32, chains=1)
-        scale = exponentials.log(total) if self.log else 1 / total
+        return power
+
+    def _finish(self, line: Line, peak: Term, scale: Term) -> None:
+        x, y, powers = line.of(self.source), line.of(self.output), line.padded(line.k.scratch.to(peak.dtype))
         for position, span in line.vectors():
             if self.log:
                 y.store(position, span, x.load(position, span) - peak - scale)
             else:
                 y.store(position, span, powers.load(position, Span(span.lanes)) * scale)
+
+
+def _greater(a: Term, b: Term) -> Term:
+    return a.code.select(a > b, a, b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +94,23 @@ class NormalizeRows(Kernel):
     @property
     def work(self) -> Work:
         size, itemsize = self.lines.size, self.output.address.dtype.itemsize
-        return Work(self.lines.units, (6 + self.epilogue.flops) * size, 2 * itemsize * size, 0, 32 * self.lines.units)
+        return Work(self.lines.units, (6 + self.epilogue.flops) * size, 2 * itemsize * size, 0, 16 * self.lines.units)
 
     def generate(self, k: KernelCode) -> None:
         dtype = self.output.address.dtype
-        for line in self.lines.each(k):
-            x, count = line.of(self.source), k.index(line.count).to(dtype)
-            mean = line.sum(x.load, dtype) / count
-            variance = line.sum(squared_distance(x.load, mean), dtype) / count
-            scale = 1 / k.intrinsic("sqrt", variance + self.epsilon)
-            row, (operands,) = self.output.row(k, line.outer), self.epilogue.rows(k, line.outer, 1)
-            for column, span in line.vectors():
-                finish = self.epilogue.for_column(k, column, span)
-                self.output.store(k, row, column, span, finish((x.load(column, span) - mean) * scale, operands))
+        means, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
+        count = k.index(k.size(self.lines.length)).to(dtype)
+        for batch in self.lines.batches(k):
+            for line in batch:
+                means[line] = line.sum(line.of(self.source).load, dtype) / count
+            for line in batch:
+                variance = line.sum(line.of(self.source).squared_distance(means[line]), dtype) / count
+                scales[line] = 1 / square_root(variance + self.epsilon)
+            for line in batch:
+                self._finish(k, line, means[line], scales[line])
+
+    def _finish(self, k: KernelCode, line: Line, mean: Term, scale: Term) -> None:
+        x, row, (operands,) = line.of(self.source), self.output.row(k, line.outer), self.epilogue.rows(k, line.outer, 1)
+        for column, span in line.vectors():
+            finish = self.epilogue.for_column(k, column, span)
+            self.output.store(k, row, column, span, finish((x.load(column, span) - mean) * scale, operands))

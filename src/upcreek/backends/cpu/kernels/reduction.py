@@ -4,29 +4,40 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
-from upcreek.backends.cpu.kernels.lines import FLOAT64, Element, Line, Lines
+from upcreek.backends.cpu.kernels.functions import FLOAT64
+from upcreek.backends.cpu.kernels.lines import Combine, Cursor, Line, Lines, Statistics
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import INT32, INT64, Index, Pointer, Span, Term
 from upcreek.backends.cpu.views import Address
 from upcreek.ir import DType, Size, same
 from upcreek.ops.reduction import extreme
 
+WIDEST = 1024
+"""The most columns whose totals one unit keeps."""
+_ROWS_AT_ONCE = 8
+
+_COMBINE: dict[str, Combine] = {
+    "sum": operator.add,
+    "prod": operator.mul,
+    "max": functions.maximum,
+    "min": functions.minimum,
+}
+
 
 @dataclass(frozen=True, eq=False)
-class Total(Kernel):
-    """Gives [outer, parts, inner]: each line is cut into `parts` of `lines.length`, so that threads can share it."""
+class Totals(Kernel):
+    """Gives [outer, parts, inner]: each line is cut into `parts` of `part_length`, so that threads can share it."""
 
     kind: str
     lines: Lines
-    """Its outer size counts the parts."""
     parts: Size
-    length: Size
-    """Of a whole line."""
+    part_length: Size
     source: Matrix
     output: Address
     divisor: Size | None = None
@@ -39,36 +50,57 @@ class Total(Kernel):
 
     @property
     def work(self) -> Work:
-        return _reading(self.lines, self.output.dtype, flops=3 if self.centre else 1)
+        work = _reading(self.lines, self.output.dtype, flops=3 if self.centre else 1)
+        return replace(work, units=work.units * self.parts, scratch=8 * WIDEST)
+
+    @property
+    def _wide(self) -> DType:
+        """Floats are multiplied out of order, and in float32 one product could overflow while another reaches zero."""
+        return FLOAT64 if self.output.dtype.kind == "f" and self.kind in ("sum", "prod") else self.output.dtype
 
     def generate(self, k: KernelCode) -> None:
-        dtype, parts = self.output.dtype, k.size(self.parts)
-        for line in self.lines.each(k):
-            output, span = _result(self.lines, line, self.output)
+        length, inner, parts, most = k.sizes([self.lines.length, self.lines.inner, self.parts, self.part_length])
+        for unit in k.range(k.start, k.stop):
+            outer, part, block = k.coordinates(unit, [0, parts, (inner + (WIDEST - 1)) // WIDEST])
+            column = block * WIDEST if self.lines.across else 0
+            line = Line(k, 0, outer, column, None, 0, length)
             if not same(self.parts, 1):
-                whole = replace(line, outer=line.outer // parts, count=k.size(self.length))
-                line = whole.part(line.outer % parts * line.count, line.count)
-            total = self._total(line, self._element(line))
-            if self.divisor is not None:
-                total /= k.index(k.size(self.divisor)).to(dtype)
-            output.store(total, span)
+                line = line.part(part * most, most)
+            output = k.pointer(self.output) + ((outer * parts + part) * inner + column)
+            centre = k.pointer(self.centre) + (outer * inner + column) if self.centre else None
+            if self.lines.across:
+                self._columns(line, k.minimum(inner - column, WIDEST), centre, output)
+            else:
+                output.store(self._finished(k, self._row(line, centre)))
 
-    def _element(self, line: Line) -> Element:
+    def _row(self, line: Line, centre: Pointer | None) -> Term:
         x = line.of(self.source)
-        if self.centre is None:
-            return x.load
-        pointer, span = _result(self.lines, line, self.centre)
-        return squared_distance(x.load, pointer.load(span))
-
-    def _total(self, line: Line, element: Element) -> Term:
-        dtype = self.output.dtype
         if self.kind == "sum":
-            return line.sum(element, dtype)
-        if self.kind != "prod":
-            return _extreme(line, element, self.kind, dtype)
-        # Lanes multiply out of order, and in float32 one could overflow while another reaches zero.
-        wide = FLOAT64 if dtype.kind == "f" else dtype
-        return line.fold(lambda *at: element(*at).to(wide), operator.mul, line.k.constant(1, wide), 1).to(dtype)
+            return line.sum(x.squared_distance(centre.load()) if centre else x.load, self.output.dtype)
+        neutral = _neutral(line.k, self.kind, self._wide)
+        return line.fold(lambda *at: x.load(*at).to(self._wide), _COMBINE[self.kind], neutral)
+
+    def _columns(self, line: Line, width: Index, centre: Pointer | None, output: Pointer) -> None:
+        """Reads the rows in the order of memory, a few at once, while the totals wait in scratch memory."""
+        k, x, combine = line.k, line.of(self.source), _COMBINE[self.kind]
+        totals, lanes = k.scratch.to(self._wide), k.target.lanes
+        for offset in k.range(0, width, lanes):
+            (totals + offset).store(_neutral(k, self.kind, self._wide), Span(lanes))
+        done = line.count - line.count % _ROWS_AT_ONCE
+        for start, stop, rows in ((0, done, _ROWS_AT_ONCE), (done, line.count, 1)):
+            for row in k.range(line.first + start, line.first + stop, rows):
+                for offset, span in k.vectors(width):
+                    column = Cursor(x.start + offset, x.step)
+                    element = column.squared_distance((centre + offset).load(span)) if centre else column.load
+                    terms = [element(row + i, span) for i in range(rows)]
+                    total = reduce(combine, [t.to(self._wide) for t in terms] if self.kind == "prod" else terms)
+                    (totals + offset).store(combine(total.to(self._wide), (totals + offset).load(Span(span.lanes))))
+        for offset, span in k.vectors(width):
+            (output + offset).store(self._finished(k, (totals + offset).load(Span(span.lanes))), span)
+
+    def _finished(self, k: KernelCode, total: Term) -> Term:
+        total = total.to(self.output.dtype)
+        return total if self.divisor is None else total / k.index(k.size(self.divisor)).to(total.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +121,30 @@ class ExtremePosition(Kernel):
         return _reading(self.lines, self.source.address.dtype, flops=8)
 
     def generate(self, k: KernelCode) -> None:
-        for line in self.lines.each(k):
-            output, span = _result(self.lines, line, self.output)
-            output.store(self._position(line).to(INT64), span)
+        extremes = Statistics(k, self.lines, self.source.address.dtype)
+        for batch in self.lines.batches(k):
+            for line in batch:
+                x = line.of(self.source)
+                extremes[line] = line.fold(x.load, self._better, _neutral(k, self.kind, x.start.dtype))
+            for line in batch:
+                output = k.pointer(self.output) + (line.outer * k.size(self.lines.inner) + line.column)
+                output.store(self._position(line, extremes[line]).to(INT64), line.span)
 
-    def _position(self, line: Line) -> Term:
+    def _better(self, a: Term, b: Term) -> Term:
+        """This passes over a NaN, which is left to the second pass."""
+        return a.code.select(a > b if self.kind == "max" else a < b, a, b)
+
+    def _position(self, line: Line, best: Term) -> Term:
+        """A NaN's position counts from the most negative number, so that it comes before any other."""
         k, x = line.k, line.of(self.source)
         counter = INT32 if isinstance(line.count, int) and line.count < 2**31 else INT64
-        best, never = _extreme(line, x.load, self.kind, x.start.dtype), k.constant(np.iinfo(counter).max, counter)
+        never = k.constant(np.iinfo(counter).max, counter)
 
         def candidate(position: Index, span: Span) -> Term:
-            term = x.load(position, span)
-            return k.select(term.equals(best) | term.differs(term), line.positions(position, span, counter), never)
+            term, here = x.load(position, span), line.positions(position, span, counter)
+            return k.select(term.differs(term), here | ~never, k.select(term.equals(best), here, never))
 
-        return line.fold(candidate, functions.minimum, never, 1)
+        return line.fold(candidate, functions.minimum, never, 1) & never
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,22 +176,8 @@ class RunningSum(Kernel):
                 y.store(position, span, before if self.exclusive else after)
 
 
-def squared_distance(element: Element, centre: Term) -> Element:
-    def squared(position: Index, span: Span) -> Term:
-        distance = element(position, span) - centre
-        return distance * distance
-
-    return squared
-
-
-def _extreme(line: Line, element: Element, kind: str, dtype: DType) -> Term:
-    combine = functions.maximum if kind == "max" else functions.minimum
-    return line.fold(element, combine, line.k.constant(extreme(kind, dtype), dtype))
-
-
-def _result(lines: Lines, line: Line, address: Address) -> tuple[Pointer, Span]:
-    """The place of a line in a dense [outer, inner]."""
-    return line.k.pointer(address) + (line.outer * line.k.size(lines.inner) + line.column), line.span or Span()
+def _neutral(k: KernelCode, kind: str, dtype: DType) -> Term:
+    return k.constant({"sum": 0, "prod": 1}.get(kind, extreme(kind, dtype)), dtype)
 
 
 def _reading(lines: Lines, dtype: DType, flops: int) -> Work:

@@ -134,47 +134,54 @@ class Resample(Kernel):
     """With a row for each of its rows, and a step from pixel to pixel."""
     outer: Size
     vertical: Interpolation | Bins | None
-    horizontal: Interpolation | Bins
+    horizontal: Interpolation | Bins | None
+    """Without one, a row is a single pixel."""
     channels: Size
 
     @property
     def title(self) -> str:
-        return f"{'adaptive pool' if isinstance(self.horizontal, Bins) else 'resize'} {self.horizontal.method}"
+        step = self.horizontal or self.vertical
+        assert step
+        return f"{'adaptive pool' if isinstance(step, Bins) else 'resize'} {step.method}"
 
     @property
     def work(self) -> Work:
-        down, across, itemsize = self.vertical, self.horizontal, self.source.dtype.itemsize
-        rows, row = self.outer * (down.extent if down else 1), across.size * self.channels
-        pixels = rows * across.extent
+        itemsize = self.source.dtype.itemsize
+        (height, new_height, rows_read), (width, new_width, pixels_read) = (
+            (step.size, step.extent, step.taps) if step else (1, 1, 0) for step in (self.vertical, self.horizontal)
+        )
+        rows = self.outer * new_height
         return Work(
             units=rows,
-            flops=2 * (rows * row * (down.taps if down else 0) + pixels * self.channels * across.taps),
-            bytes=itemsize * (self.outer * (down.size if down else 1) * row + pixels * self.channels),
-            scratch=itemsize * row + 64 + across.table_bytes,
-            serial_steps=2 * pixels * across.taps,
+            flops=2 * rows * self.channels * (width * rows_read + new_width * pixels_read),
+            bytes=itemsize * self.channels * (self.outer * height * width + rows * new_width),
+            scratch=itemsize * (width * self.channels + 8) + self.horizontal.table_bytes if self.horizontal else 0,
+            serial_steps=2 * rows * new_width * pixels_read,
         )
 
     def generate(self, k: KernelCode) -> None:
         dtype, channels = self.source.dtype, k.size(self.channels)
+        if self.horizontal is None:
+            for unit in k.range(k.start, k.stop):
+                self._blend_rows(k, unit, channels, self.output.row(k, unit))
+            return
         length, blended = k.size(self.horizontal.size) * channels, k.scratch.to(dtype)
         blend_at = self.horizontal.tabulate(k, blended + (length + 7) // 8 * 8, dtype)
         for unit in k.range(k.start, k.stop):
-            row, output = self._row(k, unit, length, blended), self.output.row(k, unit)
+            row = (
+                self._blend_rows(k, unit, length, blended) if self.vertical else k.pointer(self.source) + unit * length
+            )
+            output = self.output.row(k, unit)
             for pixel in k.range(k.size(self.horizontal.extent)):
                 blend, target = blend_at(pixel), output + pixel * k.size(self.output.step)
                 for channel, span in k.vectors(channels):
                     (target + channel).store(blend(Cursor(row + channel, channels), span), span)
 
-    def _row(self, k: KernelCode, unit: Index, length: Index, blended: Pointer) -> Pointer:
-        down, dtype = self.vertical, self.source.dtype
-        if down is None:
-            return k.pointer(self.source) + unit * length
-        outer, y = k.coordinates(unit, [0, k.size(down.extent)])
-        image = k.pointer(self.source) + outer * k.size(down.size) * length
-        if isinstance(down, Interpolation) and down.method == "nearest":
-            (index,), _ = down.sources(k, k.index(y), dtype)
-            return image + index * length
-        blend = down.blend(k, y, dtype)
+    def _blend_rows(self, k: KernelCode, unit: Index, length: Index, blended: Pointer) -> Pointer:
+        assert self.vertical
+        outer, y = k.coordinates(unit, [0, k.size(self.vertical.extent)])
+        image = k.pointer(self.source) + outer * k.size(self.vertical.size) * length
+        blend = self.vertical.blend(k, y, self.source.dtype)
         for offset, span in k.vectors(length):
             (blended + offset).store(blend(Cursor(image + offset, length), span), span)
         return blended

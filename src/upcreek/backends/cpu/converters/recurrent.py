@@ -42,10 +42,11 @@ def recurrent(e: Emitter, op: Recurrent, node: Node) -> list[View]:
     stages = tuple(Stage(first, gates, _pack(e, weight, first, gates, tile.width).address) for first, gates in parts)
     results, extra = tuple(map(Matrix.of, outputs)), e.dense(rest[-1]).address if rest[op.states :] else None
     # The direction is an argument, so that both directions of a layer share their code.
-    cell = Cell(replace(op, reverse=False), size, tile, adjacent_columns(e, x), results, extra)
+    direction = e.program.known(-1 if op.reverse else 1)
+    cell = Cell(replace(op, reverse=False), size, tile, adjacent_columns(e, x), results, extra, direction)
     walk = Walk(
         sequences,
-        e.program.known(-1 if op.reverse else 1),
+        direction,
         tuple(adjacent_columns(e, v) for v in rest[: op.states]),
         results,
     )

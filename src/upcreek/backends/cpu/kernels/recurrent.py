@@ -27,6 +27,8 @@ from upcreek.ops import Recurrent
 CURSOR_WORDS = 4
 """A running sequence's row, the rows that it has left, and the addresses of its latest states."""
 _MOST_TOGETHER = 96
+_HIGHEST_TAIL = 5
+"""Each tile reads all the weights, so the rows that are left over go in as few tiles as can be."""
 _FLOPS_PER_GATE = 48
 
 _ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
@@ -99,7 +101,7 @@ def _append(cursors: Pointer, count: Term, row: Term, left: Term, states: list[P
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """The arithmetic of a step. `extra` is the bias or the peepholes."""
+    """The arithmetic of a step. `extra` is the bias or the peepholes, and `direction` is that of the `Walk`."""
 
     op: Recurrent
     size: Size
@@ -107,6 +109,7 @@ class Cell:
     x: Matrix
     outputs: tuple[Matrix, ...]
     extra: Address | None
+    direction: Size
 
     def flops(self, stage: Stage) -> Size:
         """For each row."""
@@ -122,10 +125,18 @@ class Cell:
                 first = sums + index * (stage.gates * width) + offset
                 products = [(first + gate * width).load(Span(span.lanes)) for gate in range(stage.gates)]
                 self._apply_gates(k, stage, batch, index, block * width + offset, span, products)
+                self._prefetch(k, stage, batch.row(index) + k.size(self.direction), block * width + offset)
+
+    def _prefetch(self, k: KernelCode, stage: Stage, row: Term, column: Index) -> None:
+        """Ask for what the next step reads and writes: there are more sequences than the processor can follow."""
+        for gate in range(stage.first, stage.first + stage.gates):
+            (self.x.row(k, row) + gate * k.size(self.size) + column).prefetch()
+        for matrix in () if stage.first else self.outputs:
+            (matrix.row(k, row) + column).prefetch()
 
     def _multiply(self, k: KernelCode, stage: Stage, batch: Batch, weights: Pointer, sums: Pointer) -> None:
         size, lanes, across = k.size(self.size), k.target.lanes, stage.gates * self.tile.width
-        for first, height in self.tile.rows(k, batch.count, [n for n in (4, 2, 1) if n < self.tile.height]):
+        for first, height in self.tile.rows(k, batch.count, range(min(self.tile.height - 1, _HIGHEST_TAIL), 0, -1)):
             rows = [
                 batch.recalled + (first + i) * size if stage.first else batch.state(first + i, 0) for i in range(height)
             ]

@@ -52,12 +52,12 @@ class Interpolation:
         """`blend`, from a table that is filled now, for the axis that every row walks again."""
         extent, lanes = k.size(self.extent), _TABLE_LANES
         columns = [table.to(INT64) + (extent + lanes) * i for i in range(2 * self.taps)]
-        pointers = columns[: self.taps], [column.to(dtype) for column in columns[self.taps :] if self.taps > 1]
+        indices, weights = columns[: self.taps], [column.to(dtype) for column in columns[self.taps :] if self.taps > 1]
         for first in k.range(0, extent, lanes):
-            for targets, terms in zip(pointers, self.sources(k, first + k.lane_numbers(INT64, lanes), dtype)):
+            for targets, terms in zip((indices, weights), self.sources(k, first + k.lane_numbers(INT64, lanes), dtype)):
                 for target, term in zip(targets, terms, strict=True):
                     (target + first).store(term)
-        return lambda output: partial(_weighted, *([column[output] for column in part] for part in pointers))
+        return lambda output: partial(_weighted, [i[output] for i in indices], [w[output] for w in weights])
 
     def sources(self, k: KernelCode, output: Term, dtype: DType) -> tuple[list[Term], list[Term]]:
         """The inputs that an output reads, and their weights, of which "nearest" has none."""

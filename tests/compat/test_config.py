@@ -153,6 +153,7 @@ def test_tuning_changes_nothing_that_the_engine_sees(subtractor, opened):
     assert tuned == plain
     assert (config.mkldnn_enabled(), config.ir_optim(), config.lite_engine_enabled()) == (False, False, True)
     assert (config.use_gpu(), config.tensorrt_engine_enabled()) == (False, False)
+    assert config.cpu_math_library_num_threads() == 1
 
 
 def test_the_summary_says_what_the_settings_come_to(subtractor):

@@ -30,6 +30,10 @@ def listed_inputs(program: Program) -> dict[str, Variable]:
 class Tensor:
     """An input or an output of one predictor. It lasts from run to run, and so do an input's data and offsets."""
 
+    _data: Array | None
+    _shape: tuple[int, ...]
+    _lod: list[list[int]]
+
     def __init__(self, info: TensorInfo, *, is_input: bool) -> None:
         self._info, self._is_input = info, is_input
         self._clear()
@@ -78,9 +82,7 @@ class Tensor:
             raise InputError(f"{method} is for inputs, and {self._label} can only be read")
 
     def _clear(self) -> None:
-        self._data: Array | None = None
-        self._shape: tuple[int, ...] = (0,)
-        self._lod: list[list[int]] = []
+        self._data, self._shape, self._lod = None, (0,), []
 
     def _hold(self, value: Any, *, copy: bool = False) -> None:
         """Take an array, or a `Ragged` or tensor, whose offsets then replace ours."""

@@ -16,7 +16,6 @@ from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.assembler import Assembler, Failure
 from upcreek.backends.cpu.runner.memory import WeightStore, address_of, aligned
 from upcreek.backends.cpu.runner.segment import CompiledSegment, Interface, Output
-from upcreek.backends.cpu.views import Address, Buffer, View
 from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Graph, Node, Size, Symbol, Value, prod
 from upcreek.ir.op import resolve
@@ -24,6 +23,7 @@ from upcreek.ir.sizes import symbols_of
 from upcreek.ops import Concat
 from upcreek.passes.buffers import BufferPlan
 from upcreek.passes.fusion import Formula, Step
+from upcreek.runtime.views import Address, Buffer, View
 
 
 @dataclass

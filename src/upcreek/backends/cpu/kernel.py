@@ -16,9 +16,9 @@ import numpy as np
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.native.terms import FLOAT32, INT32, INT64, UINT8, Index, Pointer, Term
-from upcreek.backends.cpu.views import Address, Axis
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import Expression
+from upcreek.runtime.views import Address, Axis
 
 MOST_ARGUMENTS = 510
 _FLUSH_TO_ZERO = 1 << 15

@@ -16,9 +16,9 @@ from upcreek.backends.cpu.runner.layout import Tally
 from upcreek.backends.cpu.runner.machine import native
 from upcreek.backends.cpu.runner.memory import address_of, reserve
 from upcreek.backends.cpu.runner.segment import CompiledSegment, Interface, tallies
-from upcreek.backends.cpu.views import Address
 from upcreek.errors import DeviceError
 from upcreek.ir import Array
+from upcreek.runtime.views import Address
 
 _UNITS = 256
 _STEPS_PER_UNIT = 20_000

@@ -14,11 +14,11 @@ from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.mapped import MappedRows
 from upcreek.backends.cpu.kernels.product import Source
-from upcreek.backends.cpu.views import View
 from upcreek.ir import Array, Node
 from upcreek.ops import Conv
 from upcreek.passes.chains import Chained
 from upcreek.passes.fusion import Fused
+from upcreek.runtime.views import View
 
 
 def joins(first: Node, second: Node) -> bool:

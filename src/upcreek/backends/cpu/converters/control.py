@@ -12,11 +12,11 @@ from itertools import accumulate
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.native.terms import INT64
-from upcreek.backends.cpu.views import Address, Buffer, View
 from upcreek.errors import UpcreekError
 from upcreek.ir import Bindings, Node, Size, Symbol, Value
 from upcreek.ir.sizes import as_symbol, margin, minimum
 from upcreek.ops import Check, Concat, If, ReadSizes, Sizes, While
+from upcreek.runtime.views import Address, Buffer, View
 
 
 @converts(Sizes)

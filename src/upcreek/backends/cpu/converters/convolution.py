@@ -20,10 +20,10 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.split import Split
 from upcreek.backends.cpu.kernels.tile import Tile
 from upcreek.backends.cpu.kernels.transforms import Transform
-from upcreek.backends.cpu.views import Run, View, is_contiguous, merged
 from upcreek.ir import Array, Node, Value, prod, same
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops import Conv
+from upcreek.runtime.views import Run, View, is_contiguous, merged
 
 _MOST_PLANAR_CHANNELS = 4
 _LEAST_WINOGRAD_CHANNELS = 16

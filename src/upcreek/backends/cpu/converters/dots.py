@@ -9,9 +9,9 @@ from upcreek.backends.cpu.converters.table import Finish, converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.dots import DotRows
 from upcreek.backends.cpu.kernels.lines import Lines
-from upcreek.backends.cpu.views import View
 from upcreek.ir import Value, prod
 from upcreek.passes.dots import Dot
+from upcreek.runtime.views import View
 
 
 @converts(Dot, takes_epilogue=True)

@@ -8,10 +8,10 @@ from upcreek.backends.cpu.converters.table import Finish, converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue, supports
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.views import View
 from upcreek.ir import Node, Shape, Value, same_shape
 from upcreek.ops import Cast, Elementwise
 from upcreek.passes.fusion import Fused
+from upcreek.runtime.views import View
 
 
 def _lacks_function(node: Node) -> str | None:

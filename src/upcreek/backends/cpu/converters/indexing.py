@@ -19,12 +19,12 @@ from upcreek.backends.cpu.kernels.indexing import (
 )
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.native.terms import INT64
-from upcreek.backends.cpu.views import Axis, View, is_contiguous
 from upcreek.ir import Node, Size, Value, prod
 from upcreek.ops import Ensure, Gather, Iota, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import OUTSIDE
 from upcreek.ops.movement import numbers
 from upcreek.passes.lookups import LookupSum
+from upcreek.runtime.views import Axis, View, is_contiguous
 
 
 def rows_of(e: Emitter, value: Value) -> Matrix:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from upcreek.backends.cpu.converters.control import append
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.views import View
 from upcreek.ir import Node, Shape, Size, same
 from upcreek.ops import Concat, Expand, Pad, Reshape, Slice, Transpose, UpdateSlice
+from upcreek.runtime.views import View
 
 
 @converts(Reshape)

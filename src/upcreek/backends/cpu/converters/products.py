@@ -11,9 +11,9 @@ from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.product import Panels, Product, Source
 from upcreek.backends.cpu.kernels.tile import Tile
-from upcreek.backends.cpu.views import Axis, Run, View, is_contiguous
 from upcreek.ir import Array, Value, prod, same
 from upcreek.ops import MatMul
+from upcreek.runtime.views import Axis, Run, View, is_contiguous
 
 
 @converts(MatMul, unless=[not_float32], takes_epilogue=True)

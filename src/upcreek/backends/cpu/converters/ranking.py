@@ -12,11 +12,11 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.ranking import Ranking, SortRows
 from upcreek.backends.cpu.kernels.suppression import Choices, ListChoices, Sift, Suppress
 from upcreek.backends.cpu.native.terms import INT64
-from upcreek.backends.cpu.views import View, is_contiguous
 from upcreek.ir import Node, Size, Value, prod
 from upcreek.ir.sizes import minimum
 from upcreek.ops import NonMaxSuppression, Sort
 from upcreek.ops.movement import invert, permute
+from upcreek.runtime.views import View, is_contiguous
 
 
 def adjacent_columns(e: Emitter, source: Value | View) -> Matrix:

@@ -22,11 +22,11 @@ from upcreek.backends.cpu.kernels.recurrent import (
 )
 from upcreek.backends.cpu.kernels.tile import Tile
 from upcreek.backends.cpu.native.terms import FLOAT32, INT64
-from upcreek.backends.cpu.views import View, is_contiguous
 from upcreek.ir import Node, Symbol, Value
 from upcreek.ir.sizes import ceil_divide, minimum
 from upcreek.ops import Recurrent
 from upcreek.ops.recurrent import GATES
+from upcreek.runtime.views import View, is_contiguous
 
 _CACHED_WEIGHT_BYTES = 512 << 10
 """Weights up to this size stay in each core's own cache from step to step."""

@@ -13,11 +13,11 @@ from upcreek.backends.cpu.kernels.lines import CHAINS, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.normalization import NormalizeRows, SoftmaxLines
 from upcreek.backends.cpu.kernels.reduction import WIDEST, ExtremePosition, RunningSum, Totals
-from upcreek.backends.cpu.views import Address, Run, View, is_contiguous
 from upcreek.ir import DType, Node, Shape, Size, Value, prod
 from upcreek.ir.sizes import ceil_divide, choose, maximum
 from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax
 from upcreek.passes.fusion import Formula, Step
+from upcreek.runtime.views import Address, Run, View, is_contiguous
 
 _PART_ELEMENTS, _LEAST_PART_LENGTH = 16384, 64
 """How much of a long line, with those beside it, one thread reduces at a time."""

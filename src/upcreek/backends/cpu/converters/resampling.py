@@ -12,10 +12,10 @@ from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.resampling import Bins, Interpolation, Resample
-from upcreek.backends.cpu.views import Run, View, merged
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Node, Shape, Size, prod, same
 from upcreek.ops import AdaptivePool, Resize
+from upcreek.runtime.views import Run, View, merged
 
 Step = Interpolation | Bins
 

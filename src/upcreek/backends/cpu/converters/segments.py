@@ -6,10 +6,10 @@ from upcreek.backends.cpu.converters.indexing import rows_of
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.segments import BestPaths, CheckOffsets, PoolSequences, Sequences
-from upcreek.backends.cpu.views import View
 from upcreek.ir import Node, prod
 from upcreek.ops import SegmentReduce, Viterbi
 from upcreek.ops.segments import MISFIT
+from upcreek.runtime.views import View
 
 
 def checked_sequences(e: Emitter, node: Node) -> Sequences:

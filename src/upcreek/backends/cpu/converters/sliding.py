@@ -14,10 +14,10 @@ from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.sliding import Sliding, SlidingLines
-from upcreek.backends.cpu.views import View, is_contiguous
 from upcreek.ir import Array, Size, Value, prod
 from upcreek.ops import Conv, Pool
 from upcreek.passes.fusion import Formula
+from upcreek.runtime.views import View, is_contiguous
 
 
 def as_image(e: Emitter, x: Value | View) -> View:

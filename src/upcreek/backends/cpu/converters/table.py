@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from upcreek.backends.cpu.views import View
 from upcreek.ir import Node, Op, Value
 from upcreek.passes.fusion import Formula, Fused
+from upcreek.runtime.views import View
 
 if TYPE_CHECKING:
     from upcreek.backends.cpu.emitter import Emitter

@@ -16,11 +16,11 @@ from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separa
 from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
-from upcreek.backends.cpu.views import View, merged
 from upcreek.ir import Array, Size, Value, same
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops import Conv, ConvTranspose
 from upcreek.passes.fusion import Formula
+from upcreek.runtime.views import View, merged
 
 
 @converts(ConvTranspose, unless=[not_float32, computed_filter], takes_epilogue=True)

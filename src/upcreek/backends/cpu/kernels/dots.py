@@ -9,8 +9,8 @@ from upcreek.backends.cpu.kernels.formula import evaluate, flops
 from upcreek.backends.cpu.kernels.lines import Line, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import Index, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.passes.fusion import Formula
+from upcreek.runtime.views import Address
 
 
 @dataclass(frozen=True, eq=False)

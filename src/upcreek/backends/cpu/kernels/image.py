@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from upcreek.backends.cpu.views import Address, View
 from upcreek.ir import Shape, Size
+from upcreek.runtime.views import Address, View
 
 
 @dataclass(frozen=True, eq=False)

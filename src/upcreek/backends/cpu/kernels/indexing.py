@@ -12,9 +12,9 @@ from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address, Axis
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import ceil_divide, maximum
+from upcreek.runtime.views import Address, Axis
 
 _ELEMENTS_PER_UNIT = 4096
 _SEARCHES_PER_UNIT = 256

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.formula import evaluate, flops
 from upcreek.backends.cpu.native.terms import Index, Pointer
-from upcreek.backends.cpu.views import Address, Axis, View
 from upcreek.ir import Shape, Size, prod, same, same_shape
 from upcreek.ir.sizes import ceil_divide
 from upcreek.passes.fusion import Formula
+from upcreek.runtime.views import Address, Axis, View
 
 _ELEMENTS_PER_UNIT = 4096
 

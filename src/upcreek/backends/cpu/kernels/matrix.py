@@ -8,8 +8,8 @@ from functools import partial
 
 from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address, Axis, Run, View
 from upcreek.ir import Size, same
+from upcreek.runtime.views import Address, Axis, Run, View
 
 RowFinder = Callable[[Index], Pointer]
 

@@ -23,9 +23,9 @@ from upcreek.backends.cpu.kernels.split import Split
 from upcreek.backends.cpu.kernels.streams import LINE, Stream
 from upcreek.backends.cpu.kernels.tile import Tile, Walk, accumulate
 from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address, Axis
 from upcreek.ir import Size, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
+from upcreek.runtime.views import Address, Axis
 
 _BLOCK_BYTES = 96 << 10
 _MOST_BLOCK_ROWS = 1024

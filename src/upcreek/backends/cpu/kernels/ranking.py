@@ -18,9 +18,9 @@ from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.lanes import true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import minimum
+from upcreek.runtime.views import Address
 
 _SLACK = 8
 """How many more than twice the wanted elements may wait, so that a very few are not sorted again and again."""

@@ -20,9 +20,9 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.segments import Sequences
 from upcreek.backends.cpu.kernels.tile import Tile, multiply
 from upcreek.backends.cpu.native.terms import FLOAT32, INT64, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import Size
 from upcreek.ops import Recurrent
+from upcreek.runtime.views import Address
 
 CURSOR_WORDS = 4
 """A running sequence's row, the rows that it has left, and the addresses of its latest states."""

@@ -14,9 +14,9 @@ from upcreek.backends.cpu.kernels.functions import FLOAT64
 from upcreek.backends.cpu.kernels.lines import Combine, Cursor, Line, Lines, Statistics
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import INT32, INT64, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import DType, Size, same
 from upcreek.ops.reduction import extreme
+from upcreek.runtime.views import Address
 
 WIDEST = 1024
 """The most columns whose totals one unit keeps."""

@@ -16,9 +16,9 @@ from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.lines import Cursor
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import FLOAT32, INT64, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import DType, Size
 from upcreek.ops.image import UNDER_HALF
+from upcreek.runtime.views import Address
 
 Blend = Callable[[Cursor, Span], Term]
 """Gives one output's vector from the inputs along an axis."""

@@ -12,9 +12,9 @@ from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.terms import BOOL, Index, Pointer, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import DType, Size
 from upcreek.ops.reduction import extreme
+from upcreek.runtime.views import Address
 
 _VECTORS_ACROSS = 4
 """A running total waits for its last step, so several are kept at once."""

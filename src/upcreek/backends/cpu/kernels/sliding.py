@@ -19,8 +19,8 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.product import Source
 from upcreek.backends.cpu.kernels.streams import Stream
 from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import Size
+from upcreek.runtime.views import Address
 
 _PIXELS = 8
 """Enough independent sums to hide the latency of two multipliers."""

@@ -13,8 +13,8 @@ from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.ranking import Ranking
 from upcreek.backends.cpu.native.terms import BOOL, INT64, Span, Term
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import Size
+from upcreek.runtime.views import Address
 
 _WIDEST_VECTOR = 16
 _FIELDS = 5

@@ -29,9 +29,9 @@ from upcreek.backends.cpu.kernels.streams import LINE, Stream
 from upcreek.backends.cpu.kernels.tile import Tile, accumulate
 from upcreek.backends.cpu.kernels.transforms import Transform
 from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span
-from upcreek.backends.cpu.views import Address
 from upcreek.ir import Array, Size
 from upcreek.ir.sizes import ceil_divide
+from upcreek.runtime.views import Address
 
 PATCHES_PER_BLOCK = 24
 _GAP = 16

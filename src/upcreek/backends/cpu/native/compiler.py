@@ -12,9 +12,9 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from upcreek.backends.cpu.native import cache
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
+from upcreek.runtime import cache
 
 Generator = Callable[[str], Code]
 """Writes a function under the name that it is given."""

@@ -1,4 +1,4 @@
-"""Object code on disk. Every entry is disposable: one that is missing, damaged or unwritable is compiled again."""
+"""Compiled code on disk. Every entry is disposable: one that is missing, damaged or unwritable is compiled again."""
 
 from __future__ import annotations
 

@@ -60,6 +60,16 @@ def test_other_rows_are_multiplied(rows):
     assert "lookup_sum" not in names(rewritten(tabulate_products, lambda g, x: times(g, rows(g, x)), (1, 16)))
 
 
+def test_a_long_chain_of_concats_is_not_followed():
+    def network(g, x):
+        rows = row = embed(g, x)
+        for _ in range(600):
+            rows = g.concat([rows, row], 0)
+        return times(g, rows)
+
+    assert names(rewritten(tabulate_products, network, (1,)))[-1] == "mat_mul"
+
+
 def test_tables_share_one_budget():
     def network(g, x):
         return [times(g, embed(g, x), columns) for columns in (100, 6, 5, 4)]

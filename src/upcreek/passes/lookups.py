@@ -16,6 +16,8 @@ from upcreek.ops import Cast, Concat, Elementwise, Gather, MatMul, Reshape, Tran
 from upcreek.passes.rewrite import Rewriter, rewrite
 
 _BUDGET_BYTES = 48 << 20
+_MOST_MOVES = 8
+"""How many operators may stand between a table and its product."""
 _NARROWEST = 16
 """Rows narrower than this are multiplied sooner than their products could be fetched."""
 
@@ -77,7 +79,7 @@ class _Tabulator:
         return g.emit(LookupSum(), g.constant(table), g.reshape(numbers, (*x.shape[:-1], places)))
 
 
-def _row_numbers(g: Rewriter, x: Value, tables: list[Array]) -> Value | None:
+def _row_numbers(g: Rewriter, x: Value, tables: list[Array], moves: int = _MOST_MOVES) -> Value | None:
     """If `x` is made of whole rows of constants, add those to `tables` and give the number that each row has there.
 
     The numbers are moved just as the rows were, so a bad index still fails in the operator that it was given to.
@@ -86,10 +88,10 @@ def _row_numbers(g: Rewriter, x: Value, tables: list[Array]) -> Value | None:
         first = sum(map(len, tables))
         tables.append(x.constant.reshape(-1, x.constant.shape[-1]))
         return g.constant(first + np.arange(len(tables[-1]), dtype=np.int64).reshape(x.constant.shape[:-1]))
-    if not (node := x.producer) or not (op := _without_last_axis(node)):
+    if not (moves and (node := x.producer) and (op := _without_last_axis(node))):
         return None
     count = len(node.inputs) if isinstance(op, Concat) else 1
-    sources = [numbers for source in node.inputs[:count] if (numbers := _row_numbers(g, source, tables))]
+    sources = [numbers for source in node.inputs[:count] if (numbers := _row_numbers(g, source, tables, moves - 1))]
     if len(sources) < count:
         return None
     origins, g.origins = g.origins, node.origins

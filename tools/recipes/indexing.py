@@ -107,6 +107,14 @@ def sorting(case, paddle):
     ]
 
 
+@recipe("v3")
+def medians(case, paddle):
+    x = _block(case)
+    roots = paddle.sqrt(x + 1)
+    results = [paddle.median(x), paddle.median(x, keepdim=True), paddle.median(x, -1), paddle.median(roots, 0, True)]
+    return [*results, *paddle.median(x, 0, mode="min"), *paddle.median(roots, 1, mode="min")]
+
+
 @recipe("v2", "v3")
 def searching(case, paddle):
     x = _few_values(case)

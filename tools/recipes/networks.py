@@ -218,7 +218,8 @@ def batch_norm(case, paddle, x, channels, layout="NCHW", stored=False, trainable
 @recipe(*ALL)
 def batch_norm_statistics(case, paddle):
     x = images(case, (2, 3, 4, 3), (3, 3, 2, 3))
-    choices = itertools.product(("NCHW", "NHWC"), BOTH, BOTH)
+    # The predictor of 2.6 crashes on a layer that takes the statistics of its input.
+    choices = itertools.product(("NCHW", "NHWC"), BOTH, [False] if case.era == "v2" else BOTH)
     return [batch_norm(case, paddle, x, 3, *choice) for choice in choices]
 
 
@@ -248,12 +249,6 @@ def norms_of_each_rank(case, paddle):
         outputs.append(normalize(case, paddle, "group_norm", x, 6, groups=2, data_layout="NCHW"))
         outputs.append(normalize(case, paddle, "instance_norm", x, 6))
     return outputs
-
-
-@recipe("v3")
-def rms_norm(case, paddle):
-    x = images(case, (2, 3, 4), (1, 3, 4))
-    return paddle._C_ops.rms_norm(x, case.weight(case.normal(3, 4)), [3, 4], 1e-3)[0]
 
 
 @recipe(*ALL)

@@ -66,7 +66,10 @@ def ragged_reductions_through_the_api(case, paddle):
 @recipe("v2", "v3", variant="two-axes", axis=[-1, 0], keepdim=False)
 def reductions(case, paddle, **options):
     x = case.input("x", case.normal(2, 3, 4), case.normal(3, 2, 2))
-    results = [getattr(paddle, name)(x, **options) for name in ["sum", "mean", "max", "min", "amax", "amin", "prod", "logsumexp"]]
+    results = [
+        getattr(paddle, name)(x, **options)
+        for name in ["sum", "mean", "max", "min", "amax", "amin", "prod", "logsumexp"]
+    ]
     flags = [paddle.all(x > -1, **options), paddle.any(x > 1, **options), paddle.sum(x > 0, **options)]
     return [*results, *flags, paddle.var(x, **options), paddle.std(x, unbiased=False, **options)]
 

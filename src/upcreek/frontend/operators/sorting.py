@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
+from upcreek.frontend.operators.elements import is_nan
 from upcreek.frontend.operators.flatten import with_offsets_of
 from upcreek.ir import Size
 from upcreek.ops import SearchSorted, Sort
@@ -37,6 +40,27 @@ def kthvalue(g: Lowering, x: Sequences, *, k: int = 1, axis: int = -1, keepdim: 
     results = (g.part(result, axis, k - 1, 1) for result in smallest)
     keep = keepdim and x.data.rank > 0
     return tuple(with_offsets_of(x, result if keep else g.squeeze(result, axis)) for result in results)
+
+
+@operator(outputs=["Out", "Indices"], pir="median")
+def median(
+    g: Lowering, x: Tensor, *, axis: int | None, keepdim: bool = True, mode: Literal["avg", "min"] = "avg"
+) -> tuple[Tensor, ...]:
+    """The middle element along `axis`, or of all elements; NaN if any is.
+
+    Of two middle elements, "avg" gives the mean. "min" gives the smaller, and also its int64 position.
+    """
+    lines, along = (g.flatten(x), 0) if axis is None or x.rank == 0 else (x, g.axis(axis, x.rank))
+    count = lines.shape[along]
+    values, positions = _sort(g, lines, along, None, descending=False)
+    first_nan = count - g.reduce("sum", g.cast(is_nan(g, lines), np.int64), [along], keep=True)
+
+    def pick(ordered: Tensor, rank: Size) -> Tensor:
+        picked = g.gather_nd(ordered, g.coordinates_along(g.where(first_nan < count, first_nan, rank), along))
+        return g.with_rank(picked, x.rank) if keepdim and x.rank else g.squeeze(picked, along)
+
+    lower = pick(values, (count - 1) // 2)
+    return ((lower + pick(values, count // 2)) / 2,) if mode == "avg" else (lower, pick(positions, (count - 1) // 2))
 
 
 @operator("searchsorted", inputs=["SortedSequence", "Values"], pir="searchsorted")

@@ -4,7 +4,7 @@ from upcreek.ir.builder import Sizes
 from upcreek.ir.op import Check
 from upcreek.ops.builder import Builder
 from upcreek.ops.control import Control, If, While
-from upcreek.ops.detection import NonMaxSuppression
+from upcreek.ops.detection import MatrixSuppression, NonMaxSuppression
 from upcreek.ops.elementwise import Cast, Elementwise, Ensure
 from upcreek.ops.image import AdaptivePool, Pool, Resize
 from upcreek.ops.indexing import Gather, NonZero, ReadSizes, Scatter, SearchSorted
@@ -13,6 +13,7 @@ from upcreek.ops.movement import Concat, Expand, Iota, Pad, Reshape, Slice, Tran
 from upcreek.ops.opaque import Opaque
 from upcreek.ops.recurrent import Recurrent
 from upcreek.ops.reduction import ArgReduce, Cumsum, Normalize, Reduce, Softmax, Sort
+from upcreek.ops.roi_align import RoiAlign
 from upcreek.ops.segments import SegmentReduce, Viterbi
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "If",
     "Iota",
     "MatMul",
+    "MatrixSuppression",
     "NonMaxSuppression",
     "NonZero",
     "Normalize",
@@ -44,6 +46,7 @@ __all__ = [
     "Reduce",
     "Reshape",
     "Resize",
+    "RoiAlign",
     "Scatter",
     "SearchSorted",
     "SegmentReduce",

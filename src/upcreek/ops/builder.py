@@ -103,7 +103,7 @@ class Builder(GraphBuilder):
             if all(same(size, sizes[0]) for size in sizes):
                 continue
             if not self.should_guard(*sizes):
-                common = self._common_size(sizes)
+                common = self.common_size(sizes)
                 for i in wide:
                     values[i] = self.expand(values[i], with_size(values[i].shape, axis, common))
             elif not all(self.decide(size == sizes[0], likely=True) for size in sizes):
@@ -112,7 +112,7 @@ class Builder(GraphBuilder):
                         values[i] = self.reshape(values[i], with_size(values[i].shape, axis, 1))
         return values
 
-    def _common_size(self, sizes: Sequence[Size]) -> Size:
+    def common_size(self, sizes: Sequence[Size]) -> Size:
         common = next((size for size in sizes if isinstance(size, int)), sizes[0])
         for size in sizes:
             common = choose(common == 1, size, common)

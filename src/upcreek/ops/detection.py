@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -34,6 +35,14 @@ def candidates(scores: Array, threshold: float, top_k: int | None) -> Array:
     return above[np.argsort(-scores[above], kind="stable")[:top_k]]
 
 
+def _require_scored_boxes(require: Require, boxes: Value, scores: Value) -> None:
+    require_floats(require, boxes, scores)
+    complaint = "the boxes {} and scores {} are not [images, boxes, 4] and [images, classes, boxes]"
+    require(boxes.rank == scores.rank == 3, complaint, boxes.shape, scores.shape)
+    for have, want in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4)):
+        require(have == want, complaint, boxes.shape, scores.shape)
+
+
 @dataclass(frozen=True)
 class NonMaxSuppression(Op):
     """From boxes [images, boxes, 4] and scores [images, classes, boxes], the (image, class, box) of each survivor.
@@ -55,11 +64,7 @@ class NonMaxSuppression(Op):
         return (self.count,)
 
     def infer(self, require: Require, boxes: Value, scores: Value) -> Type:
-        require_floats(require, boxes, scores)
-        complaint = "the boxes {} and scores {} are not [images, boxes, 4] and [images, classes, boxes]"
-        require(boxes.rank == scores.rank == 3, complaint, boxes.shape, scores.shape)
-        for have, want in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4)):
-            require(have == want, complaint, boxes.shape, scores.shape)
+        _require_scored_boxes(require, boxes, scores)
         return Type(INT64, (self.count.size, 3))
 
     def compute(self, boxes: Array, scores: Array) -> Array:
@@ -81,3 +86,46 @@ class NonMaxSuppression(Op):
                 worst = np.maximum(worst[1:], measure(shapes[image, best], shapes[image, waiting]))
                 waiting, worst = waiting[worst <= threshold], worst[worst <= threshold]
         return np.array(rows, np.int64).reshape(-1, 3)
+
+
+@dataclass(frozen=True)
+class MatrixSuppression(Op):
+    """Lowers the score of each of the `candidates` by its `overlap` with better ones of its class.
+
+    It takes what `NonMaxSuppression` does. It gives the (image, class, box) of each image's `keep_top_k` best new
+    scores above `post_threshold`, best first, and those scores. They fall linearly, or with `sigma` as a Gaussian.
+    """
+
+    score_threshold: float
+    post_threshold: float
+    top_k: int | None
+    keep_top_k: int | None
+    sigma: float | None
+    pixel_offset: int
+    count: Symbol = field(default_factory=Symbol)
+
+    @property
+    def defines(self) -> tuple[Symbol, ...]:
+        return (self.count,)
+
+    def infer(self, require: Require, boxes: Value, scores: Value) -> list[Type]:
+        _require_scored_boxes(require, boxes, scores)
+        return [Type(INT64, (self.count.size, 3)), Type(scores.dtype, (self.count.size,))]
+
+    def compute(self, boxes: Array, scores: Array) -> list[Array]:
+        decayed = np.full_like(scores, -np.inf)
+        for image, label in np.ndindex(*scores.shape[:2]):
+            order = candidates(scores[image, label], self.score_threshold, self.top_k)
+            decayed[image, label, order] = scores[image, label, order] * self._decay(boxes[image, order])
+        per_image = math.prod(scores.shape[1:])
+        kept = [candidates(part.ravel(), self.post_threshold, self.keep_top_k) for part in decayed]
+        places = np.concatenate([np.empty(0, np.int64), *(i * per_image + part for i, part in enumerate(kept))])
+        return [np.stack(np.unravel_index(places, scores.shape), 1), decayed.ravel()[places]]
+
+    def _decay(self, ranked: Array) -> Array:
+        is_better = np.tri(len(ranked), k=-1, dtype=bool)
+        overlaps = np.where(is_better, overlap(ranked[:, None], ranked, self.pixel_offset), 0)
+        # A better box counts for less the more it is itself overlapped. Paddle passes over the NaN of twins.
+        worst = np.fmax.reduce(overlaps, 1, initial=0)
+        decay = (1 - overlaps) / (1 - worst) if self.sigma is None else np.exp((worst**2 - overlaps**2) * self.sigma)
+        return np.fmin.reduce(decay, 1, initial=1, where=is_better)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import truediv
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -192,13 +193,13 @@ class Resize(Resampling):
             return at(below) * (1 - fraction) + at(below + 1) * fraction
         return np.sum([at(below + step) * _cubic_weight(np.abs(fraction - step)) for step in (-1, 0, 1, 2)], 0)
 
-    def taps(self, g: Builder, x: Value, position: int) -> tuple[Value, Value]:
+    def taps(self, g: Builder, x: Value, position: int, divide: Callable[..., Value] = truediv) -> tuple[Value, Value]:
         size, extent = (g.tensor(n, np.float32) for n in (x.shape[self.axes[position]], self.extents[position]))
         steps, given = g.cast(g.iota(self.extents[position], rank=2), np.float32), self.ratios[position]
         if self.alignment == "corners":
-            places = steps * ((size - 1) / g.maximum(extent - 1, 1))
+            places = steps * divide(size - 1, g.maximum(extent - 1, 1))
         else:
-            ratio = size / extent if given is None else given
+            ratio = divide(size, extent) if given is None else given
             places = ratio * (steps + 0.5) - 0.5 if self.alignment == "centres" else ratio * steps
         if self.method == "nearest":
             nearest = g.apply("floor", places + UNDER_HALF if self.alignment == "corners" else places)

@@ -95,6 +95,12 @@ class _Scope:
     def numbers(self, numbers: Any) -> str:
         return self.file.constant(np.array(numbers, np.int64))
 
+    def _constant(self, array: Array) -> str:
+        if array.size:
+            return self.file.constant(array)
+        # OpenVINO loses the type of an empty initializer.
+        return self.add("Expand", self.file.constant(np.zeros((), array.dtype)), self.numbers(array.shape))
+
     def cast(self, name: str, dtype: DType) -> str:
         return name if dtype == np.int64 else self.add("Cast", name, to=dtype)
 
@@ -105,7 +111,7 @@ class _Scope:
         names = dict(zip(graph.inputs, inputs, strict=True))
 
         def named(values: Sequence[Value]) -> list[str]:
-            return [names[value] if value.constant is None else self.file.constant(value.constant) for value in values]
+            return [names[value] if value.constant is None else self._constant(value.constant) for value in values]
 
         self._define(defined, graph.inputs, inputs)
         for node in graph.nodes:

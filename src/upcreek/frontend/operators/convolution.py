@@ -15,7 +15,7 @@ from upcreek.frontend.images import (
     settle_pads,
 )
 from upcreek.ir import Size
-from upcreek.ir.sizes import both, minimum
+from upcreek.ir.sizes import both, maximum, minimum
 from upcreek.ops import Conv, ConvTranspose
 
 # Parameters of oneDNN's fused activations. Files carry them even where no activation is fused; one that is, is refused.
@@ -134,9 +134,11 @@ def _fit(g: Lowering, pad: tuple[Size, Size], size: Size, width: Size, stride: i
     """Paddle divides as C does, so a window too long by less than a stride has one place, and reads more zeros."""
     before, after = pad
     needed = (width - 1) * gap + 1 - before - after
-    if stride == 1 or (needed <= 1) is True or not g.can_guard(size, needed) or g.decide(size >= needed, likely=True):
+    if stride == 1 or (needed <= 1) is True or not g.can_guard(size, needed):
         return pad
-    return before, after + minimum(needed - size, stride - 1)
+    if g.should_guard(size, needed) and g.decide(size >= needed, likely=True):
+        return pad
+    return before, after + minimum(maximum(needed - size, 0), stride - 1)
 
 
 def _groups(groups: int) -> int:

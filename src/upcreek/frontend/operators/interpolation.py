@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from typing import Literal
 
 import numpy as np
@@ -12,8 +12,9 @@ from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Tensor, operator
 from upcreek.frontend.images import DataFormat, channels_first, in_format
 from upcreek.ir import Size, same_shape
-from upcreek.ir.sizes import choose, minimum
+from upcreek.ir.sizes import both, choose, minimum
 from upcreek.ops import Resize
+from upcreek.ops.regions import branch
 
 _METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
     "nearest": "nearest",
@@ -63,9 +64,12 @@ def interpolate(
     # The first generation of these operators uses a factor for nothing but the size.
     ratios = [float(np.float32(1 / factor)) for factor in factors] if g.is_pir or g.spelling.endswith("_v2") else []
     # Paddle copies an image that keeps its size, whatever the factor.
-    barely_grows = bool(ratios) and all(1 <= factor < 2 for factor in factors) and g.can_guard(*sizes, *extents)
-    if same_shape(extents, sizes) or (barely_grows and all(g.decide(a == b) for a, b in zip(extents, sizes))):
+    barely_grows = bool(ratios) and all(1 <= factor < 2 for factor in factors)
+    keeps = [a == b for a, b in zip(extents, sizes)]
+    guarded = barely_grows and g.should_guard(*sizes, *extents)
+    if same_shape(extents, sizes) or (guarded and all(map(g.decide, keeps))):
         return in_format(g, x, data_format)
+    original = x
 
     method = _METHODS[interp_method or g.spelling.partition("_")[0]]
     centred = not align_corners and (method == "cubic" or (method == "linear" and align_mode == 0))
@@ -75,7 +79,11 @@ def interpolate(
     alignment: Literal["corners", "centres", "origin"]
     alignment = "corners" if align_corners else "centres" if centred else "origin"
     resize = Resize(axes, tuple(extents), method, alignment, tuple(ratios) or (None,) * len(axes))
-    return in_format(g, g.emit(resize, x), data_format)
+    x = g.emit(resize, x)
+    if barely_grows and not guarded:
+        is_copy = g.sizes(choose(reduce(both, keeps), 1, 0), bool)
+        x = branch(g, is_copy, lambda: {0: g.reshape(original, x.shape)}, lambda: {0: x})[0]
+    return in_format(g, x, data_format)
 
 
 def _factors(scale: list[float], count: int) -> list[float]:
@@ -93,6 +101,8 @@ def _scaled(g: Lowering, size: Size, factor: float) -> Size:
     precision = "float32" if g.written_before(3, 3) else "float64"
     if not isinstance(size, int):
         fraction, limit = _as_fraction(factor, precision)
+        if g.for_any_size and limit is not None and limit < _SIZES_TRIED:
+            return g.sizes_of(g.tensor(size, precision) * factor, low=0)[0]
         if limit is None or g.decide(size < limit, likely=True):
             return size * fraction.numerator // fraction.denominator
     return int(np.array([g.pin(size), factor], precision).prod())

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from upcreek.errors import InputError, ModelError
+from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.boxes import image_offsets, require_boxes
 from upcreek.frontend.offsets import lengths_of
 from upcreek.ir import Array, Size
+from upcreek.ops import RoiAlign
 from upcreek.ops.reduction import require_floats
 from upcreek.ops.segments import sequence_numbers
 
 _INPUTS = ["X", "ROIs", "RoisNum", "RoisLod"]
-_MOST_SAMPLES = 1 << 16
 
 
 @operator("roi_align", inputs=_INPUTS, pir="roi_align(x, boxes, counts)")
@@ -40,8 +40,7 @@ def roi_align(
     centres of pixels at halves. Regions are divided among images by `RoisNum` or by their offsets.
     """
     inputs = _inputs(g, x, boxes, counts, offsets)
-    grid = pooled_height, pooled_width
-    return _pool(g, _align, inputs, [x.dtype], x.shape[1], grid, spatial_scale, sampling_ratio, aligned)[0]
+    return g.emit(RoiAlign(_grid(pooled_height, pooled_width), spatial_scale, sampling_ratio, aligned), *inputs)
 
 
 @operator("roi_pool", inputs=_INPUTS, outputs=["Out", "Argmax"], pir="roi_pool(x, boxes, counts)")
@@ -98,6 +97,12 @@ def _inputs(g: Lowering, x: Tensor, boxes: Sequences, counts: Tensor | None, off
     return [x, boxes.data, sequence_numbers(g, offsets, boxes.data.shape[0])]
 
 
+def _grid(height: int, width: int) -> tuple[int, int]:
+    if min(height, width) < 1:
+        raise ModelError(f"the pooled height and width must be positive, not {[height, width]}")
+    return height, width
+
+
 def _pool(
     g: Lowering,
     function: Callable[..., Any],
@@ -107,9 +112,7 @@ def _pool(
     grid: tuple[int, int],
     *settings: Any,
 ) -> tuple[Tensor, ...]:
-    if min(grid) < 1:
-        raise ModelError(f"the pooled height and width must be positive, not {list(grid)}")
-    shape = (inputs[1].shape[0], channels, *grid)
+    shape = (inputs[1].shape[0], channels, *_grid(*grid))
     return g.opaque(function, inputs, [(dtype, shape) for dtype in dtypes], grid, *settings)
 
 
@@ -150,29 +153,3 @@ def _sensitive_means(x: Array, boxes: Array, images: Array, grid: tuple[int, int
             if (values := x[images[region], :, i, j, rows[i], columns[j]]).size:
                 means[region, :, i, j] = values.mean((1, 2))
     return means
-
-
-def _align(
-    x: Array, boxes: Array, images: Array, grid: tuple[int, int], scale: float, ratio: int, aligned: bool
-) -> Array:
-    boxes = boxes * scale - (0.5 if aligned else 0)
-    sizes = boxes[:, 2:] - boxes[:, :2] if aligned else np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
-    means = np.zeros((len(boxes), x.shape[1], *grid), x.dtype)
-    for region, ((left, top), (width, height)) in enumerate(zip(boxes[:, :2], sizes)):
-        rows, down = _sampling_weights(top, height, grid[0], ratio, x.shape[2])
-        columns, across = _sampling_weights(left, width, grid[1], ratio, x.shape[3])
-        means[region] = down @ x[images[region], :, rows, columns] @ across.T
-    return means
-
-
-def _sampling_weights(start: Array, size: Array, cells: int, ratio: int, limit: int) -> tuple[slice, Array]:
-    """Sampling is separable: along one axis, the pixels that count, and what each gives to each cell."""
-    samples = ratio if ratio > 0 else np.ceil(size / cells)
-    if not (np.isfinite(start + size) and samples <= _MOST_SAMPLES):
-        raise InputError(f"a region starts at {start} and is {size} pixels across: it is not a box in the image")
-    within = (np.arange(samples, dtype=size.dtype) + 0.5) / size.dtype.type(samples)
-    points = start + size / size.dtype.type(cells) * (np.arange(cells, dtype=size.dtype)[:, None] + within)
-    inside, points = (points >= -1) & (points <= limit), points.clip(0, limit - 1)
-    pixels = slice(int(points.min(initial=limit - 1)), int(np.ceil(points.max(initial=0))) + 1)
-    nearness = np.maximum(1 - np.abs(points[..., None] - np.arange(limit, dtype=size.dtype)[pixels]), 0)
-    return pixels, (nearness * inside[..., None]).sum(1) / max(int(samples), 1)

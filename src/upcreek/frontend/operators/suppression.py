@@ -20,8 +20,7 @@ from upcreek.frontend.boxes import (
 from upcreek.frontend.polygons import polygon_overlaps
 from upcreek.ir import Array, Size, Symbol, same
 from upcreek.ir.sizes import choose, maximum, minimum
-from upcreek.ops import NonMaxSuppression
-from upcreek.ops.detection import candidates, overlap
+from upcreek.ops import MatrixSuppression, NonMaxSuppression
 from upcreek.ops.segments import sequence_numbers
 
 Detections = tuple[Sequences, Sequences, Tensor]
@@ -100,15 +99,9 @@ def matrix_nms(
 
     The outputs are those of `multiclass_nms`, with each image's rows in the order of their new scores.
     """
-    NonMaxSuppression(score_threshold, None, 0).infer(g.require, bboxes, scores)
-    count = Symbol()
-    found, score = g.opaque(
-        _decay_scores,
-        [bboxes, _without_background(g, scores, background_label)],
-        [(np.int64, (count, 3)), (scores.dtype, (count,))],
-        *(score_threshold, post_threshold, _limit(nms_top_k), _limit(keep_top_k)),
-        *(gaussian_sigma if use_gaussian else None, 1 - normalized),
-    )
+    limits, sigma = (_limit(nms_top_k), _limit(keep_top_k)), gaussian_sigma if use_gaussian else None
+    decay = MatrixSuppression(score_threshold, post_threshold, *limits, sigma, 1 - normalized)
+    found, score = g.emit_all(decay, bboxes, _without_background(g, scores, background_label))
     image, label, box = (column(g, found, position) for position in range(3))
     has_offsets = g.written_before(2)
     index = image * bboxes.shape[1] + box
@@ -198,31 +191,3 @@ def _mark_if_empty(g: Lowering, rows: Sequences) -> Sequences:
     both_forms = g.concat([offsets, g.constant([0, 1], offsets.dtype)], 0)
     offsets = g.part(both_forms, 0, choose(count > 0, 0, offsets.size), choose(count > 0, offsets.size, 2))
     return Sequences(g.part(marked, 1, 0, choose(count > 0, width, 1)), (offsets,))
-
-
-def _decay_scores(
-    boxes: Array,
-    scores: Array,
-    threshold: float,
-    post_threshold: float,
-    top_k: int | None,
-    keep_top_k: int | None,
-    sigma: float | None,
-    pixel_offset: int,
-) -> list[Array]:
-    decayed = np.full_like(scores, -np.inf)
-    for image, label in np.ndindex(*scores.shape[:2]):
-        order = candidates(scores[image, label], threshold, top_k)
-        ranked = boxes[image, order]
-        is_better = np.tri(len(order), k=-1, dtype=bool)
-        overlaps = np.where(is_better, overlap(ranked[:, None], ranked, pixel_offset), 0)
-        # A better box counts for less the more it is itself overlapped. Paddle passes over the NaN of twins.
-        worst = np.fmax.reduce(overlaps, 1, initial=0)
-        decay = (1 - overlaps) / (1 - worst) if sigma is None else np.exp((worst**2 - overlaps**2) * sigma)
-        decayed[image, label, order] = scores[image, label, order] * np.fmin.reduce(
-            decay, 1, initial=1, where=is_better
-        )
-    per_image = math.prod(scores.shape[1:])
-    kept = [i * per_image + candidates(part.ravel(), post_threshold, keep_top_k) for i, part in enumerate(decayed)]
-    places = np.concatenate([np.empty(0, np.int64), *kept])
-    return [np.stack(np.unravel_index(places, scores.shape), 1), decayed.ravel()[places]]

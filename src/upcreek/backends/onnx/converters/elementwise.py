@@ -10,7 +10,7 @@ import numpy as np
 from upcreek import ops
 from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
 from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
-from upcreek.ir import Node, Op, Type, Value
+from upcreek.ir import Node, Op, Type, Value, same
 from upcreek.ops import Builder, Cast, Elementwise
 from upcreek.ops.elementwise import BOOL
 from upcreek.passes.affine import ADD, MULTIPLY
@@ -60,7 +60,18 @@ def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
     x, floor = _with_number(node, op)
     if op.function == "maximum" and floor == 0:
         return emit(g, "Relu", node.output.type, x)
-    return emit(g, kind, node.output.type, *node.inputs)
+    return emit(g, kind, node.output.type, *_unexpanded(g, node))
+
+
+def _unexpanded(g: Rewriter, node: Node) -> Sequence[Value]:
+    """ONNX broadcasts a size that turns out 1 in a run, where we need an `Expand` of each operand."""
+    sources = [x.producer.inputs[0] if x.producer and is_onnx(x.producer, "Expand") else x for x in node.inputs]
+    columns = zip(node.output.shape, zip(*(x.shape for x in sources if x.rank)))
+    is_implied = all(
+        any(same(size, wanted) for size in (*sizes, g.common_size([n for n in sizes if not same(n, 1)] or [1])))
+        for wanted, sizes in columns
+    )
+    return sources if is_implied else node.inputs
 
 
 @converts(SIMPLE, Cast)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from functools import partial, reduce
 
 import numpy as np
 
 from upcreek.backends.onnx.converters.table import COMPOUND, converts
 from upcreek.backends.onnx.operators import emit
-from upcreek.ir import Node, Size, Value, same
-from upcreek.ir.sizes import terms_of
-from upcreek.ops import AdaptivePool, Pool, Resize
+from upcreek.ir import Node, Size, Type, Value, same
+from upcreek.ir.sizes import maximum, terms_of
+from upcreek.ops import AdaptivePool, Pool, Resize, RoiAlign
 from upcreek.ops.image import Resampling
 from upcreek.ops.movement import with_size
 from upcreek.passes.rewrite import Rewriter
 
+_POOLS = {"max": "MaxPool", "mean": "AveragePool"}
 _COORDINATES = {"origin": "asymmetric", "centres": "half_pixel", "corners": "align_corners"}
 
 
@@ -41,11 +43,9 @@ def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     if None in after:
         return None
     settings = {"kernel_shape": op.window, "strides": op.strides, "pads": op.before + after}
-    if op.kind == "max":
-        return emit(g, "MaxPool", node.output.type, x, **settings)
     counted = [amount for side in zip(*op.counted) for amount in side]
-    if all(same(amount, 0) for amount in counted):
-        return emit(g, "AveragePool", node.output.type, x, **settings)
+    if op.kind == "max" or all(same(amount, 0) for amount in counted):
+        return emit(g, _POOLS[op.kind], node.output.type, x, **settings)
     if all((amount >= padding) is True for amount, padding in zip(counted, op.before + after)):
         return emit(g, "AveragePool", node.output.type, x, count_include_pad=1, **settings)
     return None
@@ -55,8 +55,37 @@ def _padding_after(size: Size, extent: Size, window: int, stride: int, before: S
     """What gives `extent` windows for every size. ONNX Runtime wants all padding shorter than the window."""
     if not (isinstance(before, int) and 0 <= before < window):
         return None
-    fitting = (after for after in range(window) if same((before + size + after - window) // stride + 1, extent))
-    return min(fitting, key=lambda after: abs(after - before), default=None)
+
+    def fits(after: int) -> bool:
+        room = before + size + after - window
+        always_one = before + after >= window - 1  # no image is empty
+        return same(room // stride + 1, extent) or (always_one and same(maximum(room, 0) // stride + 1, extent))
+
+    return min(filter(fits, range(window)), key=lambda after: abs(after - before), default=None)
+
+
+@converts(COMPOUND, Pool)
+def pad_first(g: Rewriter, op: Pool, node: Node) -> Value | None:
+    """Padding that is long, or that depends on the input's size, cannot be an attribute."""
+    (x,) = node.inputs
+    if not (_is_image(op, x) and all((front >= 0) is True for front in op.before)):
+        return None
+    axes = zip(x.shape[2:], op.extents, op.window, op.strides, op.before)
+    pads = [(front, maximum((n - 1) * step + width - front - size, 0)) for size, n, width, step, front in axes]
+    padded = g.pad(x, [(0, 0), (0, 0), *pads], -math.inf if op.kind == "max" else 0)
+    windows = zip(padded.shape[2:], op.window, op.strides)
+    type_ = Type(x.dtype, (*x.shape[:2], *((size - width) // step + 1 for size, width, step in windows)))
+    pooled = emit(g, _POOLS[op.kind], type_, padded, kernel_shape=op.window, strides=op.strides)
+    for axis, extent in zip(op.axes, op.extents):
+        pooled = g.part(pooled, axis, 0, extent)
+    if op.kind == "max":
+        return pooled
+    shares = []
+    for axis, width, step, front, (before, after) in zip(op.axes, op.window, op.strides, op.before, op.counted):
+        starts = g.iota(pooled.shape[axis], axis=axis, rank=x.rank) * step - front
+        counts = g.minimum(starts + width, x.shape[axis] + after) - g.maximum(starts, -before)
+        shares.append(g.cast(g.maximum(counts, 0), x.dtype) / width)
+    return pooled / reduce(Value.__mul__, shares)
 
 
 @converts(COMPOUND, AdaptivePool)
@@ -94,6 +123,27 @@ def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     return emit(g, "Resize", node.output.type, x, None, None, g.sizes(node.output.shape), **settings)
 
 
+@converts(COMPOUND, Resize)
+def nearest(g: Rewriter, op: Resize, node: Node) -> Value | None:
+    if op.method != "nearest":
+        return None
+    (x,) = node.inputs
+    for position, axis in enumerate(op.axes):
+        indices, _ = op.taps(g, x, position, partial(_exact_quotient, g))
+        x = g.gather(x, g.clip(g.flatten(indices), 0, x.shape[axis] - 1), axis)
+    return x
+
+
+def _exact_quotient(g: Rewriter, a: Value, b: Value) -> Value:
+    """OpenVINO divides by multiplying with a reciprocal, so that 61 / 122 falls short of a half and picks other pixels.
+
+    Dividing only what the leading digits leave over makes that error too small to show in float32.
+    """
+    a, b = g.cast(a, np.float64), g.cast(b, np.float64)
+    leading = g.apply("floor", a / b * 1024) / 1024
+    return g.cast(leading + (a - leading * b) / b, np.float32)
+
+
 @converts(COMPOUND, Pool, AdaptivePool, Resize)
 def gather_taps(g: Rewriter, op: Resampling, node: Node) -> Value:
     (x,) = node.inputs
@@ -101,10 +151,16 @@ def gather_taps(g: Rewriter, op: Resampling, node: Node) -> Value:
         indices, weights = op.taps(g, x, position)
         windows = g.gather(x, g.clip(indices, 0, x.shape[axis] - 1), axis)
         weights = g.reshape(weights, with_size((1,) * x.rank, axis, *indices.shape))
-        if isinstance(op, Resize):
-            x = g.reduce("sum", windows if op.method == "nearest" else windows * weights, [axis + 1])
-        elif op.attributes["kind"] == "max":
+        if op.attributes.get("kind") == "max":
             x = g.reduce("max", g.where(weights > 0, windows, -math.inf), [axis + 1])
         else:
-            x = g.reduce("sum", g.where(weights > 0, windows * weights, 0), [axis + 1])
+            x = g.reduce("sum", g.where(g.equal(weights, 0), 0, windows * weights), [axis + 1])
     return x
+
+
+@converts(COMPOUND, RoiAlign)
+def roi_align(g: Rewriter, op: RoiAlign, node: Node) -> Value:
+    mode = "half_pixel" if op.aligned else "output_half_pixel"
+    settings = {"output_height": op.grid[0], "output_width": op.grid[1], "coordinate_transformation_mode": mode}
+    settings |= {"sampling_ratio": max(op.samples, 0), "spatial_scale": float(op.scale)}
+    return emit(g, "RoiAlign", node.output.type, *node.inputs, **settings)

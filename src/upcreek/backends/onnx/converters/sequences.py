@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.backends.onnx.converters.table import COMPOUND, converts
-from upcreek.backends.onnx.operators import emit, history
+from upcreek.backends.onnx.operators import emit, fill_rows, history
 from upcreek.ir import Node, Size, Type, Value
 from upcreek.ir.sizes import maximum
 from upcreek.ops import ArgReduce, Builder, MatMul, Recurrent, Scatter, SegmentReduce, Viterbi
@@ -34,22 +34,18 @@ class _Grid:
 
     def fill_lanes(self, x: Value) -> Value:
         """From a row for each sequence, one for each lane."""
-        return self._pad_rows(x, self.lanes)
+        return fill_rows(self._g, x, self.lanes)
 
     def spread(self, x: Value) -> Value:
         g, step = self._g, self._g.iota(self.steps, rank=2)
         rows = self._ends - 1 - step if self._reverse else self._starts + step
-        return g.gather(self._pad_rows(x, self._rows + 1), g.clip(rows, 0, self._rows))
+        return g.gather(fill_rows(g, x, self._rows + 1), g.clip(rows, 0, self._rows))
 
     def pack(self, grid: Value) -> Value:
         g = self._g
         lane, row = sequence_numbers(g, self._offsets, self._rows), g.iota(self._rows)
         step = g.gather(self._ends, lane) - 1 - row if self._reverse else row - g.gather(self._starts, lane)
         return g.gather(g.reshape(grid, (self.steps * self.lanes, *grid.shape[2:])), step * self.lanes + lane)
-
-    def _pad_rows(self, x: Value, count: Size) -> Value:
-        padded = self._g.pad(x, [(0, count - x.shape[0]), *[(0, 0)] * (x.rank - 1)])
-        return self._g.reshape(padded, (count, *x.shape[1:]))
 
 
 @converts(COMPOUND, SegmentReduce)

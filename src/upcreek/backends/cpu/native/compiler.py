@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache as memoized
@@ -23,6 +25,9 @@ _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread is inside LLVM would find its locks held for good.
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+if sys.platform == "win32":
+    # The only symbol that any kernel imports: there, a function calls it to grow the stack by more than a page.
+    llvm.add_symbol("__chkstk", ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p).value)
 
 
 class Library:

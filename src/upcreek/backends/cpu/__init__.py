@@ -20,6 +20,7 @@ from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
 from upcreek.passes.lookups import tabulate_products
+from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime import Backend, Executable, Options
 
 _MOST_THREADS = 256
@@ -46,5 +47,6 @@ class CpuBackend(Backend):
         return declines(node)
 
     def compile(self, graph: Graph) -> Executable:
-        fused = fuse_dots(fuse(to_channels_last(tabulate_products(graph)), takes_epilogue))
+        graph = tabulate_products(unfold_computed_filters(graph))
+        fused = fuse_dots(fuse(to_channels_last(graph), takes_epilogue))
         return compile_segment(chain(fused, joins), self.target, self.threads)

@@ -20,7 +20,7 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.split import Split
 from upcreek.backends.cpu.kernels.tile import Tile
 from upcreek.backends.cpu.kernels.transforms import Transform
-from upcreek.ir import Array, Node, Value, prod, same
+from upcreek.ir import Array, Value, prod, same
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops import Conv
 from upcreek.runtime.views import Run, View, is_contiguous, merged
@@ -31,12 +31,7 @@ _MOST_TRANSFORMED_WEIGHT_BYTES = 10 << 20
 """Beyond this, reading the weights takes longer than the multiplications that a larger patch would save."""
 
 
-def computed_filter(node: Node) -> str | None:
-    filter_ = node.inputs[1].constant
-    return None if filter_ is not None and filter_.size else "its convolutions need constant filters"
-
-
-@converts(Conv, unless=[not_float32, computed_filter], takes_epilogue=True)
+@converts(Conv, unless=[not_float32], takes_epilogue=True)
 def conv(e: Emitter, op: Conv, inputs: Sequence[Value], finish: Finish) -> View:
     x, filter_ = inputs
     assert filter_.constant is not None

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.cpu.converters.convolution import computed_filter, convolve
+from upcreek.backends.cpu.converters.convolution import convolve
 from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
 from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
 from upcreek.backends.cpu.emitter import Emitter
@@ -23,7 +23,7 @@ from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import View, merged
 
 
-@converts(ConvTranspose, unless=[not_float32, computed_filter], takes_epilogue=True)
+@converts(ConvTranspose, unless=[not_float32], takes_epilogue=True)
 def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finish: Finish) -> View:
     x, stored = inputs
     assert stored.constant is not None

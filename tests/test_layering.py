@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "upcreek"
 CORE = ["errors", "ir", "ops"]
-FOR_BACK_ENDS = [*CORE, "passes", "runtime"]
+FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.codegen", "backends.nvidia"]
 
 # Each part, and the others that it may import.
 ALLOWED = {

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from upcreek.backends.cpu.converters.chains import joins
-from upcreek.backends.cpu.converters.table import declines, takes_epilogue
+from upcreek.backends.cpu.converters.table import TABLE
 from upcreek.backends.cpu.cores import usable_cores
 from upcreek.backends.cpu.emitter import compile_segment
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
@@ -44,9 +44,9 @@ class CpuBackend(Backend):
         return f"{self.target.name} kernels on {self.threads} threads (this processor runs {usable})"
 
     def declines(self, node: Node) -> str | None:
-        return declines(node)
+        return TABLE.declines(node)
 
     def compile(self, graph: Graph) -> Executable:
         graph = tabulate_products(unfold_computed_filters(graph))
-        fused = fuse_dots(fuse(to_channels_last(graph), takes_epilogue))
+        fused = fuse_dots(fuse(to_channels_last(graph), TABLE.takes_epilogue))
         return compile_segment(chain(fused, joins), self.target, self.threads)

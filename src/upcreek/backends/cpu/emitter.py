@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from upcreek.backends.cpu.converters.table import converter_for
+from upcreek.backends.codegen.emitter import ViewEmitter
+from upcreek.backends.cpu.converters.table import TABLE
 from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.map import Map, conflicting
 from upcreek.backends.cpu.kernels.turn import Turn
@@ -20,9 +21,7 @@ from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Graph, Node, Size, Symbol, Value, prod
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import symbols_of
-from upcreek.ops import Concat
-from upcreek.passes.buffers import BufferPlan
-from upcreek.passes.fusion import Formula, Step
+from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import Address, Buffer, View
 
 
@@ -56,59 +55,23 @@ def compile_segment(graph: Graph, target: Target, threads: int) -> CompiledSegme
     return CompiledSegment(shared.program, Interface(inputs, outputs, list(given), found), kept, threads)
 
 
-class Emitter:
+class Emitter(ViewEmitter):
+    table = TABLE
+
     def __init__(self, shared: Shared, graph: Graph, inputs: Sequence[View], owned: int = 0) -> None:
         """The first `owned` inputs are in buffers that this graph may overwrite, and must release."""
-        self.shared, self.graph = shared, graph
+        super().__init__(graph, inputs, shared.constants, owned)
+        self.shared = shared
         self.program, self.target, self.threads = shared.program, shared.program.target, shared.threads
-        self.origins: tuple[str, ...] = ()
-        self.plan: BufferPlan[Buffer] = BufferPlan(graph, owned)
-        self.homes: dict[Value, View] = {}
-        """Where values that are not yet computed should go."""
-        self._views = dict(zip(graph.inputs, inputs, strict=True))
         for value, view in zip(graph.inputs[:owned], inputs):
             assert view.buffer
             self.plan.adopt(view.buffer)
             self.plan.hold(view.buffer, value)
 
-    def run(self) -> list[View]:
-        """Write the graph's steps, and give the views of its outputs."""
-        for node in self.graph.nodes:
-            self.origins = node.origins or (node.op.name,)
-            result = converter_for(node.op).convert(self, node)
-            for value, view in zip(node.outputs, [result] if isinstance(result, View) else result, strict=True):
-                self._put(value, view)
-            self.release_spent()
-        return [self.view(value) for value in self.graph.outputs]
-
-    def release_spent(self) -> None:
-        for buffer in self.plan.advance():
-            self.program.release(buffer.byte)
+    def release(self, buffer: Buffer) -> None:
+        self.program.release(buffer.byte)
 
     # Inputs
-
-    def view(self, value: Value) -> View:
-        """A value as it lies, in any pattern."""
-        if value.constant is None:
-            return self._views[value]
-        if value not in self.shared.constants:
-            self.shared.constants[value] = self.constant(value.constant)
-        return self.shared.constants[value]
-
-    def dense(self, source: Value | View) -> View:
-        """In row-major order with no gaps, copied if need be."""
-        view = self.view(source) if isinstance(source, Value) else source
-        if view.is_dense:
-            return View.dense(view.address, source.shape, view.buffer)
-        copy = self.copy(view, self.temporary(view.dtype, source.shape))
-        if isinstance(source, Value):
-            self._put(source, copy)
-        return copy
-
-    def strided(self, source: Value | View) -> View:
-        """With one stride an axis, copied if need be."""
-        view = self.view(source) if isinstance(source, Value) else source
-        return view if view.is_strided else self.dense(source)
 
     def constant(self, array: Array, *, rarely_read: bool = False) -> View:
         """Keep an array for as long as the program lives. One that is `rarely_read` is not worth copying to align."""
@@ -126,35 +89,10 @@ class Emitter:
     # Outputs
 
     def temporary(self, dtype: DTypeLike, shape: Sequence[Size]) -> View:
-        """New dense memory. It is released after this node, unless the converter returns a view of it."""
         dtype = np.dtype(dtype)
         buffer = Buffer(self.program.allocate(prod(shape) * dtype.itemsize))
         self.plan.adopt(buffer)
         return View.dense(Address(dtype, buffer.byte), shape, buffer)
-
-    def output(self, value: Value, *, strided: bool = False) -> View:
-        """Where to write a node's result. It is dense, or with `strided` may be a part of a larger tensor."""
-        home = self.home(value)
-        if home and (home.is_dense or (strided and home.is_strided)):
-            return home if strided else View.dense(home.address, value.shape, home.buffer)
-        return self.temporary(value.dtype, value.shape)
-
-    def home(self, value: Value) -> View | None:
-        """The place of a value in a concat, or in the caller's array, which saves a copy if it is written there."""
-        if value not in self.homes and (host := self.plan.hosts.get(value)):
-            if isinstance(host.op, Concat):
-                return self.parts(host)[host.inputs.index(value)]
-            whole = self.home(host.output)
-            return whole and whole.reshaped(value.shape)
-        return self.homes.get(value)
-
-    def parts(self, concat: Node) -> list[View]:
-        """The place of each input of a concat in its output."""
-        assert isinstance(concat.op, Concat)
-        whole = self.homes[concat.output] = self.output(concat.output, strided=True)
-        self.plan.hold(whole.buffer, concat.output)
-        counts = [part.shape[concat.op.axis] for part in concat.inputs]
-        return [whole.part(concat.op.axis, sum(counts[:i]), count) for i, count in enumerate(counts)]
 
     def may_overwrite(self, view: View, others: Sequence[View]) -> bool:
         """Whether this node may write its result over a view, while it reads `others`."""
@@ -184,31 +122,12 @@ class Emitter:
         self.program.call(kernel, self.origins, self._failure(message, details))
 
     def map(self, formula: Formula, operands: Sequence[View], output: View) -> View:
-        """Compute a formula of operands that broadcast to the output."""
         operands = [operand.broadcast(output.shape) for operand in operands]
         while (index := conflicting([output, *operands])) is not None:
             operands[index - 1] = self.dense(operands[index - 1])
         kernel = Map.of(formula, operands, output)
         self.call(Turn.instead_of(kernel) or kernel)
         return output
-
-    def copy(self, source: View, destination: View) -> View:
-        if source.is_same(destination):
-            return destination
-        return self.map(Formula.identity(source.dtype), [source], destination)
-
-    def cast(self, source: View, destination: View) -> View:
-        return self.map(
-            Formula((Step("operand", source.dtype), Step("cast", destination.dtype, (0,)))), [source], destination
-        )
-
-    def fill(self, destination: View, number: float) -> View:
-        return self.copy(self.constant(np.asarray(number).astype(destination.dtype)), destination)
-
-    def _put(self, value: Value, view: View) -> None:
-        # Sizes that a check makes equal may be spelled differently. Dense views take the value's own spelling.
-        self._views[value] = replace(view, axes=View.dense(view.address, value.shape).axes) if view.is_dense else view
-        self.plan.hold(view.buffer, value)
 
     def _failure(self, message: str, details: tuple[Size, ...]) -> Failure:
         origin = self.origins[0] if self.origins else ""

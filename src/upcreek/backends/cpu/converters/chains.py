@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from upcreek.backends.codegen.table import take_apart
 from upcreek.backends.cpu.converters.convolution import filter_matrix, is_pointwise
 from upcreek.backends.cpu.converters.elementwise import as_matrices, prepare
 from upcreek.backends.cpu.converters.products import multiply_weights
 from upcreek.backends.cpu.converters.sliding import depthwise, is_depthwise
-from upcreek.backends.cpu.converters.table import converts, take_apart
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.mapped import MappedRows

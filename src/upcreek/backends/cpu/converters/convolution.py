@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from upcreek.backends.codegen.movement import write_padded
+from upcreek.backends.codegen.table import Finish, not_float32
 from upcreek.backends.cpu.converters.elementwise import as_matrix, prepare
-from upcreek.backends.cpu.converters.movement import write_padded
 from upcreek.backends.cpu.converters.products import multiply_weights
 from upcreek.backends.cpu.converters.sliding import as_image, depthwise, is_depthwise, slide, window_of
-from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels import winograd
 from upcreek.backends.cpu.kernels.formula import Epilogue

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from upcreek.backends.codegen.table import Finish
 from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
-from upcreek.backends.cpu.converters.table import Finish, converts
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.dots import DotRows
 from upcreek.backends.cpu.kernels.lines import Lines

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from upcreek.backends.cpu.converters.table import Finish, converts
+from upcreek.backends.codegen.table import Finish
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue, supports
 from upcreek.backends.cpu.kernels.matrix import Matrix

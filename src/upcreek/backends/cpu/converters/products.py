@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from upcreek.backends.codegen.table import Finish, not_float32
 from upcreek.backends.cpu.converters.elementwise import as_matrix, prepare
-from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded

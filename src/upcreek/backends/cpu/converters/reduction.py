@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from upcreek.backends.codegen.table import Finish
 from upcreek.backends.cpu.converters.elementwise import destination, prepare
-from upcreek.backends.cpu.converters.table import Finish, converts
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.lines import CHAINS, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded

@@ -3,57 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-import numpy as np
-
+from upcreek.backends.codegen.movement import LONGEST_EXACT, repeated
 from upcreek.backends.cpu.converters.reduction import along
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.resampling import Bins, Interpolation, Resample
 from upcreek.errors import UnsupportedError
-from upcreek.ir import Node, Shape, Size, prod, same
+from upcreek.ir import Node, Shape, prod
 from upcreek.ops import AdaptivePool, Resize
-from upcreek.runtime.views import Run, View, merged
+from upcreek.runtime.views import View
 
 Step = Interpolation | Bins
-
-_LONGEST_EXACT = 1 << 22
-"""Up to this extent, float32 is too fine for rounding to move a place on to the next pixel."""
 
 
 @converts(Resize)
 def resize(e: Emitter, op: Resize, node: Node) -> View:
-    (x,) = node.inputs
-    sizes = [x.shape[axis] for axis in op.axes]
-    factors = [_repeats(op, position, size) for position, size in enumerate(sizes)]
-    if not all(factors):
-        changes = zip(sizes, op.extents, op.ratios)
+    if (view := repeated(e, op, node)) is None:
+        changes = zip((node.inputs[0].shape[axis] for axis in op.axes), op.extents, op.ratios)
         steps = [Interpolation(size, extent, op.method, op.alignment, ratio) for size, extent, ratio in changes]
         return _resample(e, node, op.axes, steps)
-    view = e.view(x)
-    axes, error = list(view.axes), f"{node.origin}: the cpu device cannot make an image over {_LONGEST_EXACT} long"
-    for axis, factor, extent in zip(op.axes, factors, op.extents):
-        axes[axis] = merged([*axes[axis], Run(factor, 0)])
+    error = f"{node.origin}: the cpu device cannot make an image over {LONGEST_EXACT} long"
+    for extent in op.extents:
         if not isinstance(extent, int):
-            e.program.require(_LONGEST_EXACT - extent, lambda *_: UnsupportedError(error))
-    return replace(view, axes=tuple(axes))
-
-
-def _repeats(op: Resize, position: int, size: Size) -> int:
-    """How many times each pixel is repeated along an axis, or 0 unless that is sure to be all that happens."""
-    extent, given = op.extents[position], op.ratios[position]
-    factor = extent // size
-    if op.method != "nearest" or not (isinstance(factor, int) and factor > 0 and same(size * factor, extent)):
-        return 0
-    if isinstance(size, int):
-        pixels = replace(op, axes=(0,), extents=(extent,), ratios=(given,)).compute(np.arange(size))
-        return factor if np.array_equal(pixels, np.arange(size).repeat(factor)) else 0
-    # A ratio that is rounded down can fall short of a pixel. Signals, unlike images, may pass `_LONGEST_EXACT`.
-    ratio = np.float32(1) / np.float32(factor)
-    exact = float(ratio) * factor >= 1 and (given is None or np.float32(given) == ratio)
-    return factor if exact and op.alignment == "origin" and len(op.axes) > 1 else 0
+            e.program.require(LONGEST_EXACT - extent, lambda *_: UnsupportedError(error))
+    return view
 
 
 @converts(AdaptivePool)

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from upcreek.backends.codegen.table import Finish, not_float32
 from upcreek.backends.cpu.converters.elementwise import finish_separately, prepare
-from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window

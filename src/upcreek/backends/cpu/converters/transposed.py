@@ -11,9 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from upcreek.backends.codegen.table import Finish, not_float32
 from upcreek.backends.cpu.converters.convolution import convolve
 from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
-from upcreek.backends.cpu.converters.table import Finish, converts, not_float32
+from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.ir import Array, Size, Value, same

@@ -1,0 +1,134 @@
+"""Walks a graph, has each node's converter write its steps, and keeps track of where every value lies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from upcreek.backends.codegen.table import Table
+from upcreek.ir import Array, DType, Graph, Node, Size, Value
+from upcreek.ops import Concat
+from upcreek.passes.buffers import BufferPlan
+from upcreek.passes.fusion import Formula, Step
+from upcreek.runtime.views import Buffer, View
+
+
+class ViewEmitter:
+    table: ClassVar[Table]
+
+    def __init__(self, graph: Graph, inputs: Sequence[View], constants: dict[Value, View], carried: int = 0) -> None:
+        self.graph, self._constants = graph, constants
+        self.origins: tuple[str, ...] = ()
+        self.plan: BufferPlan[Buffer] = BufferPlan(graph, carried)
+        self.homes: dict[Value, View] = {}
+        """Where values that are not yet computed should go."""
+        self._views = dict(zip(graph.inputs, inputs, strict=True))
+
+    def run(self) -> list[View]:
+        """Write the graph's steps, and give the views of its outputs."""
+        for node in self.graph.nodes:
+            self.origins = node.origins or (node.op.name,)
+            result = self.table.converter_for(node.op).convert(self, node)
+            for value, view in zip(node.outputs, [result] if isinstance(result, View) else result, strict=True):
+                self._put(value, view)
+            self.release_spent()
+        return [self.view(value) for value in self.graph.outputs]
+
+    def release_spent(self) -> None:
+        for buffer in self.plan.advance():
+            self.release(buffer)
+
+    # What each back end does in its own way
+
+    def constant(self, array: Array) -> View:
+        """Keep an array for as long as the program lives."""
+        raise NotImplementedError
+
+    def temporary(self, dtype: DTypeLike, shape: Sequence[Size]) -> View:
+        """New dense memory. It is released after this node, unless the converter returns a view of it."""
+        raise NotImplementedError
+
+    def release(self, buffer: Buffer) -> None:
+        raise NotImplementedError
+
+    def map(self, formula: Formula, operands: Sequence[View], output: View) -> View:
+        """Compute a formula of operands that broadcast to the output."""
+        raise NotImplementedError
+
+    def stored_type(self, value: Value) -> DType:
+        return value.dtype
+
+    # Inputs
+
+    def view(self, value: Value) -> View:
+        """A value as it lies, in any pattern."""
+        if value.constant is None:
+            return self._views[value]
+        if value not in self._constants:
+            self._constants[value] = self.constant(value.constant)
+        return self._constants[value]
+
+    def dense(self, source: Value | View) -> View:
+        """In row-major order with no gaps, copied if need be."""
+        view = self.view(source) if isinstance(source, Value) else source
+        if view.is_dense:
+            return View.dense(view.address, source.shape, view.buffer)
+        copy = self.copy(view, self.temporary(view.dtype, source.shape))
+        if isinstance(source, Value):
+            self._put(source, copy)
+        return copy
+
+    def strided(self, source: Value | View) -> View:
+        """With one stride an axis, copied if need be."""
+        view = self.view(source) if isinstance(source, Value) else source
+        return view if view.is_strided else self.dense(source)
+
+    # Outputs
+
+    def output(self, value: Value, *, strided: bool = False) -> View:
+        """Where to write a node's result. It is dense, or with `strided` may be a part of a larger tensor."""
+        home = self.home(value)
+        if home and (home.is_dense or (strided and home.is_strided)):
+            return home if strided else View.dense(home.address, value.shape, home.buffer)
+        return self.temporary(self.stored_type(value), value.shape)
+
+    def home(self, value: Value) -> View | None:
+        """The place of a value in a concat, or in the caller's array, which saves a copy if it is written there."""
+        if value not in self.homes and (host := self.plan.hosts.get(value)):
+            if isinstance(host.op, Concat):
+                return self.parts(host)[host.inputs.index(value)]
+            whole = self.home(host.output)
+            return whole and whole.reshaped(value.shape)
+        return self.homes.get(value)
+
+    def parts(self, concat: Node) -> list[View]:
+        """The place of each input of a concat in its output."""
+        assert isinstance(concat.op, Concat)
+        whole = self.homes[concat.output] = self.output(concat.output, strided=True)
+        self.plan.hold(whole.buffer, concat.output)
+        counts = [part.shape[concat.op.axis] for part in concat.inputs]
+        return [whole.part(concat.op.axis, sum(counts[:i]), count) for i, count in enumerate(counts)]
+
+    # Steps
+
+    def copy(self, source: View, destination: View) -> View:
+        if source.is_same(destination):
+            return destination
+        return self.map(Formula.identity(source.dtype), [source], destination)
+
+    def cast(self, source: View, destination: View) -> View:
+        return self.map(
+            Formula((Step("operand", source.dtype), Step("cast", destination.dtype, (0,)))), [source], destination
+        )
+
+    def fill(self, destination: View, number: float) -> View:
+        return self.copy(self.constant(np.asarray(number).astype(destination.dtype)), destination)
+
+    def _put(self, value: Value, view: View) -> None:
+        # Sizes that a check makes equal may be spelled differently. Dense views take the value's own spelling.
+        self._views[value] = replace(view, axes=View.dense(view.address, value.shape).axes) if view.is_dense else view
+        self.plan.hold(view.buffer, value)

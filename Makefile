@@ -11,7 +11,7 @@ demo: .venv/has-images
 test: .venv/has-dev
 	$(BIN)/python -m pytest --numprocesses $(JOBS) $(ARGS)
 
-test-slow: .venv/has-dev
+test-slow: .venv/has-dev-devices
 	$(BIN)/python -m pytest --numprocesses $(JOBS) -m slow $(ARGS)
 
 lint: .venv/has-dev

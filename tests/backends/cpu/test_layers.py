@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from tests.support.compare import assert_matches
 from tests.support.graphs import channels, convolve, normal
 from tests.support.kernels import ISAS, Compiled, best_isa_quickly, floats, sample, spoiled
 from upcreek.ops import Conv, ConvTranspose
@@ -114,6 +113,7 @@ LAYERS = {
     "depthwise": lambda g, x: convolve(g, x, normal(24, 1, 3, 3), pad=1, groups=24),
     "separable": lambda g, x: convolve(g, LAYERS["depthwise"](g, x), normal(9, 24, 1, 1)),
     "transposed 2x2": lambda g, x: convolve(g, x, normal(24, 5, 2, 2), op=ConvTranspose, stride=2),
+    "transposed 3x3": lambda g, x: convolve(g, x, normal(24, 5, 3, 3), op=ConvTranspose, stride=2),
     "transposed 4x4": lambda g, x: convolve(g, x, normal(24, 5, 4, 4), op=ConvTranspose, stride=2),
 }
 
@@ -130,13 +130,18 @@ def test_nan_and_infinity_reach_just_the_outputs_that_read_them(isa, layer):
     assert np.isnan(y).any() and np.isinf(y).any() and np.isfinite(y).any()
 
 
-def test_a_window_that_is_no_multiple_of_its_stride_hides_no_nan_or_infinity():
-    """A transposed convolution fills such a window out with zeros, so NaN may also reach the next pixel."""
-    layer = Compiled(
-        lambda g, x: convolve(g, x, normal(24, 5, 3, 3), op=ConvTranspose, stride=2), floats(2, 24, 13, 19)
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))])
+def test_transposed_convolutions_that_cut_more_than_a_window(seed):
+    draw = random.Random(seed)
+    groups, channels = draw.choice([(1, 3), (1, 16), (2, 6), (5, 5)])
+    window, strides, gaps = ([draw.randint(1, most) for _ in range(2)] for most in (4, 3, 2))
+    pads = tuple((draw.randint(-3, 6), draw.randint(-3, 6)) for _ in range(2))
+    op, filter_ = (
+        ConvTranspose(tuple(strides), tuple(gaps), groups, pads),
+        normal(channels, channels // groups, *window),
     )
-    x = spoiled(sample("float32", 2, 24, 13, 19), share=0.002)
-    (actual,), (expected,) = layer(x), layer.reference([x], {})
-    kept = ~np.isnan(actual)
-    assert kept.mean() > 0.5
-    assert_matches(actual[kept], expected[kept], 3e-5)
+    layer = Compiled(lambda g, x: g.emit(op, x, g.constant(filter_)), floats(2, channels, "h", "w"))
+    for h, w in [(1, 14), (14, 1), (2, 3), (13, 15)]:
+        full = zip((h, w), strides, op.reaches(window), pads)
+        if all((size - 1) * stride + reach > sum(cut) for size, stride, reach, cut in full):
+            layer.check(h=h, w=w, tolerance=3e-5)

@@ -21,8 +21,8 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.split import Split
 from upcreek.backends.cpu.kernels.tile import Tile
 from upcreek.backends.cpu.kernels.transforms import Transform
-from upcreek.ir import Array, Value, prod, same
-from upcreek.ir.sizes import ceil_divide
+from upcreek.ir import Array, Size, Value, prod, same
+from upcreek.ir.sizes import ceil_divide, maximum, minimum
 from upcreek.ops import Conv
 from upcreek.runtime.views import Run, View, is_contiguous, merged
 
@@ -84,7 +84,13 @@ def _padded(e: Emitter, op: Conv, image: View, channels: int) -> View:
         return e.strided(image) if planar else as_image(e, image)
     batch, *extents, _ = image.shape
     extents = [size + before + after for size, (before, after) in zip(extents, op.pads)]
-    pads, rank = [(0, 0), *op.pads, (0, 0)], len(image.axes)
+    pads: list[tuple[Size, Size]] = [(0, 0), *op.pads, (0, 0)]
+    for axis, ((before, after), size, extent) in enumerate(zip(op.pads, image.shape[1:], extents), 1):
+        if (minimum(before, after) >= 0) is not True:  # a transposed convolution may cut instead
+            start, zeros = minimum(maximum(-before, 0), size), minimum(maximum(before, 0), extent)
+            kept = minimum(size - start, extent - zeros)
+            image, pads[axis] = e.strided(image).part(axis, start, kept), (zeros, extent - zeros - kept)
+    rank = len(image.axes)
     order = [0, rank - 1, *range(1, rank - 1)] if planar else list(range(rank))
     space = e.temporary(image.dtype, [[batch, *extents, channels][axis] for axis in order])
     write_padded(e, image.transposed(order), [pads[axis] for axis in order], 0, space)

@@ -16,6 +16,7 @@ from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.sliding import Sliding, SlidingLines
 from upcreek.ir import Array, Size, Value, prod
+from upcreek.ir.sizes import minimum
 from upcreek.ops import Conv, Pool
 from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import View, is_contiguous
@@ -45,7 +46,7 @@ def depthwise(
 
 
 def slide(e: Emitter, sliding: Sliding, output: View) -> View:
-    e.call(SlidingLines(sliding, prod(output.shape[:2]), Matrix.of(output)))
+    e.call(SlidingLines(sliding, prod(output.shape[:2]) * minimum(sliding.line, 1), Matrix.of(output)))
     return output
 
 

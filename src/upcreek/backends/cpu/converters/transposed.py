@@ -1,7 +1,8 @@
 """Transposed convolution, as an ordinary one whose channels are then spread over pixels.
 
 With stride `s`, the outputs `q * s + r` of each phase `r` see only the taps `t * s + r`. So one convolution computes
-all phases of a pixel `q` as channels, and multiplies by none of the zeros that a stretched input would have.
+all phases of a pixel `q` as channels, and multiplies by none of the zeros that a stretched input would have. Where
+phases differ in their number of taps, each is a convolution of its own.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
 from upcreek.ir import Array, Size, Value, same
-from upcreek.ir.sizes import ceil_divide
+from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops import Conv, ConvTranspose
 from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import View, merged
@@ -28,6 +29,10 @@ from upcreek.runtime.views import View, merged
 def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finish: Finish) -> View:
     x, stored = inputs
     assert stored.constant is not None
+    windows = zip(stored.constant.shape[2:], op.strides, op.dilations)
+    if any(taps % stride or (gap > 1 and taps > 1) for taps, stride, gap in windows):
+        result = _phase_by_phase(e, op, e.view(x), stored.constant, e.temporary(x.dtype, finish.output.shape))
+        return finish_separately(e, result, finish)
     filter_, (batch, *extents, channels) = _phase_filter(op, stored.constant), finish.output.shape
     crops = [before % stride for (before, _), stride in zip(op.pads, op.strides)]
     counts = [ceil_divide(crop + extent, stride) for crop, extent, stride in zip(crops, extents, op.strides)]
@@ -51,13 +56,31 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finis
     return result if epilogue else finish_separately(e, result, finish)
 
 
+def _phase_by_phase(e: Emitter, op: ConvTranspose, image: View, stored: Array, output: View) -> View:
+    grouped = stored.reshape(op.groups, -1, *stored.shape[1:]).swapaxes(1, 2)
+    whole, plain = grouped.reshape(-1, *grouped.shape[2:]), Epilogue(Formula.identity(output.dtype))
+    gaps = tuple(gap // math.gcd(gap, stride) for gap, stride in zip(op.dilations, op.strides))
+    for phases in np.ndindex(*op.strides):
+        part, filter_, pads = output, whole, []
+        for axis, (phase, stride, gap, (cut, _)) in enumerate(zip(phases, op.strides, op.dilations, op.pads), 1):
+            taps = [tap for tap in reversed(range(whole.shape[1 + axis])) if tap * gap % stride == phase]
+            first = (phase - cut) % stride
+            count = maximum(ceil_divide(output.shape[axis] - first, stride), 0)
+            part, filter_ = part.part(axis, first, count, stride), filter_.take(np.array(taps, int), 1 + axis)
+            before = max(taps, default=0) * gap // stride - (first + cut) // stride
+            pads.append((before, count + (len(taps) - 1) * gaps[axis - 1] - image.shape[axis] - before))
+        if filter_.size:
+            convolve(e, Conv((1,) * len(gaps), gaps, op.groups, tuple(pads), True), image, filter_, plain, part)
+        else:
+            e.fill(part, 0)
+    return output
+
+
 def _phase_filter(op: ConvTranspose, filter_: Array) -> Array:
     """[channels, outputs / groups, ...] as [(groups, phases..., outputs / groups), channels / groups, taps...]."""
     rank, (channels, outputs, *window) = len(op.strides), filter_.shape
-    taps = [-(-((size - 1) * gap + 1) // stride) for size, gap, stride in zip(window, op.dilations, op.strides)]
-    spread = np.zeros((channels, outputs, *(n * stride for n, stride in zip(taps, op.strides))), filter_.dtype)
-    spread[(slice(None), slice(None), *(slice(0, n * gap, gap) for n, gap in zip(window, op.dilations)))] = filter_
-    split = spread.reshape(op.groups, -1, outputs, *(size for pair in zip(taps, op.strides) for size in pair))
+    taps = [size // stride for size, stride in zip(window, op.strides)]
+    split = filter_.reshape(op.groups, -1, outputs, *(size for pair in zip(taps, op.strides) for size in pair))
     tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
     ordered = np.flip(split, tuple(tap_axes)).transpose(0, *phase_axes, 2, 1, *tap_axes)
     return ordered.reshape(-1, channels // op.groups, *taps)

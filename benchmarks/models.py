@@ -26,8 +26,6 @@ def find_model(name: str, given: Path | None = None) -> Path:
             return archives.model_folder(name)
         except RuntimeError as error:
             raise Unavailable(last_line(str(error))) from error
-    if name.endswith("_pir"):
-        raise Unavailable(f"no pinned archive has it: give --models a folder that holds {name}")
 
     def build(folder: Path) -> None:
         _run(environment_python("paddle2"), "-m", "benchmarks.networks", name, folder)

@@ -104,7 +104,6 @@ EXTRA = {
     "vit": Workload("vit_small", picture(224)),
     "unet": Workload("unet", picture(256)),
     "gelu-rec": Workload("gelu_rec", text(6, 48, 320)),
-    "det-v5": Workload("ppocrv5_det_pir", text(1, 640, 640), DETECTOR),
 }
 
 WORKLOADS = STANDARD | EXTRA

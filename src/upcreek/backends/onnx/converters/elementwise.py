@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Op, Type, Value, same
 from upcreek.ops import Builder, Cast, Elementwise
 from upcreek.ops.elementwise import BOOL
+from upcreek.passes import definitions
 from upcreek.passes.affine import ADD, MULTIPLY
 from upcreek.passes.rewrite import Rewriter
 
@@ -148,29 +148,21 @@ def _remainder(g: Builder, a: Value, b: Value) -> Value | None:
     return g.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
 
 
-def _near_zero(g: Builder, x: Value, coefficients: Sequence[float], elsewhere: Value) -> Value:
-    """A power series from `x` on, where its next term is lost in rounding and a sum with 1 would lose digits."""
-    series = x * coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        series = x * (series + coefficient)
-    return g.where(g.apply("abs", x) < float(np.finfo(x.dtype).eps) ** (1 / len(coefficients)), series, elsewhere)
-
-
-def _atan2(g: Builder, y: Value, x: Value) -> Value:
-    def is_negative(value: Value) -> Value:
-        return (value < 0) | (1 / value < 0)  # minus zero too
-
-    height, width = g.apply("abs", y), g.apply("abs", x)
-    # Two zeros and two infinities have no quotient.
-    angle = g.apply("atan", g.where(g.equal(height, width), g.cast(height > 0, x.dtype), height / width))
-    angle = g.where(is_negative(x), math.pi - angle, angle)
-    return g.where(is_negative(y), -angle, angle)
+def _power(g: Builder, base: Value, exponent: Value) -> Value | None:
+    """Integers by repeated squaring, as runtimes go through floats. From the 64th on, only those of 0 and ±1 fit."""
+    if base.dtype.kind == "f":
+        return None
+    wide, signed = (g.cast(x, np.promote_types(x.dtype, np.int32)) for x in (base, exponent))
+    rest = g.apply("abs", signed)
+    rest, square, result = g.minimum(rest, rest % 2 + 62), wide, g.constant(1, wide.dtype)
+    for _ in range(6):
+        result, square, rest = result * g.where(rest % 2 > 0, square, 1), square * square, rest // 2
+    return g.cast(g.where((signed < 0) & ~g.equal(g.apply("abs", wide), 1), 0, result), base.dtype)
 
 
 _FORMULAS: dict[str, Callable[..., Value | None]] = {
     "floor_divide": _floor_divide,
     "remainder": _remainder,
-    "atan2": _atan2,
-    "expm1": lambda g, x: _near_zero(g, x, [1 / math.factorial(n) for n in range(1, 7)], g.apply("exp", x) - 1),
-    "log1p": lambda g, x: _near_zero(g, x, [-((-1) ** n) / n for n in range(1, 7)], g.apply("log", x + 1)),
+    "power": _power,
+    **definitions.FORMULAS,
 }

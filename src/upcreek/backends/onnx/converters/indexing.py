@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
 from upcreek.ops import Cumsum, Gather, Iota, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import INT64
+from upcreek.passes import definitions
 from upcreek.passes.rewrite import Rewriter
 
 _REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
@@ -24,6 +27,8 @@ def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
         # ONNX does not say which update of a repeated index wins, so all of them become the last.
         last = g.emit(Scatter("maximum"), g.full(x.shape[:1], 0, INT64), indices, g.iota(indices.size))
         return emit(g, "ScatterND", x.type, x, g.unsqueeze(indices, 1), g.gather(updates, g.gather(last, indices)))
+    if x.dtype == np.float16:
+        return g.cast(g.emit(op, g.cast(x, np.float32), indices, g.cast(updates, np.float32)), x.dtype)
     # Not ScatterND, whose threads race for a repeated index in ONNX Runtime.
     places = g.expand(g.reshape(indices, (indices.size, *(1,) * (x.rank - 1))), updates.shape)
     return emit(g, "ScatterElements", x.type, x, places, updates, reduction=_REDUCTIONS[op.combine])
@@ -42,6 +47,4 @@ def search_sorted(g: Rewriter, op: SearchSorted, node: Node) -> Value:
         marked = g.clip(edges if op.right else edges + 1, 0, values.size)
         marks = g.emit(Scatter("add"), g.full([values.size + 1], 0, INT64), marked, g.full(edges.shape, 1, INT64))
         return g.part(g.emit(Cumsum(0), marks), 0, 0, values.size)
-    column = g.unsqueeze(values, -1)
-    passed = ~(column < edges if op.right else column <= edges)  # NaN passes every edge
-    return g.reduce("sum", g.cast(passed, INT64), [-1])
+    return definitions.search_sorted(g, op, node)

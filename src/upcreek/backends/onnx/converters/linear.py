@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
 from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
-from upcreek.ir import Node, Size, Value
-from upcreek.ir.sizes import maximum
+from upcreek.ir import Node, Value
 from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul
 from upcreek.ops.linear import Convolution
+from upcreek.passes import definitions
 from upcreek.passes.affine import ADD, per_channel, with_constant
 from upcreek.passes.rewrite import Rewriter
 
@@ -35,28 +34,10 @@ def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     return emit(g, kind, node.output.type, x, filter_, **settings)
 
 
-def _unpadded(g: Rewriter, op: Convolution, x: Value, filter_: Value) -> Value:
-    return g.emit(replace(op, pads=((0, 0),) * len(op.pads)), x, filter_)
+converts(COMPOUND, Conv)(definitions.pad_first)
 
 
-def _pad_image(g: Rewriter, x: Value, pads: Sequence[tuple[Size, Size]]) -> Value:
-    return g.pad(x, [(0, 0), (0, 0), *pads])
-
-
-@converts(COMPOUND, Conv)
-def pad_first(g: Rewriter, op: Conv, node: Node) -> Value:
-    """Padding that depends on the input's size cannot be an attribute."""
-    x, filter_ = node.inputs
-    return _unpadded(g, op, _pad_image(g, x, op.pads), filter_)
-
-
-@converts(COMPOUND, ConvTranspose)
-def cut_afterwards(g: Rewriter, op: ConvTranspose, node: Node) -> Value:
-    added = [(maximum(-before, 0), maximum(-after, 0)) for before, after in op.pads]
-    full = _pad_image(g, _unpadded(g, op, *node.inputs), added)
-    for axis, (before, _) in enumerate(op.pads, 2):
-        full = g.part(full, axis, maximum(before, 0), node.output.shape[axis])
-    return full
+converts(COMPOUND, ConvTranspose)(definitions.cut_afterwards)
 
 
 @converts(COMPOUND, Elementwise)

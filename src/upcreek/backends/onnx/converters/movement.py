@@ -6,8 +6,9 @@ from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Shape, Size, Value, same
 from upcreek.ir.sizes import choose
-from upcreek.ops import Concat, Expand, Iota, Pad, Reshape, Scatter, Slice, Transpose, UpdateSlice
+from upcreek.ops import Concat, Expand, Iota, Pad, Reshape, Slice, Transpose, UpdateSlice
 from upcreek.ops.movement import with_size
+from upcreek.passes import definitions
 from upcreek.passes.rewrite import Rewriter
 
 _ENDLESS = 2**31 - 1
@@ -67,17 +68,10 @@ def iota(g: Rewriter, op: Iota, node: Node) -> Value:
     return emit(g, "Range", node.output.type, g.sizes(0), g.sizes(op.size), g.sizes(1))
 
 
-def _cut_axes(op: Slice | UpdateSlice, whole: Shape, part: Shape) -> list[int]:
-    axes = enumerate(zip(op.starts, op.steps, whole, part))
-    return [
-        axis for axis, (start, step, size, count) in axes if not (same(start, 0) and step == 1 and same(size, count))
-    ]
-
-
 @converts(SIMPLE, Slice)
 def slice_(g: Rewriter, op: Slice, node: Node) -> Value:
     (x,) = node.inputs
-    if not (axes := _cut_axes(op, x.shape, op.shape)):
+    if not (axes := definitions.cut_axes(op, x.shape, op.shape)):
         return x
     starts, ends = zip(*(_ends(x.shape[axis], op.starts[axis], op.steps[axis], op.shape[axis]) for axis in axes))
     operands = (starts, ends, axes, [op.steps[axis] for axis in axes])
@@ -94,19 +88,4 @@ def _ends(size: Size, start: Size, step: int, count: Size) -> tuple[Size, Size]:
     return choose(count > 0, start, 0), choose(count > 0, choose(end >= 0, end, -_ENDLESS), 0)
 
 
-@converts(COMPOUND, UpdateSlice)
-def update_slice(g: Rewriter, op: UpdateSlice, node: Node) -> Value:
-    """One axis at a time: update the band that the first cut axis selects, then put the band back."""
-    x, update = node.inputs
-    if not (axes := _cut_axes(op, x.shape, update.shape)):
-        return update
-    axis = axes[0]
-    start, step, count = op.starts[axis], op.steps[axis], update.shape[axis]
-    others = UpdateSlice(with_size(op.starts, axis, 0), (*op.steps[:axis], 1, *op.steps[axis + 1 :]))
-    band = g.emit(others, g.part(x, axis, start, count, step), update)
-    if step != 1:
-        rows = g.emit(Scatter(), g.move_axis(x, axis, 0), g.iota(count) * step + start, g.move_axis(band, axis, 0))
-        return g.move_axis(rows, 0, axis)
-    start = choose(count > 0, start, 0)
-    parts = [g.part(x, axis, 0, start), band, g.part(x, axis, start + count, x.shape[axis] - start - count)]
-    return g.concat([part for part in parts if part is band or not same(part.shape[axis], 0)], axis)
+converts(COMPOUND, UpdateSlice)(definitions.update_slice)

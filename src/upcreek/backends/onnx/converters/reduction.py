@@ -10,8 +10,10 @@ import numpy as np
 from upcreek.backends.onnx.converters.elementwise import is_nan
 from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
 from upcreek.backends.onnx.operators import Onnx, emit, emit_all, is_onnx
-from upcreek.ir import Node, Value, prod
+from upcreek.ir import Node, Size, Value, prod, same
+from upcreek.ir.sizes import choose, maximum
 from upcreek.ops import ArgReduce, Cumsum, Elementwise, Normalize, Reduce, Softmax, Sort
+from upcreek.passes import definitions
 from upcreek.passes.affine import ADD, MULTIPLY, with_constant
 from upcreek.passes.rewrite import Rewriter
 
@@ -23,28 +25,56 @@ def reduce(g: Rewriter, op: Reduce, node: Node) -> Value:
         return emit(g, "GlobalAveragePool", node.output.type, x)
     if op.kind == "mean" and (count > 0) is not True:
         return g.reduce("sum", x, op.axes, keep=True) / count
+    if op.kind == "sum" and x.dtype == np.int64 and not (x.producer and is_onnx(x.producer, "Cast")):
+        return _exact_sum(g, x, op.axes)
     result = emit(g, f"Reduce{op.kind.title()}", node.output.type, x, g.sizes(op.axes))
     if op.kind in ("max", "min") and x.dtype.kind == "f":
         return g.where(g.reduce("max", is_nan(g, x), op.axes, keep=True), math.nan, result)
     return result
 
 
-def _nan_as(g: Rewriter, x: Value, number: float) -> Value:
-    return g.where(is_nan(g, x), number, x) if x.dtype.kind == "f" else x
+def _exact_sum(g: Rewriter, x: Value, axes: Sequence[int]) -> Value:
+    """ONNX Runtime's ReduceSum adds in float64, which loses the last digits of a large int64. Its CumSum does not."""
+    for axis in axes:
+        padded = g.pad(x, [(int(position == axis), 0) for position in range(x.rank)])
+        x = g.part(g.emit(Cumsum(axis), padded), axis, x.shape[axis], 1)
+    return x
+
+
+def _nan_beyond(g: Rewriter, x: Value, end: float) -> Value:
+    """Keys in which NaN, and nothing else, is the infinity `end`."""
+    if x.dtype.kind != "f":
+        return x
+    return g.where(is_nan(g, x), end, g.where(g.equal(x, end), math.copysign(np.finfo(x.dtype).max, end), x))
 
 
 @converts(SIMPLE, ArgReduce)
 def arg_reduce(g: Rewriter, op: ArgReduce, node: Node) -> Value:
-    keys = _nan_as(g, node.inputs[0], math.inf if op.kind == "max" else -math.inf)
+    keys = _nan_beyond(g, node.inputs[0], math.inf if op.kind == "max" else -math.inf)
     return emit(g, f"Arg{op.kind.title()}", node.output.type, keys, axis=op.axis)
 
 
 @converts(SIMPLE, Sort)
 def sort(g: Rewriter, op: Sort, node: Node) -> Sequence[Value]:
-    (x,), types = node.inputs, [output.type for output in node.outputs]
-    keys = _nan_as(g, x, math.inf)
-    values, order = emit_all(g, "TopK", types, keys, g.sizes([op.count]), axis=op.axis, largest=int(op.descending))
-    return [values if keys is x else emit(g, "GatherElements", values.type, x, order, axis=op.axis), order]
+    (x,), (wanted, _) = node.inputs, node.outputs
+    keys, order = _top(g, op, _nan_beyond(g, x, math.inf))
+    if not same(op.count, 1):
+        order = _ties_by_position(g, op, keys, order, x.shape[op.axis])
+    return [emit(g, "GatherElements", wanted.type, x, order, axis=op.axis), order]
+
+
+def _top(g: Rewriter, op: Sort, keys: Value) -> Sequence[Value]:
+    types = op.infer(g.require, keys)
+    return emit_all(g, "TopK", types, keys, g.sizes([op.count]), axis=op.axis, largest=int(op.descending))
+
+
+def _ties_by_position(g: Rewriter, op: Sort, keys: Value, order: Value, length: Size) -> Value:
+    """OpenVINO's TopK is not stable. So sort again, by run of equal keys and then position, if that fits its int32."""
+    previous = g.gather(keys, g.maximum(g.iota(op.count) - 1, 0), op.axis)
+    run = g.emit(Cumsum(op.axis), g.cast(~g.equal(keys, previous), order.dtype))
+    fits = choose(length <= (2**31 - 1) // maximum(op.count, 1), 1, 0)
+    _, moves = _top(g, Sort(op.axis, op.count), run * maximum(length * fits, 1) + order * fits)
+    return emit(g, "GatherElements", order.type, order, moves, axis=op.axis)
 
 
 @converts(SIMPLE, Cumsum)
@@ -67,15 +97,10 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
         elif first == 2 and isinstance(x.shape[1], int):
             kind, shape, settings = "InstanceNormalization", x.shape[1:2], {}
         else:
-            return _normalize_by_formula(g, op, x)
+            return definitions.normalize(g, op, node)
         scale, shift = (g.full(shape, number, x.dtype) for number in (1, 0))
         return emit(g, kind, x.type, x, scale, shift, epsilon=float(op.epsilon), **settings)
-    return _normalize_by_formula(g, op, x)
-
-
-def _normalize_by_formula(g: Rewriter, op: Normalize, x: Value) -> Value:
-    centred = x - g.reduce("mean", x, op.axes, keep=True)
-    return centred / g.apply("sqrt", g.reduce("mean", centred * centred, op.axes, keep=True) + op.epsilon)
+    return definitions.normalize(g, op, node)
 
 
 @converts(COMPOUND, Elementwise)

@@ -1,0 +1,89 @@
+"""Running ONNX files in ONNX Runtime and OpenVINO. A runtime takes a file's bytes and gives a function of arrays."""
+
+import atexit
+import pickle
+import subprocess
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from tests.support.compare import assert_matches
+from tests.support.kernels import sample
+from tools.environments import environment_python
+from upcreek.backends import open_chain
+from upcreek.backends.onnx import serialize
+from upcreek.ir import Value
+from upcreek.ir.sizes import symbol
+from upcreek.ops import Builder
+from upcreek.runtime import Executor, Options
+
+
+def in_onnxruntime(content):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return lambda *arrays: session.run(None, dict(zip((x.name for x in session.get_inputs()), arrays, strict=True)))
+
+
+class _OpenVino:
+    def __init__(self):
+        command = [environment_python("openvino"), Path(__file__).with_name("openvino_worker.py")]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.loaded = None
+        atexit.register(self.process.communicate)
+
+    def run(self, content, arrays):
+        pickle.dump((None if content is self.loaded else content, list(arrays)), self.process.stdin)
+        self.process.stdin.flush()
+        answer, self.loaded = pickle.load(self.process.stdout), None
+        if isinstance(answer, Exception):
+            raise answer
+        self.loaded = content
+        return answer
+
+
+_openvino = cache(_OpenVino)
+
+
+def in_openvino(content):
+    return lambda *arrays: _openvino().run(content, arrays)
+
+
+every_runtime = pytest.mark.parametrize("runtime", [in_onnxruntime, pytest.param(in_openvino, marks=pytest.mark.slow)])
+
+
+def operators(content):
+    """The kinds of the main graph's nodes."""
+    return [node.op_type for node in onnx.load_from_string(content).graph.node]
+
+
+class Exported:
+    """`function(g, *inputs)` as ONNX. The types are those of `tests.support.kernels`."""
+
+    def __init__(self, runtime, function, *types):
+        self.types, symbols = types, defaultdict(symbol)
+        inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
+        with Builder(inputs) as g:
+            g.for_any_size = True
+            results = function(g, *inputs)
+        graph = g.finish(results if isinstance(results, list | tuple) else [results])
+        names = [[f"{stem}{i}" for i in range(len(xs))] for stem, xs in (("x", inputs), ("y", graph.outputs))]
+        content = serialize(graph, *names)
+        self.run, self.operators = runtime(content), operators(content)
+        self.reference = Executor(graph, open_chain("reference", Options()))
+
+    def check(self, *arrays, **sizes):
+        """Compare with `reference` on some arrays, or else on seeded ones with the symbols at these sizes."""
+        arrays = [np.asarray(array, dtype) for array, (dtype, _) in zip(arrays, self.types)] or [
+            sample(dtype, i + 1, *(sizes.get(n, n) for n in shape))[i, ...]
+            for i, (dtype, shape) in enumerate(self.types)
+        ]
+        shapes, expected = [list(array.shape) for array in arrays], self.reference(arrays, {})
+        for position, pair in enumerate(zip(self.run(*arrays), expected, strict=True)):
+            assert_matches(*pair, 1e-5, label=f"output {position}, for inputs of {shapes},")
+        return expected

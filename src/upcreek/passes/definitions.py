@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from upcreek.ir import Node, Shape, Size, Value, same
 from upcreek.ir.sizes import choose, maximum, terms_of
@@ -158,22 +159,23 @@ def factor(small: Size, large: Size) -> int:
     return times if times > 0 and same(small * times, large) else 0
 
 
-def nearest(g: Rewriter, op: Resize, node: Node) -> Value | None:
+def nearest(g: Rewriter, op: Resize, node: Node, widest: DTypeLike = np.float64) -> Value | None:
+    """`widest` is the most precise float that the runtime has."""
     if op.method != "nearest":
         return None
     (x,) = node.inputs
     for position, axis in enumerate(op.axes):
-        indices, _ = op.taps(g, x, position, partial(_exact_quotient, g))
+        indices, _ = op.taps(g, x, position, partial(_exact_quotient, g, widest))
         x = g.gather(x, g.clip(g.flatten(indices), 0, x.shape[axis] - 1), axis)
     return x
 
 
-def _exact_quotient(g: Rewriter, a: Value, b: Value) -> Value:
-    """OpenVINO divides by multiplying with a reciprocal, so that 61 / 122 falls short of a half and picks other pixels.
+def _exact_quotient(g: Rewriter, widest: DTypeLike, a: Value, b: Value) -> Value:
+    """A runtime may divide by multiplying with a reciprocal, so 61 / 122 falls short of a half and moves a pixel.
 
     Dividing only what the leading digits leave over makes that error too small to show in float32.
     """
-    a, b = g.cast(a, np.float64), g.cast(b, np.float64)
+    a, b = g.cast(a, widest), g.cast(b, widest)
     leading = g.apply("floor", a / b * 1024) / 1024
     return g.cast(leading + (a - leading * b) / b, np.float32)
 

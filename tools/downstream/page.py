@@ -8,7 +8,8 @@ from pathlib import Path
 
 PAGE = Path(__file__).with_name("page.png")
 
-_LINES = """\
+_UPSIDE_DOWN = "这一行印倒了"
+_LINES = f"""\
 A Day on the River
 We left the landing at 6:45, before the mist had lifted.
 The water was low, and twice we had to carry the boat.
@@ -24,7 +25,7 @@ Total cost: $47.80
 第二天的天气：多云转晴，气温18到26度
 A heron followed us for most of the afternoon.
 It kept its distance, and never made a sound.
-This side of the page was printed upside down.
+{_UPSIDE_DOWN}
 下游三公里处有一座石桥。
 We made camp below the old mill, and slept well.
 订单编号：20240517-083
@@ -40,7 +41,7 @@ def draw(font_file: str) -> None:
         line = Image.new("L", (round(font.getlength(text)), 54), 255)
         ImageDraw.Draw(line).text((0, 27), text, 0, font, anchor="lm")
         # Only the direction classifier can put this one right.
-        page.paste(line.rotate(180 * ("upside down" in text)), (60, 40 + 56 * row))
+        page.paste(line.rotate(180 * (text == _UPSIDE_DOWN)), (60, 40 + 56 * row))
     page.save(PAGE, optimize=True)
 
 

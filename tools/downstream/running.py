@@ -15,6 +15,9 @@ from tools.downstream.models import lay_out
 RECORDING = Path(__file__).with_name("paddle.json")
 """The text that each program gives on real Paddle."""
 
+REQUIRED_BY_PADDLE = {"paddleocr3": {"enable_mkldnn": False}}
+"""With its defaults, PaddleOCR 3 stops at the detector's first interpolation on Paddle 3.3.1."""
+
 
 class Answer(NamedTuple):
     text: list[str]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import multiprocessing
 import shutil
 import sys
@@ -42,7 +41,7 @@ def _run_published(case: Case) -> list[dict]:
 
 
 def _save_and_run(case: Case, outputs, folder: Path) -> list[dict]:
-    if inspect.isfunction(outputs):
+    if callable(outputs):
         eras.export(folder, outputs, list(case.variables.values()))
     else:
         outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]

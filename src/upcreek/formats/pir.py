@@ -124,7 +124,11 @@ class _Reader:
     def _parameter(self, block: Block, stored: dict[str, Any]) -> None:
         # Parameters have a short form: three flags and the name, and a result that is not in a list.
         name = expect(_only(member(stored, "A", list)[3:4], "name"), str, "its name")
-        self._weight(block, name, member(stored, "O", dict))
+        if expect(stored.get("OA", []), list, "'OA'")[:1] == [0]:
+            # One that is not persistable is not saved. A recurrent layer's dropout state is such, and is never read.
+            self._define(block, member(stored, "O", dict))
+        else:
+            self._weight(block, name, member(stored, "O", dict))
 
     def _operation(self, block: Block, type_: str, stored: dict[str, Any], depth: int) -> None:
         operands = [self._use(operand) for operand in member(stored, "I", list)]

@@ -61,8 +61,9 @@ def interpolate(
     extents = extents or [out_d, out_h, out_w][-len(axes) :]
     g.require(len(extents) == len(axes), "{} are not sizes for the spatial axes of {}", tuple(extents), x.shape)
 
-    # The first generation of these operators uses a factor for nothing but the size.
-    ratios = [float(np.float32(1 / factor)) for factor in factors] if g.is_pir or g.spelling.endswith("_v2") else []
+    # Before Paddle 3, the first generation of these operators uses a factor for nothing but the size.
+    only_sizes = g.written_before(3) and not g.spelling.endswith("_v2")
+    ratios = [] if only_sizes else [float(np.float32(1 / factor)) for factor in factors]
     # Paddle copies an image that keeps its size, whatever the factor.
     barely_grows = bool(ratios) and all(1 <= factor < 2 for factor in factors)
     keeps = [a == b for a, b in zip(extents, sizes)]

@@ -145,11 +145,11 @@ def cross(g: Lowering, x: Tensor, y: Tensor, *, axis: int = _FIRST_OF_THREE) -> 
 def trace(g: Lowering, x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The sum of a diagonal of the matrices in two axes. A positive `offset` chooses one above the main diagonal.
 
-    Before Paddle 3 the earlier of the two axes always counts the rows.
+    Before Paddle 3.1 the earlier of the two axes always counts the rows.
     """
     axis1, axis2 = g.axis(axis1, x.rank), g.axis(axis2, x.rank)
     g.require(axis1 != axis2, "axis1 and axis2 are both {}", axis1)
-    if g.written_before(3):
+    if g.written_before(3, 1):
         axis1, axis2 = sorted([axis1, axis2])
     return at_least_vector(g, g.reduce("sum", only_diagonal(g, x, axis1, axis2, offset), [axis1, axis2]))
 

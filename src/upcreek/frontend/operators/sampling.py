@@ -62,7 +62,7 @@ def _reflect(g: Lowering, place: Tensor, span: Size) -> Tensor:
 
 
 def _nearest(g: Lowering, place: Tensor, size: Size, spatial: int) -> Tensor:
-    if not g.written_before(3, 3):
+    if not g.written_before(3, 2):
         return g.apply("round", place)
     # Older releases round halves away from zero, and in a volume first drop what lies beyond the outermost centres.
     inside = place > -0.5 if spatial == 2 else (place >= 0) & (place <= size - 1)

@@ -72,6 +72,13 @@ def scene(_: int) -> list[Feed]:
     return [Feed({"image": 2 * noise(416, 416), "scale_factor": np.ones((1, 2), "float32")})]
 
 
+def ruled_table(_: int) -> list[Feed]:
+    """An empty table with so many cells that SLANet's loop makes all its 501 trips."""
+    image = np.full((1, 3, 320, 320), 2.2, "float32")
+    image[..., ::10, :] = image[..., ::16] = -2
+    return [Feed({"x": image})]
+
+
 def new_lines(round_: int) -> list[Feed]:
     """24 lines of text. No width comes twice until all those from 64 to 640 are used up, after 24 rounds."""
     widths = np.random.default_rng(0).permutation(np.arange(64, 641))
@@ -87,7 +94,7 @@ STANDARD = {
     "rec-widths": Workload("ppocrv4_rec", new_lines, repeats=False),
     "cls": Workload("ppocr_cls", text(6, 48, 192)),
     "picodet": Workload("picodet_416", scene, DETECTOR, unordered=(0,), case="case0.npz"),
-    "slanet": Workload("slanet_plus", picture(320), case="case2.npz"),
+    "slanet": Workload("slanet_plus", ruled_table, case="case2.npz"),
     "lac": Workload("lac_lac", sentences()),
     "textcnn": Workload("textcnn_lod", sentences()),
     "resnet50": Workload("resnet50", picture(224)),

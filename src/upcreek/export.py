@@ -6,6 +6,7 @@ import os
 import pkgutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,31 +19,40 @@ from upcreek.ir import Graph, Node
 from upcreek.ir.assumptions import FeedNeeded
 from upcreek.ir.op import Check
 from upcreek.ir.sizes import Condition
+from upcreek.options import check_names
 from upcreek.passes import optimize
 from upcreek.plans import declared_signature, input_type
+from upcreek.runtime import Options
 
 
 class _Format(NamedTuple):
     serializer: str
     """A function from a graph, and the names of its inputs and outputs, to the file's bytes."""
-    module: str
+    modules: tuple[str, ...]
     extra: str
-    """The module that it needs, and the extra that installs it."""
+    """The modules of which it needs one, and the extra that installs that."""
+    takes_options: bool = False
+    """Whether the function takes `Options` too."""
+    has_fp16: bool = False
 
 
-_FORMATS = {".onnx": _Format("upcreek.backends.onnx:serialize", "onnx", "onnx")}
+_FORMATS = {
+    ".onnx": _Format("upcreek.backends.onnx:serialize", ("onnx",), "onnx"),
+    ".engine": _Format("upcreek.backends.tensorrt:serialize", ("tensorrt", "tensorrt_rtx"), "tensorrt", True, True),
+}
+_DEFAULTS = Options()
 
 
-def export(program: Program, path: str | os.PathLike[str], example: Any = None) -> None:
+def export(program: Program, path: str | os.PathLike[str], example: Any = None, options: Options = _DEFAULTS) -> None:
     destination = Path(path)
     check_destination(destination)
-    write_whole(destination, serialize(program, destination, example))
+    write_whole(destination, serialize(program, destination, example, options))
 
 
 def check_destination(path: Path) -> None:
     if not (chosen := _FORMATS.get(path.suffix.lower())):
         raise InputError(f"cannot tell what to export as {path}: the name must end in {' or '.join(_FORMATS)}")
-    if not find_spec(chosen.module):
+    if not any(map(find_spec, chosen.modules)):
         raise UnsupportedError(f"exporting {path.suffix} files needs: pip install 'upcreek[{chosen.extra}]'")
     check_place(path)
 
@@ -54,14 +64,20 @@ def check_place(path: Path) -> None:
         raise InputError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "there is no such folder"))
 
 
-def serialize(program: Program, path: Path, example: Any = None) -> bytes:
+def serialize(program: Program, path: Path, example: Any = None, options: Options = _DEFAULTS) -> bytes:
     """What `export` would write to a path that `check_destination` accepts."""
     chosen = _FORMATS[path.suffix.lower()]
+    if options.precision != "fp32" and not chosen.has_fp16:
+        raise UnsupportedError(f"{path.suffix} files are exported in fp32 only")
+    check_names(options, program)
     try:
-        lowered = _lower(program, None if example is None else read_feed(program.inputs, example))
+        lowered = _lower(
+            _with_shapes(program, options), None if example is None else read_feed(program.inputs, example)
+        )
         inputs = [value.name for value in lowered.graph.inputs]
         outputs = _output_names([name for name, _ in program.outputs], lowered.output_levels, inputs)
-        return pkgutil.resolve_name(chosen.serializer)(_guarded(lowered), inputs, outputs)
+        more = [options] if chosen.takes_options else []
+        return pkgutil.resolve_name(chosen.serializer)(_guarded(lowered), inputs, outputs, *more)
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot export {program.path}: {error}") from error
 
@@ -74,6 +90,15 @@ def write_whole(path: Path, content: bytes) -> None:
         draft = Path(folder, path.name)
         draft.write_bytes(content)
         draft.replace(path)
+
+
+def _with_shapes(program: Program, options: Options) -> Program:
+    """As if the file declared the sizes that have no range, and left the others free."""
+    inputs = dict(program.inputs)
+    for name, (smallest, _, largest) in (options.shapes or {}).items():
+        if name in inputs:
+            inputs[name] = replace(inputs[name], shape=tuple(a if a == b else None for a, b in zip(smallest, largest)))
+    return replace(program, inputs=inputs)
 
 
 def _lower(program: Program, feed: Mapping[str, Input] | None) -> Lowered:

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from upcreek import pickling
 from upcreek.backends import open_chain
-from upcreek.errors import InputError
+from upcreek.errors import InputError, UnsupportedError
 from upcreek.feed import Input, blame_inputs, flatten, group, hand_over, read_cotangents, read_feed
 from upcreek.formats import fetch_program
 from upcreek.formats.program import Program, Variable
 from upcreek.frontend import prepare, require_supported
 from upcreek.ir import DType
+from upcreek.options import check_names, read_options
 from upcreek.plans import Plans, Target
-from upcreek.runtime import Options
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,10 @@ def load(
     threads: int | None = None,
     precision: str = "fp32",
     fallback: bool = True,
+    shapes: Mapping[str, Sequence[Any]] | None = None,
+    smallest_segment: int | None = None,
+    exclude: Iterable[str] = (),
+    keep_fp32: Iterable[str] = (),
 ) -> Model:
     """Open a model from its folder, its graph file or the prefix of its files, and compile it.
 
@@ -49,21 +51,23 @@ def load(
         threads: How many threads one run may use; by default, one for each core that the process may use.
         precision: "fp32", or "fp16" on devices that have it.
         fallback: Whether what the device cannot run goes to the next back end, or raises UnsupportedError.
+        shapes: The (min, opt, max) shapes of inputs, or the one shape, for a device that builds for a range.
+        smallest_segment: A segment of fewer nodes goes to the next back end. Each device has its own default.
+        exclude: Operators that go to the next back end, by type or by the name of their output.
+        keep_fp32: Operators, named in the same way, that keep float32 under precision="fp16".
     """
-    target = open_target(device, threads, precision, fallback)  # first, as the model may be a long download
-    return Model(fetch_program(path), target)
+    more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
+    target = open_target(device, threads, precision, fallback, **more)  # first, as the model may be a long download
+    program = fetch_program(path)
+    check_names(target.chain[0].options, program)
+    return Model(program, target)
 
 
-def open_target(device: str, threads: int | None, precision: str, fallback: bool) -> Target:
-    return Target(open_chain(device, read_options(threads, precision)), fallback)
-
-
-def read_options(threads: int | None, precision: str) -> Options:
-    if threads is not None and not (isinstance(threads, int | np.integer) and threads > 0):
-        raise InputError(f"threads must be a positive integer or None, not {threads!r}")
-    if precision not in ("fp32", "fp16"):
-        raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
-    return Options(threads=threads and int(threads), precision=precision)
+def open_target(device: str, threads: int | None, precision: str, fallback: bool, **more: Any) -> Target:
+    chain = open_chain(device, options := read_options(threads, precision, **more))
+    if options.keep_fp32 and precision != "fp32" and not chain[0].mixes_precisions:
+        raise UnsupportedError(f"{chain[0].name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
+    return Target(chain, fallback)
 
 
 class Model:
@@ -127,15 +131,23 @@ class Model:
         gradients = [(result, *item.offsets) for result, item in zip(results, floats.values(), strict=True)]
         return dict(zip(floats, hand_over(gradients, arrays)))
 
-    def export(self, path: str | os.PathLike[str], *, example: Mapping[str, Any] | Any = None) -> None:
-        """Write the model in the format that the suffix names: .onnx. A failure leaves the disk as it was.
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        example: Mapping[str, Any] | Any = None,
+        shapes: Mapping[str, Sequence[Any]] | None = None,
+        precision: str = "fp32",
+    ) -> None:
+        """Write the model in the format that the suffix names: .onnx or .engine. A failure leaves the disk as it was.
 
         `example` is inputs as `run` takes them. It settles what the file leaves open or declares wrongly: types, ranks
         and levels of offsets. Free sizes stay free. If the export depends on the inputs' values, UnsupportedError.
+        `shapes` is as for `load`. It fixes the sizes whose min is their max, and an engine needs it for the others.
         """
         from upcreek.export import export  # it would add to the time of every import
 
-        export(self._program, path, example)
+        export(self._program, path, example, read_options(None, precision, shapes=shapes))
 
     def explain(self) -> str:
         """Say what runs where, and why the rest fell back."""

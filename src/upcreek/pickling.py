@@ -19,6 +19,7 @@ from upcreek.frontend.custom import CustomOperator, find_custom
 from upcreek.plans import Target
 
 _VERSION = 1
+_RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32")
 _OPERATOR_FIELDS = ("name", "function", "inputs", "outputs", "shape", "dtype")
 
 
@@ -40,6 +41,7 @@ def pack(program: Program, target: Target, operators: Sequence[CustomOperator]) 
             "threads": backend.options.threads,
             "precision": backend.options.precision,
             "fallback": bool(target.fallback),
+            **{name: given for name in _RARE_OPTIONS if (given := getattr(backend.options, name))},
         },
         "python": sys.implementation.cache_tag,
         "operators": {operator.name: _pack_operator(operator) for operator in operators},

@@ -32,6 +32,7 @@ def test_given_shapes_of_inputs_arrive_and_those_of_temporaries_do_not(subtracto
     create_predictor(config)
     ((name, options),) = opened
     assert (name, options.shapes) == ("tensorrt", {"a": ((1, 2), (4, 2), (8, 2))})
+    assert (options.smallest_segment, options.exclude, options.keep_fp32) == (15, ("reshape2",), ("softmax",))
 
 
 @pytest.mark.parametrize("usual", [{"a": [9, 2]}, {"a": [4]}, {}])

@@ -15,6 +15,7 @@ ENTRY_POINTS = "upcreek.backends"
 _BUILT_IN = {
     "cpu": "upcreek.backends.cpu:CpuBackend",
     "reference": "upcreek.backends.reference:ReferenceBackend",
+    "tensorrt": "upcreek.backends.tensorrt:TensorRTBackend",
 }
 
 

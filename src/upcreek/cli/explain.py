@@ -18,8 +18,8 @@ from upcreek.feed import blame_inputs, flatten, read_feed
 from upcreek.formats.program import Program
 from upcreek.frontend import prepare, require_supported
 from upcreek.ir import Graph, Node
-from upcreek.model import read_options
 from upcreek.ops import Opaque
+from upcreek.options import read_options
 from upcreek.plans import Plan, Plans, Target
 from upcreek.runtime import Backend, Executable, Executor
 

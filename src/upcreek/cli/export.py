@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,25 +11,33 @@ import typer
 import upcreek
 from upcreek.cli.arrays import read_inputs
 from upcreek.cli.pictures import Preparation
-from upcreek.cli.text import AsJson, Inputs, ModelPath, print_json, printable, progress, read_model
+from upcreek.cli.text import AsJson, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
 from upcreek.cli.verification import verify_onnx
 from upcreek.export import check_destination, serialize, write_whole
 from upcreek.model import open_target
+from upcreek.options import read_options
 
 _PICTURES = Preparation(None, None, 32, (0.0,), (1.0,), None)
 
 
 def export(
     model: ModelPath,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="What to write. Its name ends in .onnx.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What to write. Its name ends in .onnx or .engine.")],
     inputs: Inputs = None,
+    shapes: Annotated[
+        list[str] | None,
+        typer.Option("--shape", metavar="NAME=SHAPE", help="As x=1x3x48x320, or for a range x=MIN,OPT,MAX."),
+    ] = None,
+    precision: Precision = "fp32",
     verify: Annotated[bool, typer.Option("--verify", help="First compare the export with the model.")] = False,
     tolerance: Annotated[
         float, typer.Option(min=0, help="The error that --verify allows, as a share of an output's largest magnitude.")
     ] = 1e-3,
     as_json: AsJson = False,
 ) -> None:
-    """Write a model as ONNX. Sizes that the model leaves free stay free.
+    """Write a model as ONNX or as a TensorRT engine.
+
+    Sizes that the model leaves free stay free, and an engine needs a range for them.
 
     Inputs, given as for `upcreek run`, settle the types, ranks and offsets that the model leaves open. --verify runs
     upcreek and ONNX Runtime on them, or without any on made-up ones. After a failure no file is written.
@@ -38,13 +47,17 @@ def export(
       upcreek export ppocrv4_det det.onnx
       upcreek export ppocrv4_det det.onnx page.png --verify
       upcreek export lac lac.onnx sentences.npz --verify --json
+      upcreek export ppocrv4_rec rec.engine --shape x=1x3x48x16,8x3x48x320,32x3x48x2000
     """
     check_destination(file)  # first, as the model may be a long download
+    if verify and file.suffix.lower() != ".onnx":
+        raise upcreek.InputError("--verify checks only .onnx files")
+    options = read_options(None, precision, shapes=dict(map(_read_shape, shapes)) if shapes else None)
     program = read_model(model)
     with progress("Exporting"):
         loaded = upcreek.Model(program, open_target("reference", None, "fp32", fallback=True))
         example = read_inputs(inputs, loaded.inputs, _PICTURES) if inputs else None
-        content = serialize(loaded._program, file, example)
+        content = serialize(loaded._program, file, example, options)
     error = None
     if verify:
         with progress("Verifying"):
@@ -57,3 +70,11 @@ def export(
     if verify:
         source = "the given inputs" if example else "made-up inputs"
         print(f"ONNX Runtime agrees with upcreek on {source}: the largest error is {error:.1g} of an output's range")
+
+
+def _read_shape(text: str) -> tuple[str, list[list[int]]]:
+    name, _, listed = text.rpartition("=")
+    shapes = [re.split("[xX×]", shape) for shape in listed.split(",")]
+    if not (name and len(shapes) in (1, 3) and all(size.strip().isdecimal() for shape in shapes for size in shape)):
+        raise upcreek.InputError(f"--shape takes NAME=1x3x48x320, or three such shapes with commas, not {text!r}")
+    return name.strip(), [list(map(int, shape)) for shape in shapes] * (3 // len(shapes))

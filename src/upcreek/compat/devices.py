@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from itertools import count
 
 import upcreek
@@ -25,7 +24,10 @@ def get_trt_runtime_version() -> tuple[int, ...]:
     """(0, 0, 0) where TensorRT cannot be used."""
     if not usable("tensorrt"):
         return (0, 0, 0)
-    return tuple(map(int, importlib.import_module("tensorrt").__version__.split(".")[:3]))
+    from upcreek.backends.tensorrt.library import open_library
+
+    # Programs test for at least 8.6 or 10, and TensorRT-RTX, which counts from 1, has the interface of 10.
+    return (10, 0, 0) if open_library().is_rtx else open_library().version
 
 
 def usable(device: str) -> bool:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from upcreek.backends import open_chain
 from upcreek.backends.cpu.cores import usable_cores
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.handles import listed_inputs
-from upcreek.compat.shape_ranges import Ranges, checked_range, read_ranges
+from upcreek.compat.shape_ranges import read_ranges
 from upcreek.compat.tensorrt import TensorRT, read_converted
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
 from upcreek.formats.program import Program
 from upcreek.model import Model
+from upcreek.options import Ranges, checked_range, operator_names
 from upcreek.plans import Target
 from upcreek.runtime import Options
 
@@ -58,6 +59,13 @@ class Settings:
         program.inputs = listed_inputs(program)
         shapes = {name: checked_range(name, *bounds) for name, bounds in shapes.items() if name in program.inputs}
         options = Options(threads=threads, precision=_PRECISIONS[precision], shapes=shapes or None)
+        if tensorrt := self._chosen_tensorrt():
+            options = replace(
+                options,
+                smallest_segment=max(tensorrt.min_subgraph_size, 1),
+                exclude=operator_names("the disabled operators", tensorrt.excluded_operators),
+                keep_fp32=operator_names("the operators kept in float", tensorrt.fp32_operators),
+            )
         return Model(program, Target(open_chain(device, options), fallback=True))
 
     def choices(self) -> Choices:

@@ -5,33 +5,19 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from google.protobuf import text_format
 
-from upcreek.errors import InputError, ModelError
+from upcreek.errors import ModelError
 from upcreek.formats.protos import build_messages
 from upcreek.formats.source import blame
-
-Shape: TypeAlias = tuple[int, ...]
-Ranges: TypeAlias = dict[str, tuple[Shape, Shape, Shape]]
-"""The smallest, usual and largest shape of tensors, by name."""
+from upcreek.options import Ranges, Shape
 
 _BOUNDS = ("min_shape", "opt_shape", "max_shape")
-
-
-def checked_range(name: str, *bounds: Iterable[int]) -> tuple[Shape, Shape, Shape]:
-    smallest, usual, largest = (tuple(map(int, bound)) for bound in bounds)
-    same_rank = len(smallest) == len(usual) == len(largest)
-    if not same_rank or not all(0 <= low <= size <= high for low, size, high in zip(smallest, usual, largest)):
-        raise InputError(
-            f"the shapes of {name!r} must have one rank and min <= opt <= max, "
-            f"but are {list(smallest)}, {list(usual)} and {list(largest)}"
-        )
-    return smallest, usual, largest
 
 
 @cache

@@ -25,6 +25,20 @@ class Options:
     precision: str = "fp32"
     shapes: Mapping[str, Sequence[Sequence[int]]] | None = None
     """The smallest, usual and largest shape of inputs, by name, for a device that builds for a range."""
+    smallest_segment: int | None = None
+    exclude: tuple[str, ...] = ()
+    """Operators that the device must leave to the next back end, by any of `names_of` them."""
+    keep_fp32: tuple[str, ...] = ()
+
+
+def names_of(origin: str) -> tuple[str, str]:
+    """What users may call an operator: its type, or its output's name."""
+    kind, _, output = origin.partition(" (")
+    return kind, output.removesuffix(")")
+
+
+def is_named(node: Node, names: Sequence[str]) -> bool:
+    return bool(names) and any(name in names for origin in node.origins for name in names_of(origin))
 
 
 class Backend:
@@ -39,8 +53,12 @@ class Backend:
     smallest_segment = 1
     """A segment of fewer nodes does not repay its copies, and goes to the next back end."""
 
+    mixes_precisions = False
+    """Whether it heeds `Options.keep_fp32`."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.smallest_segment = options.smallest_segment or self.smallest_segment
 
     def connect(self) -> str:
         """Reach the device, once and before any `compile`, and describe it in a line for `upcreek doctor`.

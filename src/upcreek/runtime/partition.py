@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Symbol, Value
-from upcreek.runtime.contract import Backend
+from upcreek.runtime.contract import Backend, is_named
 
 
 @dataclass
@@ -34,8 +34,13 @@ class _Placement:
         self.position += 1
 
     def settle(self, node: Node, chain: Sequence[Backend]) -> None:
-        while self.position < len(chain) and (reason := chain[self.position].declines(node)):
+        while self.position < len(chain) and (reason := _declines(chain[self.position], node)):
             self.hand_down(chain[self.position], reason)
+
+
+def _declines(backend: Backend, node: Node) -> str | None:
+    excluded, parts = backend.options.exclude, Graph((), [node], ()).walk()
+    return "it is excluded" if excluded and any(is_named(part, excluded) for part in parts) else backend.declines(node)
 
 
 def partition(

@@ -34,7 +34,9 @@ class Gpu:
         try:
             self.api: Any = importlib.import_module("cuda.bindings.driver")
         except ImportError as error:
-            raise DeviceError("NVIDIA GPUs need cuda-bindings, which upcreek's `cuda` extra installs") from error
+            raise DeviceError(
+                "NVIDIA GPUs need cuda-bindings, which the extras `cuda` and `tensorrt` install"
+            ) from error
         try:
             self.call("cuInit", 0)
         except (RuntimeError, OSError) as error:

@@ -1,0 +1,59 @@
+"""The `tensorrt` back end, for TensorRT 10, 11 and TensorRT-RTX.
+
+graph ─converters─▶ network ─building─▶ plan ─engine─▶ results
+
+A `segment` holds one network, and builds an engine for each of the `profiles` that its inputs need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from upcreek.backends.nvidia import open_gpu
+from upcreek.backends.tensorrt.building import build
+from upcreek.backends.tensorrt.converters import convert, declines
+from upcreek.backends.tensorrt.library import Library, open_library
+from upcreek.backends.tensorrt.profiles import Range, given_ranges, profile_for
+from upcreek.backends.tensorrt.segment import Segment
+from upcreek.errors import InputError, UnsupportedError
+from upcreek.ir import Graph, Node
+from upcreek.ops import Check
+from upcreek.runtime import Backend, Executable, Options
+
+__all__ = ["TensorRTBackend", "serialize"]
+
+
+class TensorRTBackend(Backend):
+    name = "tensorrt"
+    smallest_segment = 3
+    mixes_precisions = True
+
+    _library: Library | None = None
+
+    def connect(self) -> str:
+        self._library, self._gpu = open_library(), open_gpu(self.options.index)
+        return f"{self._library} on {self._gpu}"
+
+    def declines(self, node: Node) -> str | None:
+        if isinstance(node.op, Check):
+            return "the host checks sizes, before an engine depends on them"
+        return declines(node, self._library)
+
+    def compile(self, graph: Graph) -> Executable:
+        return Segment(open_library(), self._gpu, graph, self.options)
+
+
+def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> bytes:
+    """A whole model as one engine, for the ranges in `options.shapes`."""
+    library = open_library()
+    if problems := {node.origin: reason for node in graph.nodes if (reason := declines(node, library))}:
+        raise UnsupportedError(f"one engine cannot hold {'; '.join(map(', as '.join, problems.items()))}")
+    given = given_ranges(options.shapes)
+    for name in inputs:
+        if ".offsets" in name and (rows := given.get(f"{name.rpartition('.offsets')[0]}.0")):
+            given.setdefault(f"{name}.0", Range(2, 2, max(rows.high + 1, 2)))
+    if missing := [symbol.name.rpartition(".")[0] for symbol in graph.defines if symbol.name not in given]:
+        raise InputError(f"an engine needs a range for free sizes: give shapes={{{missing[0]!r}: (min, opt, max)}}")
+    ranges = {symbol: given[symbol.name] for symbol in graph.defines}
+    network = convert(library, graph.copy(), inputs, outputs, options)
+    return build(network, profile_for(network.inputs, ranges), None)

@@ -1,0 +1,95 @@
+"""Branches, loops and checks. An engine cannot stop on its data, so it runs on and gives the number of a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from upcreek.backends.tensorrt.converters.table import converts, limits, write
+from upcreek.backends.tensorrt.network import Network, Tensor
+from upcreek.ir import Graph, Node, same_shape
+from upcreek.ir.sizes import margin
+from upcreek.ops import Check, Control, Ensure, If, While
+
+
+@converts(Ensure)
+def ensure(n: Network, op: Ensure, node: Node) -> Tensor:
+    x, valid = node.inputs
+    misses = n.cast(n.unary("NOT", n[valid]), np.int32)
+    worst = n.reduce("MAX", misses, range(valid.rank), keep=False) if valid.rank else misses
+    _note_fault(n, node, n.binary("GREATER", worst, n.constant(0, np.int32)))
+    return n[x]
+
+
+@converts(Check)
+def check(n: Network, op: Check, node: Node) -> list[Tensor]:
+    fails = n.binary("LESS", n.scalar(margin(op.condition)), n.scalar(0))
+    if n.in_region:  # an assertion would hold for a branch that is not taken too
+        _note_fault(n, node, fails)
+    else:
+        n.layer("assertion", n.unary("NOT", fails), f"{node.origin}: {op.failure({})}")
+    return []
+
+
+def _note_fault(n: Network, node: Node, fails: Tensor) -> None:
+    n.checks.append(node)
+    zero = n.constant(0, np.int32)
+    number = n.add("select", fails, n.constant(len(n.checks), np.int32), zero)
+    n.fault = number if n.fault is None else n.add("select", n.binary("EQUAL", n.fault, zero), number, n.fault)
+
+
+@limits(If, While)
+def changing_sizes(op: Control, node: Node) -> str | None:
+    inner = (part.op.defines for region in op.regions for part in region.nodes)
+    results = (zip(reversed(region.outputs), reversed(node.outputs)) for region in op.regions)
+    is_steady = all(same_shape(a.shape, b.shape) for pairs in results for a, b in pairs)
+    if op.fresh or any(inner) or any(region.defines for region in op.regions) or not is_steady:
+        return "TensorRT's loops and branches take no sizes that change in them"
+    return None
+
+
+def _faults(n: Network, op: Control) -> list[Tensor]:
+    """The fault so far, to pass through the regions as one more value if they can add to it."""
+    if not any(isinstance(node.op, Check | Ensure) for region in op.regions for node in region.walk()):
+        return []
+    return [n.constant(0, np.int32) if n.fault is None else n.fault]
+
+
+def _write_region(n: Network, region: Graph, inputs: Sequence[Tensor], faults: Sequence[Tensor]) -> list[Tensor]:
+    with n.region():
+        if faults:
+            (n.fault,) = faults
+        results = [*write(n, region, inputs), *[n.fault] * len(faults)]
+        return [n.add("identity", result) for result in results]
+
+
+def _without_fault(n: Network, results: list[Tensor], faults: Sequence[Tensor]) -> list[Tensor]:
+    if faults:
+        n.fault = results.pop()
+    return results
+
+
+@converts(If)
+def branch(n: Network, op: If, node: Node) -> list[Tensor]:
+    (condition, *captures), scope, faults = node.inputs, n.scope("if_conditional"), _faults(n, op)
+    n.layer("condition", n[condition], within=scope)
+    inputs, inner = ([n.add("input", x, within=scope) for x in xs] for xs in ([n[x] for x in captures], faults))
+    ways = [_write_region(n, region, inputs, inner) for region in op.regions]
+    return _without_fault(n, [n.add("output", *pair, within=scope) for pair in zip(*ways)], faults)
+
+
+@converts(While)
+def loop(n: Network, op: While, node: Node) -> list[Tensor]:
+    scope, faults, count = n.scope("loop"), _faults(n, op), 1 + len(node.outputs)
+    starts, captures = ([n[x] for x in values] for values in (node.inputs[:count], node.inputs[count:]))
+    recurrences = [n.layer("recurrence", start, within=scope) for start in (*starts, *faults)]
+    again, *carried = (recurrence.get_output(0) for recurrence in recurrences)
+    if faults:  # what follows a fault is of no use, and might never end
+        again = n.binary("AND", again, n.binary("EQUAL", carried[-1], n.constant(0, np.int32)))
+    n.layer("trip_limit", again, n.trt.TripLimit.WHILE, within=scope)
+    results = _write_region(n, op.body, [*carried[: count - 1], *captures], carried[count - 1 :])
+    for recurrence, result in zip(recurrences, results, strict=True):
+        n.connect(recurrence, 1, result)
+    lasts = [n.add("loop_output", x, n.trt.LoopOutput.LAST_VALUE, 0, within=scope) for x in carried]
+    return _without_fault(n, lasts, faults)

@@ -1,0 +1,87 @@
+"""Scalar functions and casts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from upcreek import ops
+from upcreek.backends.tensorrt.converters.table import converts, limits, rewrites
+from upcreek.backends.tensorrt.network import Network, Tensor
+from upcreek.ir import Node, Op, Value
+from upcreek.ops import Cast, Elementwise
+from upcreek.ops.elementwise import BOOL
+from upcreek.passes.definitions import FORMULAS
+from upcreek.passes.rewrite import Rewriter
+
+_LOGICAL = ("and", "or", "xor", "not")
+_RENAMED = {
+    "add": "SUM",
+    "subtract": "SUB",
+    "multiply": "PROD",
+    "divide": "DIV",
+    "floor_divide": "FLOOR_DIV",
+    "power": "POW",
+    "maximum": "MAX",
+    "minimum": "MIN",
+    "negative": "NEG",
+}
+
+
+@limits(Elementwise)
+def lacking(op: Elementwise, node: Node) -> str | None:
+    kind = node.inputs[-1].dtype.kind
+    if op.function in _LOGICAL and kind != "b":
+        return "TensorRT has no operations on bits"
+    if op.function == "power" and kind != "f":
+        return "TensorRT has no powers of integers"
+    return "TensorRT has no exact remainder of floats" if op.function == "remainder" and kind == "f" else None
+
+
+@rewrites(Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Pad, ops.Scatter, ops.SearchSorted)
+def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
+    """Booleans are computed as int32, except by logical operators."""
+    if node.inputs[0].dtype != BOOL or op.name in (*_LOGICAL, "where"):
+        return None
+    results = g.emit_all(op, *(g.cast(x, np.int32) if x.dtype == BOOL else x for x in node.inputs))
+    return [result > 0 if result.dtype == np.int32 else result for result in results]
+
+
+@rewrites(Elementwise)
+def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    match op.function, node.inputs:
+        case "less_equal", (a, b):
+            return (a < b) | g.equal(a, b) if a.dtype.kind == "f" else ~(b < a)
+        case "remainder", (a, b):
+            return a - a // b * b
+        case "negative", (x,) if x.dtype.kind != "f":
+            return 0 - x
+        case "abs", (x,) if x.dtype.kind != "f":
+            return g.maximum(x, -x)
+    return FORMULAS[op.function](g, *node.inputs) if op.function in FORMULAS else None
+
+
+@converts(Elementwise)
+def function(n: Network, op: Elementwise, node: Node) -> Tensor:
+    x, other, name = node.inputs[0], node.inputs[-1], _RENAMED.get(op.function, op.function.upper())
+    if name == "MAX" and x.dtype.kind == "f" and not other.rank and other.constant == 0:
+        name = "RELU"  # which TensorRT fuses into a convolution
+    if name in ("RELU", "SIGMOID", "TANH"):
+        return n.add("activation", n[x], getattr(n.trt.ActivationType, name))
+    if name == "EQUAL" and x is other and x.dtype.kind == "f":
+        return n.unary("NOT", n.unary("ISNAN", n[x]))  # or an optimiser might take it for true
+    operands = [n.with_rank(value, node.output.rank) for value in node.inputs]
+    if name == "WHERE":
+        return n.add("select", *operands)
+    return n.unary(name, *operands) if len(operands) == 1 else n.binary(name, *operands)
+
+
+@rewrites(Cast)
+def nonzero_is_true(g: Rewriter, op: Cast, node: Node) -> Value | None:
+    return ~g.equal(node.inputs[0], 0) if op.dtype == BOOL else None
+
+
+@converts(Cast)
+def cast(n: Network, op: Cast, node: Node) -> Tensor:
+    return n.cast(n[node.inputs[0]], op.dtype)

@@ -1,0 +1,125 @@
+"""Matrix products, convolutions, pooling and resizing. TensorRT's layers take images of two or three spatial axes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from upcreek.backends.tensorrt.converters.table import converts, limits, rewrites
+from upcreek.backends.tensorrt.network import Network, Tensor
+from upcreek.ir import Node, Value, same
+from upcreek.ops import AdaptivePool, Conv, ConvTranspose, MatMul, Pool, Resize
+from upcreek.ops.image import Resampling
+from upcreek.ops.linear import Convolution
+from upcreek.ops.movement import numbers, with_size
+from upcreek.passes import definitions
+from upcreek.passes.rewrite import Rewriter
+
+_COORDINATES = {"origin": "ASYMMETRIC", "centres": "HALF_PIXEL", "corners": "ALIGN_CORNERS"}
+
+
+@limits(MatMul)
+def integers(op: MatMul, node: Node) -> str | None:
+    return None if node.output.dtype.kind == "f" else "TensorRT multiplies no matrices of integers"
+
+
+@converts(MatMul)
+def matmul(n: Network, op: MatMul, node: Node) -> Tensor:
+    (a, b), plain = node.inputs, n.trt.MatrixOperation.NONE
+    return n.add("matrix_multiply", n[a], plain, n.with_rank(b, a.rank), plain)
+
+
+@limits(Conv, ConvTranspose)
+def odd_filter(op: Convolution, node: Node) -> str | None:
+    if len(op.strides) > 3:
+        return "TensorRT convolves along three axes at most"
+    is_fixed = all(isinstance(size, int) and size for size in node.inputs[1].shape)
+    return None if is_fixed else "TensorRT needs a filter of fixed sizes, with some elements"
+
+
+@rewrites(Conv, ConvTranspose)
+def plain_convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
+    """Gives it two spatial axes or more, and plain numbers for its channels and padding."""
+    x, filter_ = node.inputs
+    channels = filter_.shape[1] * op.groups if isinstance(op, Conv) else filter_.shape[0]
+    if not same(x.shape[1], channels):
+        return g.emit(op, g.reshape(x, with_size(x.shape, 1, channels)), filter_)
+    if x.rank == 3:
+        flat = replace(op, strides=(1, *op.strides), dilations=(1, *op.dilations), pads=((0, 0), *op.pads))
+        return g.squeeze(g.emit(flat, g.unsqueeze(x, 2), g.unsqueeze(filter_, 2)), 2)
+    if all(isinstance(amount, int) and amount >= 0 for pair in op.pads for amount in pair):
+        return None
+    if isinstance(op, ConvTranspose):
+        return definitions.cut_afterwards(g, op, node)
+    assert isinstance(op, Conv)
+    return definitions.pad_first(g, op, node)
+
+
+@converts(Conv, ConvTranspose)
+def convolution(n: Network, op: Convolution, node: Node) -> Tensor:
+    (x, filter_), (before, after) = node.inputs, zip(*op.pads)
+    is_computed = filter_.constant is None
+    return n.add(
+        "convolution_nd" if isinstance(op, Conv) else "deconvolution_nd",
+        n[x],
+        node.output.shape[1],
+        filter_.shape[2:],
+        np.empty(0, x.dtype) if is_computed else filter_.constant,
+        more={1: n.reshape(n[filter_], filter_.shape)} if is_computed else None,
+        num_groups=op.groups,
+        stride_nd=op.strides,
+        dilation_nd=op.dilations,
+        pre_padding=before,
+        post_padding=after,
+    )
+
+
+def _has_layer(op: Resampling, x: Value) -> bool:
+    if op.axes != tuple(range(2, x.rank)) or x.dtype.kind != "f":
+        return False
+    if isinstance(op, Pool):
+        return x.rank in (4, 5) and definitions.fixed_padding(op, x) is not None
+    return isinstance(op, Resize) and x.rank == 4 and definitions.is_common_resize(op, x)
+
+
+rewrites(AdaptivePool)(definitions.even_windows)
+
+
+@rewrites(Pool, AdaptivePool, Resize)
+def by_definition(g: Rewriter, op: Resampling, node: Node) -> Value | None:
+    if _has_layer(op, node.inputs[0]):
+        return None
+    if isinstance(op, Resize) and op.method == "nearest":
+        return definitions.nearest(g, op, node, widest=np.float32)
+    return definitions.gather_taps(g, op, node)
+
+
+@converts(Pool)
+def pool(n: Network, op: Pool, node: Node) -> Tensor:
+    (x,) = node.inputs
+    padding = definitions.fixed_padding(op, x)
+    assert padding is not None
+    return n.add(
+        "pooling_nd",
+        n[x],
+        n.trt.PoolingType.MAX if op.kind == "max" else n.trt.PoolingType.AVERAGE,
+        op.window,
+        stride_nd=op.strides,
+        pre_padding=numbers(op.before),
+        post_padding=padding.after,
+        average_count_excludes_padding=not padding.counts,
+    )
+
+
+@converts(Resize)
+def resize(n: Network, op: Resize, node: Node) -> Tensor:
+    return n.add(
+        "resize",
+        n[node.inputs[0]],
+        more={1: n.sizes(node.output.shape)},
+        resize_mode=getattr(n.trt.InterpolationMode, op.method.upper()),
+        coordinate_transformation=getattr(n.trt.ResizeCoordinateTransformation, _COORDINATES[op.alignment]),
+        nearest_rounding=n.trt.ResizeRoundMode.FLOOR,
+        selector_for_single_pixel=getattr(n.trt.ResizeSelector, "UPPER" if op.alignment == "corners" else "FORMULA"),
+    )

@@ -1,0 +1,46 @@
+"""Half precision. A strongly typed network computes in the types that it is given, so this pass chooses them.
+
+Convolutions and matrix products go to float16. Operators that lose nothing by it stay there if their inputs are. The
+others, such as sums, exponentials and arithmetic on coordinates, keep float32, as do the graph's inputs and outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from upcreek import ops
+from upcreek.ir import Graph, Node, Value
+from upcreek.passes.rewrite import Rewriter, rewrite
+
+_LEADERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
+_FOLLOWERS = (ops.Concat, ops.Elementwise, ops.Expand, ops.Pool, ops.Reshape, ops.Resize, ops.Slice, ops.Transpose)
+_GENTLE = ("add", "subtract", "multiply", "maximum", "minimum", "negative", "abs", "sigmoid", "tanh")
+_HALF = np.finfo(np.float16)
+
+
+def halve(graph: Graph, is_kept: Callable[[Node], bool]) -> Graph:
+    """Rewrite a graph in place."""
+
+    def rule(g: Rewriter, node: Node) -> Value | None:
+        if node.output.dtype != np.float32 or is_kept(node) or not _suits(node):
+            return None
+        halves = [_half_behind(x) or g.cast(x, np.float16) for x in node.inputs]
+        return g.cast(g.emit(node.op, *halves), np.float32)
+
+    return rewrite(graph, {kind: [rule] for kind in (*_LEADERS, *_FOLLOWERS)})
+
+
+def _suits(node: Node) -> bool:
+    peaks = [np.abs(x.constant).max(initial=0) for x in node.inputs if x.constant is not None]
+    if not all(peak == 0 or _HALF.smallest_normal <= peak <= _HALF.max for peak in peaks):
+        return False
+    if isinstance(node.op, ops.Elementwise) and node.op.function not in _GENTLE:
+        return False
+    return isinstance(node.op, _LEADERS) or all(x.constant is not None or _half_behind(x) for x in node.inputs)
+
+
+def _half_behind(x: Value) -> Value | None:
+    node = x.producer
+    return node.inputs[0] if node and isinstance(node.op, ops.Cast) and node.inputs[0].dtype == np.float16 else None

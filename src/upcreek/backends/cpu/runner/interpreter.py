@@ -33,8 +33,7 @@ def generate_clock(target: Target, name: str) -> Code:
 
 
 def _ticks(k: Code) -> Term:
-    counter = "readcyclecounter" if k.target.architecture == "x86_64" else "readsteadycounter"
-    return Term(k, INT64, 1, k.call(counter, "i64", []))
+    return Term(k, INT64, 1, k.call("readcyclecounter", "i64", []))
 
 
 class _Interpreter:

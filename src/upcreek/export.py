@@ -38,6 +38,7 @@ class _Format(NamedTuple):
 
 _FORMATS = {
     ".onnx": _Format("upcreek.backends.onnx:serialize", ("onnx",), "onnx"),
+    ".tflite": _Format("upcreek.backends.litert.standalone:serialize", ("ai_edge_litert",), "litert", True),
     ".engine": _Format("upcreek.backends.tensorrt:serialize", ("tensorrt", "tensorrt_rtx"), "tensorrt", True, True),
 }
 _DEFAULTS = Options()

@@ -42,6 +42,7 @@ def load(
     smallest_segment: int | None = None,
     exclude: Iterable[str] = (),
     keep_fp32: Iterable[str] = (),
+    delegate: str | os.PathLike[str] | tuple[str | os.PathLike[str], Mapping[str, Any]] | None = None,
 ) -> Model:
     """Open a model from its folder, its graph file or the prefix of its files, and compile it.
 
@@ -55,9 +56,11 @@ def load(
         smallest_segment: A segment of fewer nodes goes to the next back end. Each device has its own default.
         exclude: Operators that go to the next back end, by type or by the name of their output.
         keep_fp32: Operators, named in the same way, that keep float32 under precision="fp16".
+        delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
     """
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
-    target = open_target(device, threads, precision, fallback, **more)  # first, as the model may be a long download
+    # First, as the model may be a long download.
+    target = open_target(device, threads, precision, fallback, delegate=delegate, **more)
     program = fetch_program(path)
     check_names(target.chain[0].options, program)
     return Model(program, target)
@@ -67,6 +70,8 @@ def open_target(device: str, threads: int | None, precision: str, fallback: bool
     chain = open_chain(device, options := read_options(threads, precision, **more))
     if options.keep_fp32 and precision != "fp32" and not chain[0].mixes_precisions:
         raise UnsupportedError(f"{chain[0].name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
+    if options.delegate and chain[0].name != "litert":
+        raise UnsupportedError(f"{chain[0].name} takes no delegate: use the device 'litert'")
     return Target(chain, fallback)
 
 
@@ -139,7 +144,7 @@ class Model:
         shapes: Mapping[str, Sequence[Any]] | None = None,
         precision: str = "fp32",
     ) -> None:
-        """Write the model in the format that the suffix names: .onnx or .engine. A failure leaves the disk as it was.
+        """Write the model in the format that the suffix names: .onnx, .tflite or .engine. A failure writes nothing.
 
         `example` is inputs as `run` takes them. It settles what the file leaves open or declares wrongly: types, ranks
         and levels of offsets. Free sizes stay free. If the export depends on the inputs' values, UnsupportedError.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from operator import index
 from typing import Any, TypeAlias
@@ -28,6 +29,7 @@ def read_options(
     smallest_segment: int | None = None,
     exclude: str | Iterable[str] = (),
     keep_fp32: str | Iterable[str] = (),
+    delegate: Any = None,
 ) -> Options:
     if precision not in ("fp32", "fp16"):
         raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
@@ -38,6 +40,7 @@ def read_options(
         smallest_segment=_count("smallest_segment", smallest_segment),
         exclude=operator_names("exclude", exclude),
         keep_fp32=operator_names("keep_fp32", keep_fp32),
+        delegate=_delegate(delegate),
     )
 
 
@@ -80,6 +83,17 @@ def _count(option: str, given: Any) -> int | None:
     if given is not None and not (isinstance(given, int | np.integer) and given > 0):
         raise InputError(f"{option} must be a positive integer or None, not {given!r}")
     return given and int(given)
+
+
+def _delegate(given: Any) -> tuple[str, dict[str, str]] | None:
+    match given:
+        case None:
+            return None
+        case str() | os.PathLike():
+            return _delegate((given, {}))
+        case [str() | os.PathLike() as library, Mapping() as settings] if library:
+            return os.path.expanduser(library), {str(key): str(value) for key, value in settings.items()}
+    raise InputError(f"delegate must be the path of a library, or that and a dict of its settings, not {given!r}")
 
 
 def _ranges(shapes: Any) -> Ranges | None:

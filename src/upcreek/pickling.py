@@ -19,7 +19,7 @@ from upcreek.frontend.custom import CustomOperator, find_custom
 from upcreek.plans import Target
 
 _VERSION = 1
-_RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32")
+_RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32", "delegate")
 _OPERATOR_FIELDS = ("name", "function", "inputs", "outputs", "shape", "dtype")
 
 

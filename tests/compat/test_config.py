@@ -3,8 +3,8 @@ import pytest
 
 from tests.support.scaler import write_scaler
 from upcreek import DeviceError, InputError, ModelError, UnsupportedError
-from upcreek.backends.cpu.cores import usable_cores
 from upcreek.inference import Config, PrecisionType, create_predictor
+from upcreek.runtime.cores import usable_cores
 
 HALF, INT8 = PrecisionType.Half, PrecisionType.Int8
 

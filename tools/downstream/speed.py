@@ -12,7 +12,7 @@ import time
 from contextlib import ExitStack
 
 from tools.downstream.running import REQUIRED_BY_PADDLE, started
-from upcreek.backends.cpu.cores import usable_cores
+from upcreek.runtime.cores import usable_cores
 
 THREADS = usable_cores()
 # Each project's name, and its settings for oneDNN on every core.

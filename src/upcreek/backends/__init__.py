@@ -16,6 +16,7 @@ _BUILT_IN = {
     "cpu": "upcreek.backends.cpu:CpuBackend",
     "reference": "upcreek.backends.reference:ReferenceBackend",
     "tensorrt": "upcreek.backends.tensorrt:TensorRTBackend",
+    "litert": "upcreek.backends.litert:LiteRtBackend",
 }
 
 

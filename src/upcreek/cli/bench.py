@@ -94,8 +94,8 @@ def _made_up(declared: Sequence[upcreek.TensorInfo], options: Sequence[str]) -> 
 
 
 def _profile(run: Callable[[], object], runs: int, threads: int | None) -> dict[str, Any]:
-    from upcreek.backends.cpu.cores import usable_cores
     from upcreek.backends.cpu.profile import peaks, profile
+    from upcreek.runtime.cores import usable_cores
 
     kernels = [asdict(entry) for entry in profile(run, runs)]
     flops, bytes_ = peaks(threads or usable_cores())

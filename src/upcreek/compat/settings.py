@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from upcreek.backends import open_chain
-from upcreek.backends.cpu.cores import usable_cores
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.handles import listed_inputs
 from upcreek.compat.shape_ranges import read_ranges
@@ -19,6 +18,7 @@ from upcreek.model import Model
 from upcreek.options import Ranges, checked_range, operator_names
 from upcreek.plans import Target
 from upcreek.runtime import Options
+from upcreek.runtime.cores import usable_cores
 
 _PRECISIONS = {PrecisionType.Float32: "fp32", PrecisionType.Half: "fp16"}
 

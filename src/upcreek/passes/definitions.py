@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from upcreek.ops import (
     Builder,
     Conv,
     ConvTranspose,
+    Cumsum,
+    Iota,
     Normalize,
     Pool,
     Resize,
@@ -97,6 +99,16 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
     return centred / g.apply("sqrt", g.reduce("mean", centred * centred, op.axes, keep=True) + op.epsilon)
 
 
+def search_positions(g: Rewriter, op: SearchSorted, node: Node, dtype: DTypeLike = INT64) -> Value | None:
+    """The sequence of each row, in linear time: mark where each edge starts to count, and add up the marks."""
+    edges, values = node.inputs
+    if not (values.producer and isinstance(values.producer.op, Iota)):
+        return None
+    marked = g.clip(edges if op.right else edges + 1, 0, values.size)
+    marks = g.emit(Scatter("add"), g.full([values.size + 1], 0, dtype), marked, g.full(edges.shape, 1, dtype))
+    return g.cast(g.part(g.emit(Cumsum(0), marks), 0, 0, values.size), INT64)
+
+
 def search_sorted(g: Rewriter, op: SearchSorted, node: Node) -> Value:
     edges, values = node.inputs
     column = g.unsqueeze(values, -1)
@@ -143,6 +155,17 @@ def _padding_after(size: Size, extent: Size, window: int, stride: int, before: S
         return same(room // stride + 1, extent) or (always_one and same(maximum(room, 0) // stride + 1, extent))
 
     return min(filter(fits, range(window)), key=lambda after: abs(after - before), default=None)
+
+
+def counted_shares(g: Rewriter, op: Pool, x: Value) -> Value:
+    """How much of each window a mean counts, where a runtime has divided by all of it."""
+    shares = []
+    axes = zip(op.axes, op.extents, op.window, op.strides, op.before, op.counted)
+    for axis, extent, width, step, front, (before, after) in axes:
+        starts = g.iota(extent, axis=axis, rank=x.rank) * step - front
+        counts = g.minimum(starts + width, x.shape[axis] + after) - g.maximum(starts, -before)
+        shares.append(g.cast(g.maximum(counts, 0), x.dtype) / width)
+    return reduce(Value.__mul__, shares)
 
 
 def even_windows(g: Rewriter, op: AdaptivePool, node: Node) -> Value | None:

@@ -29,6 +29,8 @@ class Options:
     exclude: tuple[str, ...] = ()
     """Operators that the device must leave to the next back end, by any of `names_of` them."""
     keep_fp32: tuple[str, ...] = ()
+    delegate: tuple[str, Mapping[str, str]] | None = None
+    """The library of a LiteRT delegate, and its settings."""
 
 
 def names_of(origin: str) -> tuple[str, str]:

@@ -10,7 +10,6 @@ from functools import cached_property
 
 from upcreek.backends.cpu.converters.chains import joins
 from upcreek.backends.cpu.converters.table import TABLE
-from upcreek.backends.cpu.cores import usable_cores
 from upcreek.backends.cpu.emitter import compile_segment
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.errors import UnsupportedError
@@ -22,6 +21,7 @@ from upcreek.passes.layout import to_channels_last
 from upcreek.passes.lookups import tabulate_products
 from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime import Backend, Executable, Options
+from upcreek.runtime.cores import usable_cores
 
 _MOST_THREADS = 256
 

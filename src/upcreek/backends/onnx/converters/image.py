@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -59,14 +58,7 @@ def pad_first(g: Rewriter, op: Pool, node: Node) -> Value | None:
     pooled = emit(g, _POOLS[op.kind], type_, padded, kernel_shape=op.window, strides=op.strides)
     for axis, extent in zip(op.axes, op.extents):
         pooled = g.part(pooled, axis, 0, extent)
-    if op.kind == "max":
-        return pooled
-    shares = []
-    for axis, width, step, front, (before, after) in zip(op.axes, op.window, op.strides, op.before, op.counted):
-        starts = g.iota(pooled.shape[axis], axis=axis, rank=x.rank) * step - front
-        counts = g.minimum(starts + width, x.shape[axis] + after) - g.maximum(starts, -before)
-        shares.append(g.cast(g.maximum(counts, 0), x.dtype) / width)
-    return pooled / reduce(Value.__mul__, shares)
+    return pooled if op.kind == "max" else pooled / definitions.counted_shares(g, op, x)
 
 
 converts(COMPOUND, AdaptivePool)(definitions.even_windows)

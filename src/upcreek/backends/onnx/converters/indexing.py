@@ -7,7 +7,7 @@ import numpy as np
 from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
-from upcreek.ops import Cumsum, Gather, Iota, NonZero, Scatter, SearchSorted
+from upcreek.ops import Gather, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import INT64
 from upcreek.passes import definitions
 from upcreek.passes.rewrite import Rewriter
@@ -39,12 +39,5 @@ def nonzero(g: Rewriter, op: NonZero, node: Node) -> Value:
     return g.flatten(emit(g, "NonZero", Type(INT64, (1, op.count.size)), *node.inputs, fresh=op.defines))
 
 
-@converts(COMPOUND, SearchSorted)
-def search_sorted(g: Rewriter, op: SearchSorted, node: Node) -> Value:
-    edges, values = node.inputs
-    if values.producer and isinstance(values.producer.op, Iota):
-        # The sequence of each row, in linear time: mark where each edge starts to count, and add up the marks.
-        marked = g.clip(edges if op.right else edges + 1, 0, values.size)
-        marks = g.emit(Scatter("add"), g.full([values.size + 1], 0, INT64), marked, g.full(edges.shape, 1, INT64))
-        return g.part(g.emit(Cumsum(0), marks), 0, 0, values.size)
-    return definitions.search_sorted(g, op, node)
+converts(COMPOUND, SearchSorted)(definitions.search_positions)
+converts(COMPOUND, SearchSorted)(definitions.search_sorted)

@@ -1,0 +1,136 @@
+"""Runs a segment. Each shape gets a model with fixed sizes, which is the only kind that NPU delegates take."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upcreek.backends.litert.converters import translate
+from upcreek.backends.litert.operators import Stop
+from upcreek.backends.litert.writer import Template
+from upcreek.errors import DeviceError, InputError
+from upcreek.ir import Array, Bindings, Graph, Value
+from upcreek.ir.op import resolve
+from upcreek.ir.sizes import evaluate
+from upcreek.ops import Builder, Check
+
+_MOST_SHAPES = 8
+"""Each has an interpreter, with a copy of the weights and its own arena."""
+
+
+class _Program:
+    """A translated graph. Its model has only the inputs that it reads and the outputs that it computes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = translate(graph)
+        self.stops = [node for node in self.graph.nodes if isinstance(node.op, Stop)]
+        self.sizes = {size for node in self.graph.nodes for x in (*node.inputs, *node.outputs) for size in x.shape}
+        nodes = [node for node in self.graph.nodes if not isinstance(node.op, Stop)]
+        read = {value for node in nodes for value in node.inputs}
+        wanted = dict.fromkeys([*(node.inputs[0] for node in self.stops), *self.graph.outputs])
+        self.inputs = tuple(value for value in self.graph.inputs if value in read)
+        self.outputs = tuple(value for value in wanted if value.producer)
+        names = ([f"{stem}{n}" for n in range(len(xs))] for stem, xs in (("x", self.inputs), ("y", self.outputs)))
+        self.template = Template(Graph(self.inputs, nodes, self.outputs), *names)
+
+
+class _Instance(NamedTuple):
+    program: _Program
+    interpreter: Any
+    inputs: list[int]
+    outputs: list[int]
+
+
+class _Shelf:
+    """Idle instances, by the values of the symbols. A run takes one off, as it serves one thread at a time."""
+
+    def __init__(self) -> None:
+        self._lock, self._idle = threading.Lock(), OrderedDict[tuple[int, ...], _Instance]()
+
+    def take(self, key: tuple[int, ...]) -> _Instance | None:
+        with self._lock:
+            return self._idle.pop(key, None)
+
+    def put(self, key: tuple[int, ...], instance: _Instance) -> None:
+        with self._lock:
+            self._idle[key] = instance
+            if len(self._idle) > _MOST_SHAPES:
+                self._idle.popitem(last=False)
+
+
+class Segment:
+    def __init__(self, graph: Graph, open_interpreter: Callable[[bytes], Any]) -> None:
+        self._symbols, self._open_interpreter = tuple(graph.free_symbols), open_interpreter
+        self._checks = [(node.origin, node.op) for node in graph.nodes if isinstance(node.op, Check)]
+        self._graph = Graph(
+            graph.inputs, [node for node in graph.nodes if not isinstance(node.op, Check)], graph.outputs
+        )
+        self._program = _Program(self._graph)
+        self._shelves: dict[int, _Shelf] = {}
+        """By process, as a fork leaves an interpreter's threads behind."""
+
+    def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        key = tuple(bindings[symbol] for symbol in self._symbols)
+        shelf = self._shelves.get(os.getpid()) or self._shelves.setdefault(os.getpid(), _Shelf())
+        try:
+            instance = shelf.take(key) or self._instantiate(bindings)
+            arrays = _run(instance, inputs)
+        except (RuntimeError, ValueError) as error:
+            raise DeviceError(f"LiteRT failed on inputs of {[list(x.shape) for x in inputs]}: {error}") from error
+        shelf.put(key, instance)
+        program = instance.program
+        for node in program.stops:
+            if _fetch(node.inputs[0], arrays).item():
+                raise InputError(f"{node.origin}: {node.op.attributes['message']}")
+        outputs = [_fetch(value, arrays) for value in program.graph.outputs]
+        for value, array in zip(self._graph.outputs, outputs):
+            # Native code downstream trusts the type rule.
+            if array.shape != (shape := resolve(value.shape, bindings)):
+                raise DeviceError(f"LiteRT gave the shape {list(array.shape)}, not {list(shape)}")
+        return outputs
+
+    def _instantiate(self, bindings: Bindings) -> _Instance:
+        for origin, check in self._checks:
+            if not check.resolved(bindings).condition:
+                raise check.error(f"{origin}: {check.failure(bindings)}")
+        program = self._program
+        if not all(evaluate(size, bindings) for size in program.sizes):
+            program = _Program(_with_numbers(self._graph, bindings))
+        if not program.outputs:
+            return _Instance(program, None, [], [])
+        interpreter = self._open_interpreter(program.template.fill(bindings))
+        borders = interpreter.get_input_details(), interpreter.get_output_details()
+        return _Instance(program, interpreter, *([item["index"] for item in details] for details in borders))
+
+
+def _run(instance: _Instance, inputs: Sequence[Array]) -> dict[Value, Array]:
+    program, interpreter = instance.program, instance.interpreter
+    arrays = dict(zip(program.graph.inputs, inputs, strict=True))
+    if interpreter:
+        for index, value in zip(instance.inputs, program.inputs):
+            interpreter.set_tensor(index, np.asarray(arrays[value]))
+        interpreter.invoke()
+        arrays.update(zip(program.outputs, (np.asarray(interpreter.get_tensor(index)) for index in instance.outputs)))
+    return arrays
+
+
+def _fetch(value: Value, arrays: dict[Value, Array]) -> Array:
+    return arrays[value] if value.constant is None else value.constant
+
+
+def _with_numbers(graph: Graph, bindings: Bindings) -> Graph:
+    """The graph for one shape, in which the converters can see which tensors are empty."""
+    g, inputs = Builder(), tuple(Value(x.dtype, resolve(x.shape, bindings)) for x in graph.inputs)
+    new = {
+        old: x if x.size else g.constant(np.zeros(resolve(x.shape, {}), x.dtype))
+        for old, x in zip(graph.inputs, inputs)
+    }
+    for node in graph.nodes:
+        g.origins = node.origins
+        new.update(zip(node.outputs, g.emit_all(node.op.resolved(bindings), *(new.get(x, x) for x in node.inputs))))
+    return Graph(inputs, g.nodes, tuple(new.get(x, x) for x in graph.outputs))

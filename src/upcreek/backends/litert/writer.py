@@ -1,0 +1,158 @@
+"""Stores a translated graph as a flatbuffer, through the schema that LiteRT brings.
+
+Python takes far longer to pack a flatbuffer than LiteRT takes to load it. So a `Template` is packed once, with holes
+where sizes stand, and the model for a shape is a copy with those filled in.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from upcreek.backends.litert.operators import INT32, Builtin
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Array, Bindings, Graph, Node, Value
+from upcreek.ir.sizes import symbols_of
+from upcreek.ops import Sizes
+
+_OPTIONS = {
+    "ARG_MAX": "ArgMaxOptions",
+    "ARG_MIN": "ArgMinOptions",
+    "BATCH_MATMUL": "BatchMatMulOptions",
+    "CONCATENATION": "ConcatenationOptions",
+    "CONV_2D": "Conv2DOptions",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
+    "FULLY_CONNECTED": "FullyConnectedOptions",
+    "RESIZE_BILINEAR": "ResizeBilinearOptions",
+    "RESIZE_NEAREST_NEIGHBOR": "ResizeNearestNeighborOptions",
+    "STRIDED_SLICE": "StridedSliceOptions",
+    "TRANSPOSE_CONV": "TransposeConvOptions",
+    **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], "Pool2DOptions"),
+    **dict.fromkeys(["SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN"], "ReducerOptions"),
+    **{
+        kind: f"{kind.title()}Options"
+        for kind in ("ADD", "SUB", "MUL", "DIV", "CUMSUM", "GATHER", "SHAPE", "SOFTMAX", "SQUEEZE")
+    },
+}
+_ENUMERATIONS = {
+    "padding": schema.Padding,
+    "fusedActivationFunction": schema.ActivationFunctionType,
+    "outputType": schema.TensorType,
+    "outType": schema.TensorType,
+}
+_FIRST_VERSIONS = {"BROADCAST_TO": 2}
+_LARGEST_WEIGHTS = 2**31 - 2**24
+"""A flatbuffer holds 2 GiB, and the nodes need some of that."""
+_LARGEST_MERGED_CONSTANT = 64
+
+
+class Template:
+    """A graph of `Builtin` and `Sizes` nodes. With `resizable`, the file marks its free sizes as such."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[str], outputs: Sequence[str], *, resizable: bool = False) -> None:
+        file = _File(resizable)
+        self._content = file.pack(graph, inputs, outputs)
+        self._holes: dict[Sizes, list[int]] = defaultdict(list)
+        """Where each vector of sizes stands, in bytes."""
+        model, start = schema.Model.GetRootAs(self._content), np.frombuffer(self._content, np.uint8).ctypes.data
+        subgraph = model.Subgraphs(0)
+        for value, index in file.indices.items():
+            if symbols_of(value.shape):
+                place = subgraph.Tensors(index).ShapeAsNumpy().ctypes.data
+                self._holes[Sizes(value.shape, (value.rank,), INT32)].append(place - start)
+            elif value.producer and isinstance(value.producer.op, Sizes):
+                place = model.Buffers(subgraph.Tensors(index).Buffer()).DataAsNumpy().ctypes.data
+                self._holes[value.producer.op].append(place - start)
+
+    def fill(self, bindings: Bindings) -> bytes:
+        content = bytearray(self._content)
+        for sizes, places in self._holes.items():
+            numbers = sizes.resolved(bindings).compute().tobytes()
+            for place in places:
+                content[place : place + len(numbers)] = numbers
+        return bytes(content)
+
+
+class _Buffer(schema.BufferT):  # type: ignore[misc]
+    def Pack(self, builder: Any) -> int:
+        builder.Prep(16, len(self.data))  # the schema asks for this alignment, which Python's flatbuffers ignores
+        return super().Pack(builder)
+
+
+class _File:
+    def __init__(self, resizable: bool) -> None:
+        self.indices: dict[Value, int] = {}
+        self._resizable = resizable
+        self._tensors: list[Any] = []
+        self._buffers = [schema.BufferT()]  # the first stands for "none"
+        self._constants: dict[Any, int] = {}
+        self._kinds: dict[str, int] = {}
+
+    def pack(self, graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+        subgraph = schema.SubGraphT(name="main", tensors=self._tensors)
+        signature = schema.SignatureDefT(signatureKey="serving_default")
+        subgraph.inputs, signature.inputs = self._border(graph.inputs, inputs)
+        subgraph.operators = [self._operator(node) for node in graph.nodes if not isinstance(node.op, Sizes)]
+        subgraph.outputs, signature.outputs = self._border(graph.outputs, outputs)
+        if (total := sum(len(buffer.data) for buffer in self._buffers[1:])) > _LARGEST_WEIGHTS:
+            raise UnsupportedError(f"its weights take {total / 2**30:.1f} GiB, and a LiteRT model holds less than 2")
+        model = schema.ModelT(version=3, description="upcreek", subgraphs=[subgraph], buffers=self._buffers)
+        model.operatorCodes, model.signatureDefs = list(map(_code, self._kinds)), [signature]
+        builder = flatbuffers.Builder(total + 1024 * len(self._tensors))
+        builder.Finish(model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+    def _border(self, values: Sequence[Value], names: Sequence[str]) -> tuple[list[int], list[Any]]:
+        indices = list(map(self._index, values))
+        for index, name in zip(indices, names, strict=True):
+            self._tensors[index].name = name
+        return indices, [schema.TensorMapT(name, index) for index, name in zip(indices, names)]
+
+    def _operator(self, node: Node) -> Any:
+        op = node.op
+        assert isinstance(op, Builtin), f"{op.name} was not translated"
+        operator = schema.OperatorT(opcodeIndex=self._kinds.setdefault(op.kind, len(self._kinds)))
+        operator.inputs, operator.outputs = list(map(self._index, node.inputs)), [self._index(node.output)]
+        self._tensors[operator.outputs[0]].name = f"{node.origin}#{operator.outputs[0]}"
+        if table := _OPTIONS.get(op.kind):
+            fields = {key: getattr(_ENUMERATIONS[key], v) if isinstance(v, str) else v for key, v in op.settings}
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
+            operator.builtinOptions = getattr(schema, f"{table}T")(**fields)
+        return operator
+
+    def _index(self, value: Value) -> int:
+        if value not in self.indices:
+            if (array := value.constant) is None:
+                is_hole = value.producer and isinstance(value.producer.op, Sizes)
+                self.indices[value] = self._add(value, np.zeros_like(value.known, value.dtype) if is_hole else None)
+            else:
+                is_small = array.size <= _LARGEST_MERGED_CONSTANT
+                key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
+                if key not in self._constants:
+                    self._constants[key] = self._add(value, array)
+                self.indices[value] = self._constants[key]
+        return self.indices[value]
+
+    def _add(self, value: Value, elements: Array | None) -> int:
+        shape = np.array([size if isinstance(size, int) else -1 for size in value.shape], INT32)
+        tensor = schema.TensorT(shape=shape, type=getattr(schema.TensorType, value.dtype.name.upper()), hasRank=True)
+        if self._resizable and symbols_of(value.shape):
+            tensor.shapeSignature = shape
+        if elements is not None and elements.size:
+            tensor.buffer = len(self._buffers)
+            self._buffers.append(_Buffer(np.frombuffer(elements.tobytes(), np.uint8)))
+        self._tensors.append(tensor)
+        return len(self._tensors) - 1
+
+
+def _code(kind: str) -> Any:
+    """Older runtimes read a one-byte field, in which 127 points to the wider one."""
+    code = getattr(schema.BuiltinOperator, kind)
+    return schema.OperatorCodeT(
+        deprecatedBuiltinCode=min(code, 127), builtinCode=code, version=_FIRST_VERSIONS.get(kind, 1)
+    )

@@ -119,6 +119,15 @@ for kind in ("sum", "max"):
     sample(f"segment {kind}", SegmentReduce(kind), normal(5, 2), [0, 2, 5])
 sample("segment sum of nothing", SegmentReduce("sum"), normal(3, 2), [0, 0, 3, 3])
 sample("viterbi", Viterbi(), normal(5, 3), [0, 1, 1, 5], normal(3, 3), normal(3), normal(3))
+for name, layer, gates, *parameters in [
+    ("rnn", ops.Recurrent("rnn", candidate="relu"), 1),
+    ("gru", ops.Recurrent("gru", reverse=True), 3),
+    ("gru that resets after", ops.Recurrent("gru", reset_after=True, update_keeps=True), 3, normal(2)),
+    ("lstm", ops.Recurrent("lstm", output="identity"), 4, normal(3, 2)),
+    ("lstm with peepholes", ops.Recurrent("lstm", reverse=True, peepholes=True), 4, normal(3, 2), normal(3, 2)),
+]:
+    sample(name, layer, normal(4, 2 * gates), [0, 1, 1, 4], normal(2, 2 * gates), normal(3, 2), *parameters)
+sample("rnn without rows", ops.Recurrent("rnn"), normal(0, 2), [0, 0], normal(2, 2), normal(1, 2))
 
 
 def two_branches(g, flag, x, y):
@@ -159,6 +168,20 @@ def test_the_portable_passes_keep_a_backward_graph_right(name):
     optimized = optimize(differentiate(optimize(graph), list(cotangents)))
     for actual, wanted in zip(compiled(optimized)(arrays), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SAMPLES)
+def test_cpu_runs_a_backward_graph_as_reference_does(name):
+    function, arrays = SAMPLES[name]
+    arrays = [array.astype(np.float32) if array.dtype.kind == "f" else array for array in arrays]
+    graph = trace(function, arrays, symbolic=True)
+    cotangents = random_cotangents(compiled(graph)(arrays))
+    arrays = [*arrays, *cotangents.values()]
+    backward = differentiate(graph, list(cotangents))
+    expected = compiled(backward)(arrays)
+    for actual, wanted in zip(compiled(optimize(backward), "cpu")(arrays), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
 
 
 def test_every_rule_has_a_sample():

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from upcreek.ir import Array, Op, Require, Shape, Type, Value
+from upcreek.ops.builder import Builder
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.ops.reduction import require_floats
 from upcreek.ops.segments import count_sequences, require_shape, steps
@@ -22,6 +23,10 @@ ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
     "tanh": np.tanh,
 }
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+
+
+def activate(g: Builder, name: Activation, x: Value) -> Value:
+    return x if name == "identity" else g.maximum(x, 0) if name == "relu" else g.apply(name, x)
 
 
 @dataclass(frozen=True)
@@ -114,3 +119,25 @@ class Recurrent(Op):
         state = gate(forget, 1, state) * state + gate(admit, 0, state) * ACTIVATIONS[self.candidate](candidate)
         state = state.clip(-limit, limit)
         return [gate(emit, 2, state) * ACTIVATIONS[self.output](state), state]
+
+    def step(self, g: Builder, x: Value, weight: Value, hidden: Value, *rest: Value) -> list[Value]:
+        """The next states in simpler operators, from one row of `x` for each sequence. The gradient goes through it."""
+        widths = [weight.shape[0]] * GATES[self.cell]
+        inputs, weights = g.split(x, 1, widths), g.split(weight, 1, widths)
+        totals = [given + g.matmul(hidden, mix) for given, mix in zip(inputs, weights)]
+        if self.cell == "rnn":
+            return [activate(g, self.candidate, totals[0])]
+        if self.cell == "gru":
+            update, reset = (activate(g, self.gate, total) for total in totals[:2])
+            mix = weights[2]
+            recalled = reset * (g.matmul(hidden, mix) + rest[0]) if self.reset_after else g.matmul(reset * hidden, mix)
+            candidate = activate(g, self.candidate, inputs[2] + recalled)
+            chosen, other = (hidden, candidate) if self.update_keeps else (candidate, hidden)
+            return [update * chosen + (1 - update) * other]
+
+        def gate(peephole: int, seen: Value) -> Value:
+            total = totals[1 + peephole]
+            return activate(g, self.gate, total + g.part(rest[1], 0, peephole, 1) * seen if self.peepholes else total)
+
+        state = gate(1, rest[0]) * rest[0] + gate(0, rest[0]) * activate(g, self.candidate, totals[0])
+        return [gate(2, state) * activate(g, self.output, state), state]

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Value, same
 from upcreek.ir.graph import lone_symbols
-from upcreek.ir.sizes import symbol
-from upcreek.ops import Builder, Check, If
+from upcreek.ir.sizes import maximum, symbol
+from upcreek.ops import Builder, Check, If, Recurrent
+from upcreek.ops.regions import State, loop
+from upcreek.ops.segments import sequence_numbers
 from upcreek.passes.rewrite import remove_dead
 
 
@@ -53,6 +55,8 @@ def _pull_back(
             g.origins = (f"the gradient of {node.origin}",)
             if isinstance(node.op, If):
                 results = _through_branches(g, node, node.op, arrived, varied)
+            elif isinstance(node.op, Recurrent):
+                results = _through_time(g, node, node.op, arrived, varied)
             else:
                 results = _through_operator(g, node, arrived)
             for value, result in zip(node.inputs, results, strict=True):
@@ -103,3 +107,50 @@ def _through_branches(
     backward = If(shapes, (), backwards(op.then), backwards(op.otherwise))
     results = dict(zip(wanted, g.emit_all(backward, condition, *captures, *given.values())))
     return [None, *map(results.get, range(len(captures)))]
+
+
+def _through_time(
+    g: Builder, node: Node, op: Recurrent, cotangents: Sequence[Value | None], varied: set[Value]
+) -> Sequence[Value | None]:
+    """A loop from the last step to the first, which takes each step again from the states that the layer gave.
+
+    A sequence that has ended reads a spare row of zeros, so that nothing flows through it.
+    """
+    x, offsets, weight, *rest = node.inputs
+    initial, parameters = rest[: op.states], rest[op.states :]
+    count, origins = offsets.shape[0] - 1, g.origins
+    starts, ends = g.part(offsets, 0, 0, count), g.part(offsets, 0, 1, count)
+    steps = maximum(*g.sizes_of(g.reduce("max", ends - starts)), 0)
+    firsts, direction = (ends - 1, -1) if op.reverse else (starts, 1)
+    spare = [(0, 1), (0, 0)]
+    inputs, seeds = g.pad(x, spare), [cotangent and g.pad(cotangent, spare) for cotangent in cotangents]
+    histories = [g.concat(pair, 0) for pair in zip(initial, node.outputs)]
+    shared = [value for value in (weight, *parameters) if value in varied]
+
+    def step_back(state: State) -> tuple[Value, State]:
+        (time,) = g.sizes_of(state["time"])
+        running = ends - starts > time
+        rows = g.where(running, firsts + direction * time, x.shape[0])
+        earlier = g.where(running & (state["time"] > 0), rows - direction + count, g.iota(count))
+        own = [g.gather(inputs, rows), *(g.gather(history, earlier) for history in histories)]
+        arriving = [state[i] + g.gather(seed, rows) if seed else state[i] for i, seed in enumerate(seeds)]
+        g.origins = node.origins
+        with g.nested() as nodes:
+            advanced = op.step(g, own[0], weight, *own[1:], *parameters)
+        g.nodes += nodes
+        of_x, *others = _pull_back(g, nodes, [*own, *shared], zip(advanced, arriving))
+        g.origins = origins
+        return state["time"] > 0, {
+            "time": state["time"] - 1,
+            "x": g.update(state["x"], g.unsqueeze(of_x, 0), 0, time),
+            **dict(enumerate(others[: op.states])),
+            **{value: state[value] + share for value, share in zip(shared, others[op.states :])},
+        }
+
+    totals = {key: g.full(value.shape, 0, x.dtype) for key, value in (*enumerate(initial), *zip(shared, shared))}
+    start = {"time": g.sizes(steps - 1), "x": g.full((steps, count, x.shape[1]), 0, x.dtype), **totals}
+    last = loop(g, start["time"] >= 0, start, step_back)
+    owners = sequence_numbers(g, offsets, x.shape[0])
+    times = (g.iota(x.shape[0]) - g.gather(firsts, owners)) * direction
+    states = (last[i] for i in range(op.states))
+    return [g.gather_nd(last["x"], [times, owners]), None, last.get(weight), *states, *map(last.get, parameters)]

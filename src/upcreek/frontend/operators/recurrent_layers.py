@@ -11,7 +11,7 @@ from upcreek.frontend import Lowering, Sequences, Tensor, operator
 from upcreek.frontend.offsets import only_level
 from upcreek.ir import Array, Size
 from upcreek.ops import Recurrent
-from upcreek.ops.recurrent import ACTIVATIONS, Activation
+from upcreek.ops.recurrent import ACTIVATIONS, Activation, activate
 from upcreek.ops.reduction import require_floats
 from upcreek.ops.segments import require_shape, steps
 
@@ -103,10 +103,10 @@ def gru_unit(
     gates, candidate = g.split(_biased(g, x, bias, 3 * size), 1, [2 * size, size])
     require_shape(g.require, "HiddenPrev", hidden, (x.shape[0], size))
     gate_weight, candidate_weight = _gru_weights(g, weight)
-    gates = _activate(g, gate_activation, gates + g.matmul(hidden, gate_weight))
+    gates = activate(g, _activation(gate_activation), gates + g.matmul(hidden, gate_weight))
     update, reset = g.split(gates, 1, [size, size])
     recalled = reset * hidden
-    candidate = _activate(g, activation, candidate + g.matmul(recalled, candidate_weight))
+    candidate = activate(g, _activation(activation), candidate + g.matmul(recalled, candidate_weight))
     chosen, other = (hidden, candidate) if origin_mode else (candidate, hidden)
     return g.concat([gates, candidate], 1), recalled, other + update * (chosen - other)
 
@@ -254,11 +254,6 @@ def _activation(spelling: str | int) -> Activation:
     if spelling not in _SPELLINGS:
         raise UnsupportedError(f"the activation {spelling!r} is not one of {', '.join(ACTIVATIONS)}")
     return _SPELLINGS[spelling]
-
-
-def _activate(g: Lowering, spelling: str | int, x: Tensor) -> Tensor:
-    name = _activation(spelling)
-    return x if name == "identity" else g.maximum(x, 0) if name == "relu" else g.apply(name, x)
 
 
 def _size(g: Lowering, weight: Tensor, gates: int) -> Size:

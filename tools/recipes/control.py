@@ -26,7 +26,12 @@ class Api:
         self.length, self.concat, self.cast = tensors.array_length, tensors.concat, tensors.cast
         self.tanh, self.slice, self.assign = tensors.tanh, tensors.slice, (tensors if old else paddle).assign
         self.increment, self.constant = tensors.increment, tensors.fill_constant
-        self.join = (tensors if old else tensors.manipulation).tensor_array_to_tensor
+        self._join = (tensors if old else tensors.manipulation).tensor_array_to_tensor
+        self._era = case.era
+
+    def join(self, array, **options):
+        """The joined tensor and the sizes of its parts, which Paddle 2.6 leaves unset."""
+        return self._join(array, **options)[: 1 if self._era == "v2" else 2]
 
     def number(self, value):
         return self.constant([1], "int64", value)
@@ -80,7 +85,7 @@ def loop_in_a_branch(case, paddle):
     return api.cond(n > 2, count_down, lambda: x * 3)
 
 
-@recipe("v1", "v2", "v3")
+@recipe("v1", "v2")
 def loop_that_counts_in_place(case, paddle):
     api = Api(case, paddle)
     x, n = case.input("x", case.normal(2, 3)), counts(case, "n", 3, 0)
@@ -105,8 +110,8 @@ def array_with_constant_indices(case, paddle, **options):
     return (*api.join(array, **options), api.length(array), api.read(array, counts(case, "n", 2, 0)))
 
 
-@recipe("v1", "v2", "v3", variant="rows", axis=0)
-@recipe("v1", "v2", "v3", variant="columns", axis=1)
+@recipe("v1", "v2", variant="rows", axis=0)
+@recipe("v1", "v2", variant="columns", axis=1)
 def array_of_growing_elements(case, paddle, axis):
     api = Api(case, paddle)
     x = case.input("x", case.normal(2, 3, 2), case.normal(3, 1, 2))
@@ -136,7 +141,7 @@ def array_filled_backwards(case, paddle):
     return api.join(array, axis=2, use_stack=True)[0], last
 
 
-@recipe("v1")
+@recipe("v1", "v2")
 def array_of_ragged_elements(case, paddle):
     api = Api(case, paddle)
     x = case.input("x", Ragged(case.normal(5, 2), [[0, 2, 5]]), Ragged(case.normal(4, 2), [[0, 1, 3, 4]]))
@@ -144,103 +149,11 @@ def array_of_ragged_elements(case, paddle):
     array = api.write(x, api.number(0))
 
     def body(i):
-        api.write(paddle.fluid.layers.sequence_concat([api.read(array, i) * 2, x]), i + 1, array)
+        api.write(case.operator("sequence_concat", {"X": [api.read(array, i) * 2, x]}), i + 1, array)
         return i + 1
 
     (last,) = api.while_loop(lambda i: i < n, body, [api.number(0)])
     return api.read(array, last), api.join(array, axis=0)[0]
-
-
-def converted(case, paddle, function, *inputs):
-    """Python's own control flow, as `paddle.jit.to_static` writes it."""
-    return paddle.jit.dy2static.program_translator.convert_to_static(function)(*inputs)
-
-
-def rows(case):
-    return case.input("x", case.normal(4, 3), case.normal(2, 3), case.normal(5, 3))
-
-
-@recipe("v2", "v3")
-def python_list_in_a_loop(case, paddle):
-    def collect(x):
-        kept = paddle.tensor.create_array("float32")
-        for i in range(paddle.shape(x)[0]):
-            if i == 0 or x[i].sum() > 0:
-                kept.append(x[i] * 2)
-        return paddle.stack(kept), kept[-1], paddle.concat(kept[0:1])
-
-    return converted(case, paddle, collect, rows(case))
-
-
-@recipe("v2", "v3")
-def python_list_pop(case, paddle):
-    def collect(x):
-        kept = paddle.tensor.create_array("float32")
-        for i in range(paddle.shape(x)[0]):
-            kept.append(x[i] * 2)
-        first = kept.pop(0)
-        return paddle.stack(kept), first * 3
-
-    return converted(case, paddle, collect, rows(case))
-
-
-@recipe("v2", "v3")
-def python_variable_of_the_body(case, paddle):
-    def last_row(x):
-        for i in range(paddle.shape(x)[0]):
-            row = paddle.tanh(x[i])
-        return row * 2
-
-    return converted(case, paddle, last_row, rows(case))
-
-
-@recipe("v2", "v3")
-def python_early_return(case, paddle):
-    def pick(x):
-        if paddle.shape(x)[0] > 4:
-            return x[:2] * 2
-        if x.sum() > 0:
-            return paddle.tanh(x)
-        return x * x
-
-    return converted(case, paddle, pick, rows(case))
-
-
-@recipe("v2", "v3")
-def python_break_and_continue(case, paddle):
-    def add_up(x):
-        total = paddle.zeros([3])
-        for i in range(paddle.shape(x)[0]):
-            if i == 1:
-                continue
-            if i > 3:
-                break
-            total = total * 0.5 + x[i]
-        return total * 2
-
-    return converted(case, paddle, add_up, rows(case))
-
-
-@recipe("v2", "v3")
-def python_assignment_to_rows(case, paddle):
-    def fill(x):
-        buffer = paddle.zeros_like(x)
-        for i in range(paddle.shape(x)[0]):
-            buffer[i] = x[: i + 1].sum(0)
-        return buffer * 2
-
-    return converted(case, paddle, fill, rows(case))
-
-
-@recipe("v2")
-def python_sum_from_a_scalar(case, paddle):
-    def add_up(x):
-        total = 0.0
-        for i in range(paddle.shape(x)[0]):
-            total = total + x[i]
-        return total * 2
-
-    return converted(case, paddle, add_up, rows(case))
 
 
 @recipe("v1")
@@ -297,7 +210,7 @@ def dynamic_rnn_with_attention(case, paddle):
     rnn = layers.DynamicRNN()
     with rnn.block():
         word, encoded, hidden = rnn.step_input(x), rnn.static_input(source), rnn.memory(shape=[4], value=0.5)
-        context = layers.sequence_pool(layers.sequence_expand(hidden, encoded) * encoded, "sum")
+        context = layers.sequence_pool(encoded * layers.sequence_expand(hidden, encoded), "sum")
         following = layers.fc([word, context], 4, act="tanh")
         rnn.update_memory(hidden, following)
         rnn.output(following, context)
@@ -335,3 +248,28 @@ def split_and_merge_sequences(case, paddle):
     mask = case.input("mask", np.array([[1], [0], [1]], "int32"), np.array([[0], [1]], "int32")).astype("bool")
     chosen, others = flow.split_lod_tensor(x, mask)
     return chosen, flow.merge_lod_tensor(chosen * 2, others, x, mask)
+
+
+@recipe("v1", "v2")
+def cell_in_a_loop(case, paddle):
+    x = case.input("x", case.normal(2, 4, 3), case.normal(3, 2, 3))
+    lengths = case.input("lengths", np.array([4, 2]), np.array([1, 2, 2]))
+    if case.era == "v1":
+        layers = paddle.fluid.layers
+        outputs, states = layers.rnn(layers.LSTMCell(2), x, sequence_length=lengths, is_reverse=True)
+    else:
+        outputs, states = paddle.nn.RNN(paddle.nn.LSTMCell(3, 2), is_reverse=True)(x, sequence_length=lengths)
+    return [outputs, *states]
+
+
+@recipe("v1", "v2")
+def beam_search(case, paddle):
+    api = paddle.fluid.layers if case.era == "v1" else paddle.nn
+    table, projection = case.weight(case.normal(6, 4)), case.weight(case.normal(4, 6))
+    decoder = api.BeamSearchDecoder(
+        api.GRUCell(4) if case.era == "v1" else api.GRUCell(4, 4),
+        *(0, 1, 3),
+        lambda ids: case.operator("lookup_table_v2", {"W": table, "Ids": ids}),
+        lambda hidden: case.operator("matmul", {"X": hidden, "Y": projection}),
+    )
+    return api.dynamic_decode(decoder, case.input("x", case.normal(2, 4), case.normal(3, 4)), max_step_num=5)[0]

@@ -141,7 +141,7 @@ class GraphBuilder:
         else:
             answer = likely
             message = "what this operator does here depends on a size that only the run computes"
-            self.emit_all(Check(condition if answer else opposite, message, error=UnsupportedError))
+            self.emit_all(Check(condition if answer else opposite, message, error=UnsupportedError, assumed=True))
         self._facts.add((condition if answer else opposite).key)
         return answer
 

@@ -28,8 +28,10 @@ class Op:
     moves_elements: ClassVar[bool] = False
     """Whether `compute` only rearranges elements, and so works on arrays of symbolic sizes too."""
 
-    has_effect: ClassVar[bool] = False
-    """Whether a node must run although nothing uses it."""
+    @property
+    def has_effect(self) -> bool:
+        """Whether a node must run although nothing uses it."""
+        return any(assumes(region.nodes) for region in self.regions)
 
     def infer(self, require: Require, *inputs: Any, **_: Any) -> Type | list[Type]:
         """The type rule. What it requires is all that a back end may take for granted."""
@@ -100,6 +102,8 @@ class Check(Op):
     message: str
     details: tuple[Any, ...] = ()
     error: type[UpcreekError] = InputError
+    assumed: bool = False
+    """Whether lowering went on as if it held, so that even what was folded out of its region is wrong without it."""
 
     has_effect = True
 
@@ -114,6 +118,11 @@ class Check(Op):
         if not self.condition:
             raise self.failure({})
         return []
+
+
+def assumes(nodes: Sequence[Node]) -> bool:
+    """Whether the nodes, or their regions, hold a check that lowering took for granted."""
+    return any(node.op.assumed if isinstance(node.op, Check) else node.op.has_effect for node in nodes)
 
 
 def sizes_in(attribute: Any) -> Iterator[Size]:

@@ -20,7 +20,7 @@ import numpy as np
 from upcreek.errors import UnsupportedError, UpcreekError
 from upcreek.ir import Graph, Node, Shape, Size, Symbol, Truth, Value, same, same_shape
 from upcreek.ir.graph import lone_symbols
-from upcreek.ir.op import Check
+from upcreek.ir.op import Check, assumes
 from upcreek.ir.sizes import Call, bounds, choose, symbol, symbols_of, terms_of
 from upcreek.ops.builder import Builder
 from upcreek.ops.control import If, While
@@ -123,7 +123,7 @@ def branch(g: Builder, condition: Value, then: Callable[[], State], otherwise: C
     if failures:
         (taken,) = ways
         (flag,) = g.sizes_of(condition)
-        g.emit_all(Check(flag >= 1 if taken else flag <= 0, "{}", (str(failures[0]),), type(failures[0])))
+        g.emit_all(Check(flag >= 1 if taken else flag <= 0, "{}", (str(failures[0]),), type(failures[0]), assumed=True))
     elif _types_differ(ways[True][1], ways[False][1]) and truth is not None and g.can_guard(truth):
         taken = g.decide(truth, likely=True)
     else:
@@ -162,6 +162,10 @@ def _join(
             joined[key] = g.where(condition, first, second)
         else:
             pairs[key] = a, b
+    if not pairs and assumes([*then[0], *otherwise[0]]):
+        # No result needs the branch, but its checks do, and not every back end has a branch without results.
+        ways = (Graph((), nodes, (g.constant(True),)) for nodes, _ in (then, otherwise))
+        emit_if(g, condition, next(ways), next(ways), [()], [])
     fresh: dict[Any, Symbol] = defaultdict(Symbol)
 
     def common(a: Size, b: Size) -> Size:
@@ -225,6 +229,11 @@ def loop(g: Builder, condition: Value, state: State, body: Body, *, peeled: int 
             break
     if peeled == _MOST_PEELED_TRIPS:
         raise UnsupportedError("a variable changes its type or rank on every trip of the loop")
+    if peeled:
+        # The first trip did not settle the types, so any later one may change them, as `return` does to its flag.
+        starts = {key: _conform(g, value, results[key], guess.horizon) for key, value in state.items()}
+        if _types_differ(state, starts):
+            return loop(g, condition, starts, body, peeled=peeled + 1)
 
     def first_trip_then_others() -> State:
         again, given = body(state)

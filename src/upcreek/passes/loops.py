@@ -58,6 +58,8 @@ def drop_unused_results(g: Rewriter, node: Node) -> Sequence[Value] | None:
     op = node.op
     assert isinstance(op, Control)
     kept = {index for index, value in enumerate(node.outputs) if g.is_needed(value)}
+    if not kept and node.outputs and op.has_effect:
+        kept.add(0)
     _keep_definers(kept, node.outputs, [symbol for symbol in op.fresh if g.is_needed(symbol)])
     if isinstance(op, While):
         _keep_what_trips_need(kept, op.body, len(node.outputs))

@@ -8,7 +8,6 @@ from upcreek.errors import ModelError
 from upcreek.frontend import Lowering, Sequences, Tensor, arrays, operator
 from upcreek.frontend.arrays import Listed, Packed, TensorArray
 from upcreek.frontend.offsets import from_lengths
-from upcreek.frontend.operators.joining import concat
 from upcreek.ir import Size, prod
 from upcreek.ir.sizes import choose
 from upcreek.ops.builder import slice_range
@@ -79,25 +78,23 @@ def slice_array(
 @operator("tensor_array_to_tensor", outputs=["Out", "OutIndex"], pir="array_to_tensor")
 def array_to_tensor(
     g: Lowering, array: TensorArray, *, axis: int = 0, use_stack: bool = False
-) -> tuple[Sequences, Tensor]:
+) -> tuple[Tensor, Tensor]:
     """Join the elements of a tensor array along `axis` or, with `use_stack`, along a new axis there.
 
-    The second output holds each element's size along `axis`, as int32.
+    Their offsets are dropped. The second output holds each element's size along `axis`, as int32.
     """
     g.require(array.length > 0, "the tensor array is empty")
     if isinstance(array, Listed):
         tensors = [item.data for item in array.items]
-        joined = Sequences(g.stack(tensors, axis)) if use_stack else concat(g, list(array.items), axis=axis)
+        joined = g.stack(tensors, axis) if use_stack else g.concat(tensors, axis)
         return joined, g.sizes([x.shape[axis] if -x.rank <= axis < x.rank else 1 for x in tensors], np.int32)
     assert isinstance(array, Packed)
     rank = len(array.type.shape)
     column = array.columns[0]
     sizes = g.cast(column.sizes_along(g, axis % rank if -rank <= axis < rank else -1), np.int32)
     if use_stack:
-        return Sequences(g.move_axis(_stacked(g, array), 0, g.axis(axis, rank + 1))), sizes
-    axis = g.axis(axis, rank)
-    offsets = array.offsets(g) if axis == 0 else arrays.read(g, array, 0).offsets
-    return Sequences(join(g, array, axis), offsets), sizes
+        return g.move_axis(_stacked(g, array), 0, g.axis(axis, rank + 1)), sizes
+    return join(g, array, g.axis(axis, rank)), sizes
 
 
 def join(g: Lowering, array: Packed, axis: int) -> Tensor:

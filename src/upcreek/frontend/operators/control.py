@@ -12,7 +12,7 @@ from upcreek.frontend import Lowering, Sequences, Tensor, flow, operator
 from upcreek.frontend.regions import fork, repeat
 from upcreek.ir import same_shape
 from upcreek.ir.sizes import minimum, terms_of
-from upcreek.ops import Cast, Elementwise, Reshape
+from upcreek.ops import Cast, Check, Elementwise, Reshape
 from upcreek.ops.regions import State, branch, loop
 
 _BOOKKEEPING = "skip_eager_deletion_vars"
@@ -261,6 +261,25 @@ def recurrent(
 @operator("rnn_memory_helper", ignores="dtype")
 def rnn_memory_helper(g: Lowering, x: Sequences) -> Sequences:
     """A copy, with which StaticRNN gives a state or an output a name of its own."""
+    return x
+
+
+@operator("assert", inputs=["Cond"], outputs=[], pir="assert(condition, Data)", ignores="Data summarize")
+def assert_(g: Lowering, condition: Tensor) -> None:
+    """Stop the run unless the condition holds."""
+    (holds,) = g.sizes_of(g.reduce("min", g.cast(condition, bool)))
+    g.emit_all(Check(holds >= 1, "an assertion of the model does not hold for these inputs", assumed=True))
+
+
+@operator(
+    "print",
+    inputs=["In"],
+    pir="print",
+    ignores="first_n message summarize print_phase is_forward print_tensor_name print_tensor_type print_tensor_shape "
+    "print_tensor_layout print_tensor_lod",
+)
+def print_(g: Lowering, x: Any) -> Any:
+    """Pass the input on. Nothing is printed."""
     return x
 
 

@@ -101,9 +101,8 @@ def compare_regions(quantized: upcreek.Model, original: upcreek.Model) -> bool:
         print(f"  a page of {lines} lines: {len(ours)} regions in int8, {len(theirs)} in float")
     print(f"Regions: the models agree on {sum(agreed)} of {len(agreed)} pages.")
     if overlaps:
-        print(
-            f"The {len(overlaps)} pairs of boxes overlap by {np.mean(overlaps):.2f} on average, {min(overlaps):.2f} at least."
-        )
+        mean, least = np.mean(overlaps), min(overlaps)
+        print(f"The {len(overlaps)} pairs of boxes overlap by {mean:.2f} on average, {least:.2f} at least.")
     return all(agreed)
 
 

@@ -33,6 +33,9 @@ ENVIRONMENTS = {
     "paddle2": Environment(MODERN, ("install paddlepaddle==2.6.2 numpy<2 setuptools<81",)),
     "paddle3": Environment((*MODERN, "3.13"), ("install paddlepaddle==3.3.1 setuptools<81",)),
     "paddlelite": Environment(("3.7",), (LAST_PIP_FOR_37, "install paddlelite==2.12 numpy")),
+    # These write the meta versions 0 and 1.
+    "paddlelite2.6": Environment(("3.7",), (LAST_PIP_FOR_37, "install paddlelite==2.6.3 numpy")),
+    "paddlelite2.7": Environment(("3.7",), (LAST_PIP_FOR_37, "install paddlelite==2.7.1 numpy")),
     # Without --no-deps OpenVINO brings openvino-telemetry, which reports usage to an outside host.
     "openvino": Environment((*MODERN, "3.13"), ("install numpy packaging", "install --no-deps openvino==2026.5.*")),
     "onnxruntime": Environment(("3.12", "3.11", "3.13"), ("install onnxruntime==1.32.*",)),

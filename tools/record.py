@@ -34,7 +34,8 @@ def convert_to_lite(folder: Path) -> None:
     """Replace a recorded case's model with what Lite's optimiser makes of it. Paddle's outputs stay."""
     settings = (folder / LITE_REQUEST).read_text().split()
     (folder / LITE_REQUEST).unlink()
-    command = [environment_python("paddlelite"), "-m", "tools.recording.lite", folder, *settings]
+    release = settings.pop() if settings[-1][0].isdigit() else ""
+    command = [environment_python(f"paddlelite{release}"), "-m", "tools.recording.lite", folder, *settings]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
     if result.returncode:
         print(f"Lite cannot convert {folder.name}:", result.stderr[-1000:], sep="\n")

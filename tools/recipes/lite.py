@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tools.recording import recipe
+from tools.recording import Ragged, recipe
 
 F = "float32"
 ACTIVATIONS = {
@@ -49,13 +49,13 @@ def prelu(case, x, channels):
 def for_targets(*targets):
     def declare(function):
         for target in targets:
-            recipe("v1", variant=target.replace(" ", "-"), target=target)(function)
+            recipe("v1", variant=target.replace(" ", "-").replace(".", "-"), target=target)(function)
         return function
 
     return declare
 
 
-@for_targets("arm", "x86", "opencl", "arm fp16")
+@for_targets("arm", "x86", "opencl", "arm fp16", "arm 2.6", "arm 2.7")
 def convolution_fusions(case, paddle, target):
     case.lite, x = target, image(case)
     outputs = [activate(case, layer(case, x, window=2), name) for name in ACTIVATIONS]
@@ -118,7 +118,7 @@ def quantized_weights(case, paddle, target):
     return dense, case.operator("lookup_table", {"W": weight(1, 4, 4), "Ids": ids})
 
 
-@for_targets("arm", "x86")
+@for_targets("arm", "x86", "arm 2.7")
 def full_int8(case, paddle, target):
     """The frozen form of quantisation-aware training. The ranges are narrow, so that clipping shows."""
 
@@ -161,3 +161,82 @@ def linear_int8(case, paddle):
     x = convolve(case, *operands(image(case), 0, 4, 3, 2, 2))
     x = convolve(case, *operands(x, 1, 4, 2, 1, 1), "conv2d_transpose")
     return paddle.matmul(*operands(x, 1, 4, 4))
+
+
+def normalize(case, paddle, x):
+    names = [case.weight(case.uniform(0.5, 2, 3)).name for _ in range(4)]
+    settings = dict(zip(["param_attr", "bias_attr", "moving_mean_name", "moving_variance_name"], names))
+    return paddle.fluid.layers.batch_norm(x, is_test=True, **settings)
+
+
+@for_targets("arm", "x86")
+def folded_layers(case, paddle, target):
+    """What the optimiser multiplies into weights, or drops."""
+    case.lite, x, layers = target, image(case), paddle.fluid.layers
+    depthwise = convolve(case, x, case.weight(case.normal(3, 1, 3, 3)), "depthwise_conv2d", groups=3, paddings=[1, 1])
+    return [
+        activate(case, normalize(case, paddle, depthwise), "hard_swish"),
+        normalize(case, paddle, layer(case, x, "conv2d_transpose", 2)),
+        layers.conv2d(layers.conv2d(x, 8, 3), 2, 1, act="swish"),
+        scale(case, scale(case, layers.dropout(layer(case, x), 0.3, True)), 0.4, -1.0),
+        layers.fc(layers.flatten(layers.adaptive_pool2d(x, 1, "avg")), 2, act="relu"),
+        layers.matmul(layers.reshape(layers.pool2d(x, global_pooling=True), [-1, 3]), case.weight(case.normal(3, 2))),
+    ]
+
+
+@for_targets("arm", "x86", "opencl")
+def rearranging_fusions(case, paddle, target):
+    case.lite, layers = target, paddle.fluid.layers
+    x = case.input("x", case.normal(2, 4, 3, 2), case.normal(1, 4, 3, 2))
+    shuffled = layers.reshape(layers.transpose(layers.reshape(x, [0, 2, 2, 3, 2]), [0, 2, 1, 3, 4]), [0, 4, 3, 2])
+    by_channel = layers.transpose(layers.softmax(layers.transpose(x, [0, 2, 3, 1])), [0, 3, 1, 2])
+    size = layers.cast(layers.slice(layers.shape(x), [0], [2], [4]), "int32") * layers.fill_constant([1], "int32", 2)
+    return shuffled, by_channel, layers.resize_bilinear(x, size), layers.resize_nearest(x, size, align_corners=False)
+
+
+@recipe("v2", variant="arm", target="arm")
+@recipe("v2", variant="x86", target="x86")
+@recipe("v2", variant="opencl", target="opencl")
+def fusions_of_paddle_2(case, paddle, target):
+    case.lite, x, functional = target, image(case), paddle.nn.functional
+    rows = x.flatten(1)
+    ramp = paddle.arange(1, 6, dtype=F).unsqueeze(0) * 0.5 + paddle.full([4, 1], 2.0)
+    return [
+        functional.pad(x, [1, 2, 0, 1], "reflect"),
+        functional.pad(x, [1, 0, 2, 1], value=0.5),
+        functional.normalize(rows),
+        functional.gelu(paddle.nn.Linear(60, 3)(rows)),
+        functional.gelu(x + x * x),
+        paddle.matmul(x, case.weight(case.normal(2, 5)), transpose_y=True) + case.weight(case.normal(2)),
+        functional.relu(x / (x * x + 1)),
+        x.mean([2, 3]),
+        x.argmax(1),
+        x * ramp,
+    ]
+
+
+@for_targets("arm", "x86")
+def control_flow(case, paddle, target):
+    case.lite, x, layers = target, image(case), paddle.fluid.layers
+    n = case.input("n", np.array([3]), np.array([1]))
+    start = layers.fill_constant([1], "int64", 0)
+    array = layers.array_write(x * 2, start)
+
+    def body(i, y):
+        y = layers.cond(i < n - 1, lambda: activate(case, layer(case, y), "relu"), lambda: layers.tanh(y))
+        layers.array_write(y, i + 1, array)
+        return i + 1, y
+
+    _, last = layers.while_loop(lambda i, y: i < n, body, [start, layer(case, x)])
+    return last, layers.tensor_array_to_tensor(array, 1)[0]
+
+
+@for_targets("arm", "arm int8", "arm 2.6")
+def tagger(case, paddle, target):
+    case.lite, layers = target, paddle.fluid.layers
+    case.tolerance = 0.03 if "int8" in target else None
+    words = case.input("words", Ragged(case.integers(0, 9, 7, 1), [[0, 3, 7]]), Ragged(np.array([[4]]), [[0, 1]]))
+    rows = layers.embedding(words, [9, 4])
+    states = [layers.dynamic_gru(layers.fc(rows, 9), 3, is_reverse=reverse) for reverse in (False, True)]
+    hidden, _ = layers.dynamic_lstm(layers.fc(layers.concat(states, 1), 12), 12)
+    return hidden, layers.concat([layers.sequence_pool(hidden, kind) for kind in ("max", "last")], 1)

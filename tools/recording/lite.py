@@ -17,6 +17,7 @@ def convert(folder: Path, target: str, form: str = "") -> None:
     elif form:
         optimiser.set_quant_model(True)
         optimiser.set_quant_type(f"QUANT_{form.upper()}")
+    optimiser.set_model_type("naive_buffer")
     optimiser.set_valid_places(target)
     optimiser.set_optimize_out(str(folder / "model"))
     optimiser.run()

@@ -71,7 +71,7 @@ def _kernel(operation: Operation) -> str:
 
 
 def _holds_levels(weight: Array, is_int8: bool) -> bool:
-    """Even for an int8 kernel, Lite leaves the levels of a `dequantize_linear` in the floats that Paddle saved them in."""
+    """Even for an int8 kernel, Lite leaves the levels of a `dequantize_linear` in floats, as Paddle saved them."""
     return weight.dtype == np.int8 or (
         is_int8 and weight.dtype == np.float32 and bool((weight == np.rint(weight)).all())
     )

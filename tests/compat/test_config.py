@@ -90,20 +90,24 @@ def test_devices_and_precisions_map_to_ours(subtractor, opened, calls, expected)
     assert [(name, options.index, options.precision) for name, options in opened] == [expected]
 
 
+# What is missing first depends on the machine: a library, the driver or the GPU of that number.
+NO_GPU = "cuda|tensorrt|NVIDIA driver|GPU"
+
+
 @pytest.mark.parametrize(
-    ("calls", "name"),
+    ("calls", "cause"),
     [
-        ([("enable_use_gpu", 100, 99)], "cuda"),
-        ([("enable_use_gpu", 100, 99), ("enable_tensorrt_engine",)], "tensorrt"),
-        ([("enable_use_gpu", 100, 99), ("enable_tensorrt_engine", 1 << 20, 1, 3, INT8)], "tensorrt"),
+        ([("enable_use_gpu", 100, 99)], NO_GPU),
+        ([("enable_use_gpu", 100, 99), ("enable_tensorrt_engine",)], NO_GPU),
+        ([("enable_use_gpu", 100, 99), ("enable_tensorrt_engine", 1 << 20, 1, 3, INT8)], NO_GPU),
         ([("enable_custom_device", "mlu", 99)], "mlu"),
         ([("enable_custom_device", "gcu")], "gcu"),
         ([("enable_xpu", 1 << 20)], "xpu"),
         ([("enable_npu",)], "npu"),
     ],
 )
-def test_an_absent_device_is_an_error(subtractor, calls, name):
-    with pytest.raises(DeviceError, match=f"(?i){name}"):
+def test_an_absent_device_is_an_error(subtractor, calls, cause):
+    with pytest.raises(DeviceError, match=f"(?i){cause}"):
         create_predictor(configured(subtractor, *calls))
 
 

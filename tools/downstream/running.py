@@ -25,7 +25,7 @@ class Answer(NamedTuple):
 
 
 @contextmanager
-def started(project: str, engine: str, **options: object) -> Iterator[Callable[[], Answer]]:
+def started(project: str, engine: str, /, **options: object) -> Iterator[Callable[[], Answer]]:
     """Start the program on "paddle" or "upcreek". If it fails, so does the request, with all that it printed."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as log:
         lay_out(Path(scratch))

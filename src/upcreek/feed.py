@@ -14,6 +14,7 @@ from upcreek.errors import DeviceError, InputError
 from upcreek.formats.program import Variable
 from upcreek.ir import Array, DType, Value
 from upcreek.ragged import Ragged, checked_offsets, to_array
+from upcreek.runtime import Backend
 
 
 @dataclass(slots=True)
@@ -27,8 +28,8 @@ class Input:
         return f"{self.data.dtype}{list(self.data.shape)}" + " with offsets" * bool(self.offsets)
 
 
-def read_feed(declared: Mapping[str, Variable], given: Any) -> dict[str, Input]:
-    """The inputs in the model's order."""
+def read_feed(declared: Mapping[str, Variable], given: Any, device: Backend | None = None) -> dict[str, Input]:
+    """The inputs in the model's order. Those that lie on the `device` stay there."""
     if not isinstance(given, (dict, Mapping)):
         if len(declared) != 1:
             raise InputError(f"give the inputs as a dictionary with the keys {list(declared)}")
@@ -37,7 +38,7 @@ def read_feed(declared: Mapping[str, Variable], given: Any) -> dict[str, Input]:
         problems = [f"the model has no input {name!r}" for name in given if name not in declared]
         problems += [f"the input {name!r} is missing" for name in declared if name not in given]
         raise InputError(f"{'; '.join(problems)}. The model's inputs are {list(declared)}")
-    return {name: _read_input(name, given[name], variable) for name, variable in declared.items()}
+    return {name: _read_input(name, given[name], variable, device) for name, variable in declared.items()}
 
 
 def read_cotangents(names: Sequence[str], outputs: Sequence[Value], given: Any) -> dict[int, Array]:
@@ -81,6 +82,20 @@ def hand_over(results: Iterable[Sequence[Any]], inputs: Sequence[Array]) -> list
             data = data.copy()
         taken.add(id(data))
         outputs.append(Ragged(data, offsets) if offsets else data)
+    return outputs
+
+
+def hand_over_on(device: Backend, results: Iterable[Sequence[Any]], inputs: Sequence[Any]) -> list[Any]:
+    """The same, with the dense outputs on the device."""
+    taken = set(map(id, inputs))
+    outputs: list[Any] = []
+    for data, *offsets in results:
+        if offsets:
+            data = Ragged(np.array(data), [np.asarray(level).tolist() for level in offsets])
+        elif id(data) in taken or isinstance(data, np.ndarray):
+            data = device.upload(np.asarray(data))
+        taken.add(id(data))
+        outputs.append(data)
     return outputs
 
 
@@ -135,12 +150,14 @@ def _channels_first(shape: Sequence[int]) -> tuple[int, ...]:
     return *(batch or [1]), channels, height, width
 
 
-def _read_input(name: str, given: Any, variable: Variable) -> Input:
+def _read_input(name: str, given: Any, variable: Variable, device: Backend | None) -> Input:
     # Most inputs are right as they come, and a small model would feel the cost of finding that out the long way.
     if type(given) is np.ndarray and given.dtype is variable.dtype and given.flags.carray:
         item = Input(given)
     elif isinstance(given, Ragged):
         item = Input(_convert(f"input {name!r}", given.data, variable.dtype), checked_offsets(given, name))
+    elif device and (kept := _adopt(name, given, variable, device)) is not None:
+        item = Input(kept)
     else:
         item = Input(_convert(f"input {name!r}", given, variable.dtype))
     # Sizes may differ from the declared ones, but a model that flattens its pictures would take these and be wrong.
@@ -148,6 +165,16 @@ def _read_input(name: str, given: Any, variable: Variable) -> Input:
     if shape[-1:] == (3,) and _has_channels_last(shape, declared) and _agrees(_channels_first(shape), declared):
         raise InputError(_compare(name, item, variable))
     return item
+
+
+def _adopt(name: str, given: Any, variable: Variable, device: Backend) -> Any | None:
+    try:
+        array = device.adopt(given)
+    except InputError as error:
+        raise InputError(f"input {name!r} {error}") from error.__cause__
+    if array is not None and variable.dtype is not None and array.dtype != variable.dtype:
+        raise InputError(f"input {name!r} takes {variable.dtype}, not {array.dtype}: convert it on the device first")
+    return array
 
 
 def _convert(label: str, given: Any, dtype: DType | None) -> Array:

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from upcreek import pickling
 from upcreek.backends import open_chain
 from upcreek.errors import InputError, UnsupportedError
-from upcreek.feed import Input, blame_inputs, flatten, group, hand_over, read_cotangents, read_feed
+from upcreek.feed import Input, blame_inputs, flatten, group, hand_over, hand_over_on, read_cotangents, read_feed
 from upcreek.formats import fetch_program
 from upcreek.formats.program import Program, Variable
 from upcreek.frontend import prepare, require_supported
@@ -109,14 +111,18 @@ class Model:
         """Compute the outputs: arrays, or `Ragged` where they have offsets, which the caller owns.
 
         `inputs` maps names to arrays or `Ragged`. A model with one input also takes it bare.
+        On "cuda" an input may lie on the GPU, and then the dense outputs stay there.
         """
-        feed = read_feed(self._program.inputs, inputs)
+        device = self._plans.target.chain[0]
+        feed = read_feed(self._program.inputs, inputs, device)
         arrays = flatten(feed)
         try:  # not `_blaming`, whose microseconds a small model would feel
             plan, bindings = self._plans.select(feed, arrays)
             results = plan.executor(arrays, bindings)
         except (InputError, MemoryError) as error:
             blame_inputs(error, feed, self._program.inputs)
+        if device.keeps_arrays and not all(isinstance(array, np.ndarray) for array in arrays):
+            return hand_over_on(device, group(results, plan.output_levels), arrays)
         return hand_over(group(results, plan.output_levels), arrays)
 
     def grad(self, inputs: Mapping[str, Any] | Any, cotangents: Sequence[Any]) -> dict[str, Any]:

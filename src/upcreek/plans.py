@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+
 from upcreek.errors import InputError
 from upcreek.feed import Input, group
 from upcreek.formats.program import Program
@@ -111,7 +113,7 @@ class Plans:
             return found
         with self._lock:
             if not (found := self._find(feed, arrays)):
-                self._add(self.signature_for(feed), arrays)
+                self._add(self.signature_for(feed), [np.asarray(array) for array in arrays])
                 found = self._find(feed, arrays)
         assert found, "a plan refuses the inputs that it was made for"
         return found

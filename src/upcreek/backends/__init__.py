@@ -15,8 +15,10 @@ ENTRY_POINTS = "upcreek.backends"
 _BUILT_IN = {
     "cpu": "upcreek.backends.cpu:CpuBackend",
     "reference": "upcreek.backends.reference:ReferenceBackend",
+    "cuda": "upcreek.backends.cuda:CudaBackend",
     "tensorrt": "upcreek.backends.tensorrt:TensorRTBackend",
     "litert": "upcreek.backends.litert:LiteRtBackend",
+    "mlu": "upcreek.backends.mlu:MluBackend",
 }
 
 

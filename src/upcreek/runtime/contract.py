@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from upcreek.ir import Array, Bindings, Graph, Node
 
@@ -58,6 +58,9 @@ class Backend:
     mixes_precisions = False
     """Whether it heeds `Options.keep_fp32`."""
 
+    keeps_arrays = False
+    """Whether it has arrays of its own, from `adopt` and `upload`. An executable that is given any gives such too."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
         self.smallest_segment = options.smallest_segment or self.smallest_segment
@@ -75,4 +78,11 @@ class Backend:
 
     def compile(self, graph: Graph) -> Executable:
         """Prepare a graph of nodes that it did not decline. It may change the graph."""
+        raise NotImplementedError
+
+    def adopt(self, given: Any) -> Any | None:
+        """A caller's input as an array of its own, if it lies on the device. `np.asarray` must bring it to the host."""
+        return None
+
+    def upload(self, array: Array) -> Any:
         raise NotImplementedError

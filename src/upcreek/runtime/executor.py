@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from upcreek.ir import Array, Bindings, Graph, Node, Value
 from upcreek.ir.sizes import bind
 from upcreek.ops import Control, Opaque
@@ -54,15 +56,20 @@ class Executor(Steps):
     ) -> None:
         self.segments = partition(graph, chain, fallback=fallback, on_host=on_host)
         self.regions: dict[Node, list[Executor]] = {}
+
+        def step(segment: Segment, part: Graph | Node, run: Executable) -> Step:
+            downloads = chain[0].keeps_arrays and segment.backend is not chain[0]
+            return Step(part.inputs, part.outputs, _from_host(run) if downloads else run)
+
         steps = []
         for segment in self.segments:
             part = segment.graph
             if segment.backend:
-                steps.append(Step(part.inputs, part.outputs, segment.backend.compile(part.copy())))
+                steps.append(step(segment, part, segment.backend.compile(part.copy())))
                 continue
             for node in part.nodes:
                 self.regions[node] = [Executor(region, chain) for region in node.op.regions]
-                steps.append(Step(node.inputs, node.outputs, _drive(node, self.regions[node])))
+                steps.append(step(segment, node, _drive(node, self.regions[node])))
         super().__init__(graph, steps)
 
     def explain(self) -> Iterator[str]:
@@ -80,6 +87,10 @@ class Executor(Steps):
                 yield f"{node.origin}{opaque}" + "".join(f"; declined by {reason}" for reason in reasons)
             for region in self.regions.get(node, ()):
                 yield from ("  " + line for line in region.explain())
+
+
+def _from_host(run: Executable) -> Executable:
+    return lambda inputs, bindings: run([np.asarray(array) for array in inputs], bindings)
 
 
 def _drive(node: Node, regions: Sequence[Executable]) -> Executable:

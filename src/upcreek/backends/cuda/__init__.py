@@ -1,0 +1,58 @@
+"""The `cuda` back end: kernels that Python writes in Triton, compiled ahead of time and launched through the driver.
+
+segment ─machine passes─▶ fused graph ─converters─▶ program of launches ─runner─▶ results
+                                           └─ kernels ─compiler─▶ cubins
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from upcreek.backends.cuda import compiler
+from upcreek.backends.cuda.converters.chains import join
+from upcreek.backends.cuda.converters.table import TABLE
+from upcreek.backends.cuda.emitter import Emitter
+from upcreek.backends.cuda.precision import choose_halves
+from upcreek.backends.cuda.program import Program
+from upcreek.backends.cuda.runner.segment import CompiledSegment
+from upcreek.backends.nvidia import DeviceArray, open_gpu
+from upcreek.errors import DeviceError
+from upcreek.ir import Array, Graph, Node
+from upcreek.passes.fusion import fuse
+from upcreek.passes.layout import to_channels_last
+from upcreek.runtime import Backend, Executable
+from upcreek.runtime.cores import usable_cores
+
+_OLDEST = 80
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    smallest_segment = 4
+    keeps_arrays = True
+
+    def connect(self) -> str:
+        self.gpu = open_gpu(self.options.index)
+        if self.gpu.capability < _OLDEST:
+            raise DeviceError(f"{self.gpu} is too old: the cuda device needs sm_{_OLDEST} (Ampere) or later")
+        return f"{self.gpu}, and Triton {compiler.triton_version()}"
+
+    def declines(self, node: Node) -> str | None:
+        return TABLE.declines(node)
+
+    def compile(self, graph: Graph) -> Executable:
+        program = emit(graph, self.options.precision, self.gpu.multiprocessors)
+        sources = (launch.source for launch in program.launches)
+        binaries = compiler.compile_kernels(sources, self.gpu.capability, usable_cores())
+        return CompiledSegment(self.gpu, program, binaries)
+
+    def adopt(self, given: Any) -> DeviceArray | None:
+        return DeviceArray.adopt(self.gpu, given)
+
+    def upload(self, array: Array) -> DeviceArray:
+        return DeviceArray.of(self.gpu, array)
+
+
+def emit(graph: Graph, precision: str, multiprocessors: int) -> Program:
+    fused = join(fuse(to_channels_last(graph), TABLE.takes_epilogue))
+    return Emitter(fused, choose_halves(fused) if precision == "fp16" else None, multiprocessors).finish()

@@ -1,0 +1,43 @@
+"""Formulas, alone and as the epilogues of other kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from upcreek.backends.codegen.table import Finish
+from upcreek.backends.cuda.converters.table import converts
+from upcreek.backends.cuda.emitter import Emitter
+from upcreek.backends.cuda.kernels.formula import Epilogue, Map, supports
+from upcreek.ir import Node, Size
+from upcreek.ops import Cast, Elementwise
+from upcreek.passes.fusion import Fused
+from upcreek.runtime.views import View
+
+
+def _lacks_function(node: Node) -> str | None:
+    name, dtype = node.op.name, node.inputs[-1].dtype
+    return None if isinstance(node.op, Cast) or supports(name, dtype) else f"it has no {name} for {dtype}"
+
+
+@converts(Fused, Elementwise, Cast, unless=[_lacks_function])
+def formula(e: Emitter, op: Fused, node: Node) -> View:
+    epilogue, output = prepare(e, Finish(op.formula, node.inputs, node.output))
+    e.call(Map(epilogue, output))
+    return output
+
+
+def epilogue_of(e: Emitter, finish: Finish, shape: Sequence[Size]) -> Epilogue:
+    return Epilogue(finish.formula, tuple(e.operand(value, shape) for value in finish.operands))
+
+
+def prepare(e: Emitter, finish: Finish) -> tuple[Epilogue, View]:
+    """A kernel's epilogue, and where the kernel writes."""
+    return epilogue_of(e, finish, finish.output.shape), e.output(finish.output, strided=True)
+
+
+def reshaped(e: Emitter, view: View, shape: Sequence[Size]) -> View:
+    """For reading: it is copied if need be."""
+    if same_elements := view.reshaped(shape):
+        return same_elements
+    copy = e.dense(view)
+    return View.dense(copy.address, shape, copy.buffer)

@@ -1,0 +1,286 @@
+"""What a kernel is: a description of some work, from which the source of a Triton function is written.
+
+Plain numbers are written into the source and symbolic sizes become arguments, so one function serves every shape.
+Indices are 32 bits wide. What is known to divide a size or an address is spelled out, so that Triton can prove
+that a vector load is safe.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from upcreek.ir import DType, Size, prod, same
+from upcreek.ir.sizes import ceil_divide, terms_of
+from upcreek.runtime.views import Address, Axis, View
+
+HALF, FLOAT, INT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.int64)
+WIDEST_ACCESS = 16
+"""In bytes. Every block of memory starts at a multiple of it."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that the compiler is given."""
+
+    title: str
+    parameters: tuple[tuple[str, str, int], ...]
+    """Each one's name, its type as Triton spells it, and what divides it."""
+    body: str
+    options: tuple[tuple[str, int], ...]
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.title}_{hashlib.sha256(repr(self).encode()).hexdigest()[:24]}"
+
+    @property
+    def text(self) -> str:
+        imports = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
+        names = ", ".join(name for name, _, _ in self.parameters)
+        return f"{imports}\n\n@triton.jit\ndef {self.name}({names}):\n{textwrap.indent(self.body, '    ')}\n"
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    contracts: ClassVar[bool] = False
+    """Whether a product and a sum may be rounded once, together. That would move the places where `floor` steps."""
+
+    def generate(self, k: KernelCode) -> None:
+        """Write the code, starting with `k.grid`."""
+        raise NotImplementedError
+
+
+class Span(NamedTuple):
+    """A dimension of a kernel's work. Each program takes `tile` places along it, or with none a single one."""
+
+    extent: Size
+    tile: int = 0
+    axes: int = 1
+    """How many neighbouring axes of a view it covers, taken as one."""
+
+
+class Index(NamedTuple):
+    """The code for places along a span, and for which of them exist."""
+
+    code: str
+    mask: str = ""
+    axes: int = 1
+
+    def turned(self) -> Index:
+        """A column as a row, or a row as a column."""
+        swaps = {"[:, None]": "[None, :]", "[None, :]": "[:, None]"}
+        code, mask = (re.sub(r"\[.*?\]", lambda found: swaps[found[0]], text) for text in (self.code, self.mask))
+        return Index(code, mask, self.axes)
+
+
+class KernelCode:
+    """Calling it adds lines. Most methods give the code of an expression."""
+
+    def __init__(self, kernel: Kernel, status: Address) -> None:
+        self.blocks: Size = 0
+        self.warps, self.stages = 4, 1
+        self.arguments: list[Size] = []
+        """An address is its byte, and a float its bits."""
+        self.reads: list[Address] = []
+        self.writes: list[Address] = []
+        self.may_fail = False
+        self._status = status
+        self._parameters: dict[Any, tuple[str, str, int]] = {}
+        self._lines: list[list[str]] = [[]]
+        self._known: list[dict[str, str]] = [{}]
+        self._depths: dict[str, int] = {}
+        kernel.generate(self)
+        options = ("num_warps", self.warps), ("num_stages", self.stages), ("enable_fp_fusion", kernel.contracts)
+        title = type(kernel).__name__.lower()
+        self.source = Source(title, tuple(self._parameters.values()), "\n".join(self._lines[0]), options)
+
+    # Statements
+
+    def __call__(self, lines: str) -> None:
+        self._lines[-1] += textwrap.dedent(lines).strip().splitlines()
+
+    def value(self, code: str, stem: str = "v") -> str:
+        """Name an expression, here."""
+        return self._assign(stem, code, len(self._lines) - 1)
+
+    def let(self, code: str) -> str:
+        """Name a piece of index arithmetic, once, and ahead of the loops that it does not depend on."""
+        if re.fullmatch(r"\w+", code):
+            return code
+        depth = max((self._depths.get(name, 0) for name in re.findall(r"\w+", code)), default=0)
+        if code not in self._known[depth]:
+            self._known[depth][code] = self._assign("i", code, depth)
+        return self._known[depth][code]
+
+    @contextmanager
+    def loop(self, *bounds: int | str, unrolled: bool = False) -> Iterator[str]:
+        name = f"step{len(self._depths)}"
+        self._depths[name] = len(self._lines)
+        self._lines.append([])
+        self._known.append({})
+        yield name
+        self._known.pop()
+        body = self._lines.pop()
+        header = f"for {name} in {'tl.static_range' if unrolled else 'range'}({', '.join(map(str, bounds))}):"
+        self._lines[-1] += [header, *("    " + line for line in body or ["pass"])]
+
+    def fail(self, condition: str, detail: str = "0") -> None:
+        """Have the run raise, once it is over, if the condition holds anywhere. Later kernels still run."""
+        self.may_fail, status = True, self._pointer(self._status)
+        failed = self.value(condition)
+        nowhere = self.value(f"{failed}.to(tl.int64) * 0")
+        self(f"tl.store({status} + {nowhere}, {nowhere} + 1, {failed})")
+        self(f"tl.store({status} + {nowhere} + 1, {nowhere} + {detail}, {failed})")
+
+    # Arguments
+
+    def size(self, size: Size) -> str:
+        if isinstance(size, int):
+            return str(size) if size >= 0 else f"({size})"
+        factor = _power_of_two_in(size)
+        name = self._parameter("n", "i32", size // factor)
+        return name if factor == 1 else f"({name} * {factor})"
+
+    def wide_size(self, size: Size) -> str:
+        return self._parameter("n", "i64", size, shared=False)
+
+    def number(self, number: float) -> str:
+        """A float that differs from layer to layer. As an argument it costs no load, and the layers share a kernel."""
+        return self._parameter("f", "fp32", int(np.float32(number).view(np.uint32)), shared=False)
+
+    # Indices
+
+    def grid(self, **spans: Span) -> list[Index]:
+        """Share the spans out among programs, the last one fastest. Two with tiles make a column and a row."""
+        counts = [ceil_divide(span.extent, span.tile or 1) for span in spans.values()]
+        self.blocks = prod(counts)
+        tiled = [name for name, span in spans.items() if span.tile]
+        shapes = dict(zip(tiled, ["[:, None]", "[None, :]"])) if len(tiled) > 1 else {}
+        places = self.coordinates("tl.program_id(0)", counts)
+        return [
+            self.tile(f"{place} * {span.tile}", span, shapes.get(name, ""), name)
+            if span.tile
+            else Index(self.value(place, name), "", span.axes)
+            for (name, span), place in zip(spans.items(), places)
+        ]
+
+    def tile(self, start: str, span: Span, shape: str = "", stem: str = "i") -> Index:
+        """The places from `start`, a multiple of the tile, on."""
+        code = self.value(f"{start} + tl.arange(0, {span.tile})", stem) + shape
+        whole = same(span.extent % span.tile, 0) and not same(span.extent, 0)
+        return Index(code, "" if whole else f"({code} < {self.size(span.extent)})", span.axes)
+
+    def coordinates(self, index: str, extents: Sequence[Size]) -> list[str]:
+        """Where a row-major index lies."""
+        found = []
+        for axis, extent in reversed(list(enumerate(extents))):
+            if same(extent, 1) or same(extent, 0):
+                found.append("0")
+            elif same(prod(extents[:axis]), 1):
+                found.append(self.let(index))
+            else:
+                found.append(self.let(f"{index} % {self.size(extent)}"))
+                index = self.let(f"{index} // {self.size(extent)}")
+        return found[::-1]
+
+    def offset(self, axis: Axis, index: str) -> str:
+        """How many elements into memory an index along an axis of a view lies. It is "" where that is always 0."""
+        if all(same(run.stride, 0) for run in axis):
+            return ""
+        terms = [
+            place if same(run.stride, 1) else f"{place} * {self.size(run.stride)}"
+            for place, run in zip(self.coordinates(index, [run.extent for run in axis]), axis)
+            if place != "0" and not same(run.stride, 0)
+        ]
+        return self.let(" + ".join(terms)) if terms else ""
+
+    # Memory
+
+    def load(self, view: View, *indices: Index, other: float | None = None, raw: bool = False) -> str:
+        """Elements of a view, with halves widened unless `raw`.
+
+        With `other`, they have the shape of all the indices, and that value where a mask is off. Without, an index
+        that moves nowhere adds neither its shape nor its mask.
+        """
+        self.reads.append(view.address)
+        pointers, mask = self._access(view, indices, everywhere=other is not None)
+        rest = f", {mask}, {spell(other or 0, view.dtype)}" if mask else ""
+        widen = {"bool": " != 0", "float16": "" if raw else ".to(tl.float32)"}.get(view.dtype.name, "")
+        return self.value(f"tl.load({pointers}{rest}){widen}", "x")
+
+    def store(self, view: View, value: str, *indices: Index) -> None:
+        self.writes.append(view.address)
+        pointers, mask = self._access(view, indices, everywhere=True)
+        stored = "tl.int8" if view.dtype == bool else triton_type(view.dtype)
+        self(f"tl.store({pointers}, ({value}).to({stored}){', ' * bool(mask)}{mask})")
+
+    def _access(self, view: View, indices: Sequence[Index], everywhere: bool) -> tuple[str, str]:
+        offsets, masks, axis = [], [], 0
+        for index in indices:
+            offset = self.offset(view.runs(axis, axis + index.axes), index.code)
+            if offset or everywhere:
+                offsets.append(offset or self.let(f"{index.code} * 0"))
+                masks.append(index.mask)
+            axis += index.axes
+        assert axis == len(view.axes), "the indices do not cover the view"
+        pointer = self._pointer(view.address)
+        return f"{pointer} + ({' + '.join(offsets)})" if offsets else pointer, all_of(*masks)
+
+    def _pointer(self, address: Address) -> str:
+        kind, bits = address.dtype.kind.replace("b", "i").replace("f", "fp"), 8 * address.dtype.itemsize
+        return self._parameter("p", f"*{kind}{bits}", address.byte, min(_power_of_two_in(address.byte), WIDEST_ACCESS))
+
+    def _parameter(self, stem: str, type_: str, argument: Size, divisor: int = 1, *, shared: bool = True) -> str:
+        key = (type_, terms_of(argument)) if shared else object()
+        if key not in self._parameters:
+            self._parameters[key] = f"{stem}{len(self._parameters)}", type_, divisor
+            self.arguments.append(argument)
+        return self._parameters[key][0]
+
+    def _assign(self, stem: str, code: str, depth: int) -> str:
+        name = f"{stem}{len(self._depths)}"
+        self._depths[name] = depth
+        self._lines[depth].append(f"{name} = {code}")
+        return name
+
+
+def all_of(*masks: str) -> str:
+    return " & ".join(dict.fromkeys(filter(None, masks)))
+
+
+def computed_type(dtype: DType) -> DType:
+    """Halves are only ever stored and multiplied."""
+    return FLOAT if dtype == HALF else dtype
+
+
+def triton_type(dtype: DType) -> str:
+    return "tl.int1" if dtype.kind == "b" else f"tl.{dtype.name}"
+
+
+def spell(number: float, dtype: DType) -> str:
+    if dtype.kind != "f":
+        return str(int(number))
+    return repr(float(number)) if math.isfinite(number) else f"float('{float(number)}')"
+
+
+def full(shape: Sequence[int], number: float, dtype: DType) -> str:
+    return f"tl.full({tuple(shape)}, {spell(number, dtype)}, {triton_type(dtype)})"
+
+
+def tile_for(extent: Size, least: int, most: int) -> int:
+    """The least power of two that covers an extent, within bounds."""
+    return min(max(1 << (extent - 1).bit_length(), least), most) if isinstance(extent, int) else most
+
+
+def _power_of_two_in(size: Size) -> int:
+    common = math.gcd(*(coefficient for _, coefficient in terms_of(size)))
+    return common & -common

@@ -1,0 +1,1 @@
+"""The kernels. Each writes the Triton source of its own loop nest."""

@@ -1,0 +1,51 @@
+"""The small layers after a global mean, as in squeeze and excitation. Each would take longer to launch than to run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from upcreek.backends.cuda.kernel import Index, Kernel, KernelCode, Span, tile_for
+from upcreek.backends.cuda.kernels.formula import Epilogue
+from upcreek.ir import Size
+from upcreek.runtime.views import View
+
+MOST_CHANNELS = 512
+MOST_WEIGHTS = 1 << 16
+"""Of a layer, once it is padded to powers of two. One block holds them all."""
+
+
+def padded(channels: Size) -> int:
+    return tile_for(channels, 8, MOST_CHANNELS)
+
+
+@dataclass(frozen=True, eq=False)
+class Gate(Kernel):
+    """One program for each image, which finishes its mean and applies every layer."""
+
+    contracts = True
+
+    sums: View
+    """[parts, images, channels]"""
+    most_parts: int
+    pixels: Size
+    layers: tuple[tuple[View, Epilogue], ...]
+    """Weights are [outputs, channels], with zeros up to `padded` channels. Operands are [images, outputs]."""
+    output: View
+
+    def generate(self, k: KernelCode) -> None:
+        parts, images, count = self.sums.shape
+        (image,) = k.grid(image=Span(images))
+        largest = max(padded(weights.shape[0]) * padded(weights.shape[1]) for weights, _ in self.layers)
+        k.warps = min(max(largest // 1024, 4), 16)
+        rows = k.tile("0", Span(parts, self.most_parts), "[:, None]")
+        sums = k.load(self.sums, rows, image, k.tile("0", Span(count, padded(count)), "[None, :]"), other=0)
+        x = k.value(f"tl.sum({sums}, 0) / ({k.size(self.pixels)} * 1.0)")
+        for weights, epilogue in self.layers:
+            count, depth = weights.shape
+            outputs = k.tile("0", Span(count, padded(count)))
+            rows = k.tile("0", Span(count, padded(count)), "[:, None]")
+            matrix = k.load(weights, rows, Index(f"tl.arange(0, {depth})[None, :]"), other=0)
+            x = epilogue.apply(k, k.value(f"tl.sum({matrix} * {x}[None, :], 1)"), image, outputs)
+            if outputs.mask:
+                x = k.value(f"tl.where({outputs.mask}, {x}, 0.0)")
+        k.store(self.output, x, image, outputs)

@@ -1,0 +1,114 @@
+"""Windows that slide over each channel alone: depthwise convolutions and pools."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, Span, all_of, full, tile_for
+from upcreek.backends.cuda.kernels.formula import Epilogue, apply
+from upcreek.ir import Shape, Size, prod, same
+from upcreek.ir.sizes import ceil_divide
+from upcreek.runtime.views import View
+
+TALLEST_WINDOW = 9
+"""The taps along the first axis are written out one by one."""
+
+_ELEMENTS = 512
+"""Four channels for each thread: one load of weights, and few enough sums for a strip of them to fit in registers."""
+_MOST_UNROLLED_TAPS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Sliding(Kernel):
+    """The image and the output are [batch, ..., channels], and the weights [first axis, other axes, channels].
+
+    A thread computes a strip of outputs down the first axis, so that each element that it loads serves several.
+    Its neighbours lie across, and find theirs in the cache.
+    """
+
+    contracts = True
+
+    kind: Literal["weighted", "max", "mean"]
+    image: View
+    weights: View | None
+    window: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    before: Shape
+    counted: tuple[tuple[Size, Size], ...]
+    """For a mean, the padding that counts."""
+    epilogue: Epilogue
+    output: View
+
+    @property
+    def strip(self) -> int:
+        height = self.output.shape[1]
+        if self.window[0] <= self.strides[0] or self.dilations[0] > 1:
+            return 1
+        longest = 4 if self.strides[0] == 1 else 2
+        return ceil_divide(height, ceil_divide(height, longest)) if isinstance(height, int) else longest  # type: ignore[return-value]
+
+    def generate(self, k: KernelCode) -> None:
+        (batch, height, *widths, count), strip = self.output.shape, self.strip
+        lanes = 16 if same(count % 32, 16) else tile_for(count, 1, 32)
+        extents = [batch, ceil_divide(height, strip), *widths]
+        pixels, channels = k.grid(pixels=Span(prod(extents), _ELEMENTS // lanes), channels=Span(count, lanes))
+        number, down, *across = k.coordinates(pixels.code, extents)
+        image = Index(number), Index(pixels.code, pixels.mask, 0)
+        rows = [self._inside(k, f"{down} * {strip} + {n}", height, not same(height % strip, 0)) for n in range(strip)]
+        outputs = [(*image, row, *map(Index, across), channels) for row in rows]
+        operands = [self.epilogue.load(k, *output) for output in outputs]
+        neutral = -math.inf if self.kind == "max" else 0
+        for n in range(strip):
+            k(f"total{n} = {full((_ELEMENTS // lanes, lanes), neutral, FLOAT)}")
+        with k.loop(math.prod(self.window[1:]), unrolled=math.prod(self.window) <= _MOST_UNROLLED_TAPS) as tap:
+            taps = k.coordinates(tap, self.window[1:])
+            columns = [self._place(k, axis, *pair) for axis, pair in enumerate(zip(across, taps), 1)]
+            weights = [
+                k.load(self.weights, Index(str(t)), Index(tap), channels) for t in range(self.window[0]) if self.weights
+            ]
+            for line, uses in self._lines().items():
+                if row := self._row(k, down, line):
+                    x = k.load(self.image, *image, row, *columns, channels, other=neutral)
+                    for n, t in uses:
+                        term = f"{x} * {weights[t]}" if weights else x
+                        k(f"total{n} = {apply('maximum' if self.kind == 'max' else 'add', FLOAT, f'total{n}', term)}")
+        for n, (output, loaded) in enumerate(zip(outputs, operands)):
+            if self.kind == "mean":
+                k(f"total{n} = total{n} / ({self._divisor(k, [rows[n].code, *across])} * 1.0)")
+            k.store(self.output, self.epilogue.apply(k, f"total{n}", *output, loaded=loaded), *output)
+
+    def _lines(self) -> dict[int, list[tuple[int, int]]]:
+        """For each line under a strip, the outputs that use it, and with which tap."""
+        lines: dict[int, list[tuple[int, int]]] = {}
+        for n in range(self.strip):
+            for tap in range(self.window[0]):
+                lines.setdefault(n * self.strides[0] + tap * self.dilations[0], []).append((n, tap))
+        return lines
+
+    def _row(self, k: KernelCode, down: str, line: int) -> Index | None:
+        """None for a line that is always padding, as many are in an image no higher than a strip."""
+        first, size = line - self.before[0], self.image.shape[1]
+        if down == "0" and ((first < 0) is True or (first >= size) is True):
+            return None
+        return self._inside(k, f"{down} * {self.strip * self.strides[0]} + {k.size(first)}", size)
+
+    def _place(self, k: KernelCode, axis: int, pixel: str, tap: str) -> Index:
+        start = k.let(f"{pixel} * {self.strides[axis]} - {k.size(self.before[axis])}")
+        return self._inside(k, f"{start} + {tap} * {self.dilations[axis]}", self.image.shape[1 + axis])
+
+    @staticmethod
+    def _inside(k: KernelCode, code: str, size: Size, masked: bool = True) -> Index:
+        place = k.let(code)
+        return Index(place, all_of(f"({place} >= 0)", f"({place} < {k.size(size)})") if masked else "")
+
+    def _divisor(self, k: KernelCode, pixel: Sequence[str]) -> str:
+        counts = []
+        for axis, (place, (before, after)) in enumerate(zip(pixel, self.counted)):
+            start = k.let(f"{place} * {self.strides[axis]} - {k.size(self.before[axis])}")
+            end = f"tl.minimum({start} + {self.window[axis]}, {k.size(self.image.shape[1 + axis] + after)})"
+            counts.append(f"tl.maximum({end} - tl.maximum({start}, {k.size(-before)}), 0)")
+        return " * ".join(counts)

@@ -1,0 +1,54 @@
+"""A compiled segment: the executable that the `cuda` back end gives the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from upcreek.backends.cuda.compiler import Binary
+from upcreek.backends.cuda.kernel import Source
+from upcreek.backends.cuda.program import Program
+from upcreek.backends.cuda.runner.lane import Lane
+from upcreek.backends.cuda.runner.launcher import Function, Launcher
+from upcreek.backends.cuda.runner.layout import Layouts
+from upcreek.backends.nvidia import DeviceMemory, Gpu, Stream
+from upcreek.ir import Array, Bindings
+
+_MOST_SHAPES = 256
+
+
+class CompiledSegment:
+    def __init__(self, gpu: Gpu, program: Program, binaries: Mapping[Source, Binary]) -> None:
+        self.program, self._gpu, self._layouts = program, gpu, Layouts(program)
+        self._layout = lru_cache(_MOST_SHAPES)(self._layouts.make)
+        self._idle: list[Lane] = []
+        with gpu:
+            functions = {source: Function(gpu, source.name, binary) for source, binary in binaries.items()}
+            self._weights = _upload(gpu, program.weights)
+        self._functions = [functions[launch.source] for launch in program.launches]
+        program.weights.clear()
+
+    def __call__(self, inputs: Sequence[Any], bindings: Bindings) -> list[Any]:
+        layout = self._layout(tuple([bindings[symbol] for symbol in self.program.symbols]))
+        with self._gpu:
+            try:
+                lane = self._idle.pop()
+            except IndexError:
+                launcher = Launcher(Stream(self._gpu), self.program, self._layouts, self._functions)
+                lane = Lane(launcher, self._weights.address)
+            try:
+                return lane.run(layout, inputs)
+            finally:
+                self._idle.append(lane)
+
+
+def _upload(gpu: Gpu, weights: Sequence[tuple[int, Array]]) -> DeviceMemory:
+    memory, stream = DeviceMemory(gpu, max((start + array.nbytes for start, array in weights), default=0)), Stream(gpu)
+    for start, array in weights:
+        dense = np.require(array, requirements="C")
+        stream.upload(memory.address + start, dense.ctypes.data, dense.nbytes)
+        stream.synchronize()
+    return memory

@@ -18,6 +18,7 @@ ALLOWED = {
     "passes": CORE,
     "runtime": CORE,
     **{f"backends.{path.stem}": FOR_BACK_ENDS for path in sorted(PACKAGE.glob("backends/[a-z]*"))},
+    "backends.mlu": [*FOR_BACK_ENDS, "backends.onnx"],
 }
 
 

@@ -100,6 +100,11 @@ class Graph:
     exports: frozenset[Symbol] = frozenset()
     """Symbols that its nodes define and later segments need, whether or not its outputs do."""
 
+    @staticmethod
+    def of(node: Node) -> Graph:
+        """One node alone, which the graph shares with its own."""
+        return Graph(tuple({x: None for x in node.inputs if x.constant is None}), [node], node.outputs)
+
     def walk(self) -> Iterator[Node]:
         """Every node, those of regions too."""
         for node in self.nodes:

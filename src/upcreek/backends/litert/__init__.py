@@ -5,6 +5,7 @@ segment ─layout, converters─▶ LiteRT's operators ─writer─▶ template 
 
 from __future__ import annotations
 
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,6 +14,7 @@ from upcreek.errors import DeviceError, UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.cores import usable_cores
+from upcreek.runtime.supervision import supervised
 
 
 class LiteRtBackend(Backend):
@@ -40,7 +42,7 @@ class LiteRtBackend(Backend):
     def compile(self, graph: Graph) -> Executable:
         from upcreek.backends.litert.segment import Segment
 
-        return Segment(graph, self._open_interpreter)
+        return supervised("LiteRT", graph, partial(Segment, open_interpreter=self._open_interpreter))
 
     def _open_interpreter(self, content: bytes) -> Any:
         from ai_edge_litert.interpreter import Interpreter

@@ -17,7 +17,7 @@ from upcreek.errors import DeviceError, InputError
 from upcreek.ir import Array, Bindings, Graph, Value
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import evaluate
-from upcreek.ops import Builder, Check
+from upcreek.ops import Builder
 
 _MOST_SHAPES = 8
 """Each has an interpreter, with a copy of the weights and its own arena."""
@@ -66,11 +66,7 @@ class _Shelf:
 class Segment:
     def __init__(self, graph: Graph, open_interpreter: Callable[[bytes], Any]) -> None:
         self._symbols, self._open_interpreter = tuple(graph.free_symbols), open_interpreter
-        self._checks = [(node.origin, node.op) for node in graph.nodes if isinstance(node.op, Check)]
-        self._graph = Graph(
-            graph.inputs, [node for node in graph.nodes if not isinstance(node.op, Check)], graph.outputs
-        )
-        self._program = _Program(self._graph)
+        self._graph, self._program = graph, _Program(graph)
         self._shelves: dict[int, _Shelf] = {}
         """By process, as a fork leaves an interpreter's threads behind."""
 
@@ -87,17 +83,9 @@ class Segment:
         for node in program.stops:
             if _fetch(node.inputs[0], arrays).item():
                 raise InputError(f"{node.origin}: {node.op.attributes['message']}")
-        outputs = [_fetch(value, arrays) for value in program.graph.outputs]
-        for value, array in zip(self._graph.outputs, outputs):
-            # Native code downstream trusts the type rule.
-            if array.shape != (shape := resolve(value.shape, bindings)):
-                raise DeviceError(f"LiteRT gave the shape {list(array.shape)}, not {list(shape)}")
-        return outputs
+        return [_fetch(value, arrays) for value in program.graph.outputs]
 
     def _instantiate(self, bindings: Bindings) -> _Instance:
-        for origin, check in self._checks:
-            if not check.resolved(bindings).condition:
-                raise check.error(f"{origin}: {check.failure(bindings)}")
         program = self._program
         if not all(evaluate(size, bindings) for size in program.sizes):
             program = _Program(_with_numbers(self._graph, bindings))

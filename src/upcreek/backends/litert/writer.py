@@ -17,7 +17,7 @@ from ai_edge_litert import schema_py_generated as schema
 from upcreek.backends.litert.operators import INT32, Builtin
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Node, Value
-from upcreek.ir.sizes import symbols_of
+from upcreek.ir.sizes import maximum, symbols_of
 from upcreek.ops import Sizes
 
 _OPTIONS = {
@@ -64,7 +64,9 @@ class Template:
         for value, index in file.indices.items():
             if symbols_of(value.shape):
                 place = subgraph.Tensors(index).ShapeAsNumpy().ctypes.data
-                self._holes[Sizes(value.shape, (value.rank,), INT32)].append(place - start)
+                # A file may start out with inputs that are too small for it, to be resized before they are used.
+                shape = tuple(maximum(size, 1) for size in value.shape) if resizable else value.shape
+                self._holes[Sizes(shape, (value.rank,), INT32)].append(place - start)
             elif value.producer and isinstance(value.producer.op, Sizes):
                 place = model.Buffers(subgraph.Tensors(index).Buffer()).DataAsNumpy().ctypes.data
                 self._holes[value.producer.op].append(place - start)

@@ -13,7 +13,7 @@ from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Symbol
 from upcreek.ir.graph import lone_symbols
 
-__all__ = ["declines", "serialize", "size_inputs"]
+__all__ = ["declines", "serialize", "size_inputs", "translate"]
 
 
 def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:

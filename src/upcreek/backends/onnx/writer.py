@@ -18,24 +18,26 @@ from upcreek.ir.graph import lone_symbols
 from upcreek.ir.sizes import Atom, Call, Monomial, as_symbol, bounds, margin
 from upcreek.ops import Check, Ensure, If, ReadSizes, Sizes, While
 
-_IR_VERSION = 8
 _LARGEST_WEIGHTS = 2**31 - 2**24
 """A protobuf message holds 2 GiB, and the nodes need some of that."""
 _LARGEST_MERGED_CONSTANT = 64
 
 
-def write_model(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], sizes: Sequence[Symbol]) -> ModelProto:
-    file = _File([*inputs, *outputs])
+def write_model(
+    graph: Graph, inputs: Sequence[str], outputs: Sequence[str], sizes: Sequence[Symbol], opset: int = OPSET
+) -> ModelProto:
+    file = _File([*inputs, *outputs], opset)
     scope = _Scope(file)
     given = {symbol: file.name(symbol.name) for symbol in sizes}
     scope.sizes.update(given)
     results = scope.write(graph, inputs, lone_symbols(*graph.inputs))
     declared = [_declare(name, value) for name, value in zip(inputs, graph.inputs, strict=True)]
     declared += [helper.make_tensor_value_info(name, TensorProto.INT64, [1]) for name in given.values()]
+    opsets = [helper.make_opsetid("", opset)]
     model = helper.make_model(
         scope.finish(declared, results, graph.outputs, outputs),
-        ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=helper.find_min_ir_version_for(opsets),
+        opset_imports=opsets,
         producer_name="upcreek",
         producer_version=version("upcreek"),
     )
@@ -54,7 +56,8 @@ def _declare(name: str, value: Value) -> ValueInfoProto:
 class _File:
     """What all the graphs of one model share: names, each used once, and constants, each stored once."""
 
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, reserved: Iterable[str], opset: int) -> None:
+        self.opset = opset
         self.constants: dict[Any, tuple[str, Array]] = {}
         self._reserved, self._counts = set(reserved), Counter[str]()
 
@@ -96,7 +99,7 @@ class _Scope:
         return self.file.constant(np.array(numbers, np.int64))
 
     def _constant(self, array: Array) -> str:
-        if array.size:
+        if array.size or self.file.opset < 13:  # whose Resize takes empty constants for absent operands
             return self.file.constant(array)
         # OpenVINO loses the type of an empty initializer.
         return self.add("Expand", self.file.constant(np.zeros((), array.dtype)), self.numbers(array.shape))
@@ -113,11 +116,14 @@ class _Scope:
         def named(values: Sequence[Value]) -> list[str]:
             return [names[value] if value.constant is None else self._constant(value.constant) for value in values]
 
+        used = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
         self._define(defined, graph.inputs, inputs)
         for node in graph.nodes:
             outputs = self._write_node(node, named(node.inputs))
             self._define(node.op.defines, node.outputs, outputs)
             names.update(zip(node.outputs, outputs, strict=True))
+            if isinstance(node.op, While) and node.op.fresh:
+                self._keep(name for value, name in zip(node.outputs, outputs) if value not in used)
         return named(graph.outputs)
 
     def _write_node(self, node: Node, inputs: list[str]) -> list[str]:
@@ -180,6 +186,11 @@ class _Scope:
             self.nodes.append(helper.make_node("Identity", [result], [name], self.file.name("output")))
         return helper.make_graph(self.nodes, self.file.name("graph"), inputs, list(map(_declare, names, values)))
 
+    def _keep(self, names: Iterable[str]) -> None:
+        """OpenVINO stops carrying a tensor that changes its shape from trip to trip if nothing uses its last value."""
+        for name in names:
+            self._stop_if(self.add("Less", self.add("Size", name), self.numbers(0)), "keeps a result of a loop")
+
     def _stop_if(self, failures: str, message: str) -> None:
         """ONNX has no assertion, but an impossible Reshape stops every runtime, which then prints the node's name."""
         count = self.add("ReduceSum", self.add("Cast", failures, to=np.int64), keepdims=0)
@@ -222,6 +233,9 @@ class _Scope:
     def _call(self, call: Call) -> str:
         first, second, *rest = map(self._size, call.operands)
         if call.function in ("min", "max"):
+            if self.file.opset < 12:  # which has them only for floats
+                pair = (first, second) if call.function == "min" else (second, first)
+                return self.add("Where", self.add("Less", first, second), *pair)
             return self.add(call.function.title(), first, second)
         zero = self.numbers([0])
         if call.function == "choose":

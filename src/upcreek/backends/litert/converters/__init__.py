@@ -37,7 +37,7 @@ def declines(node: Node) -> str | None:
         if value.dtype.name not in _DTYPES:
             return f"it does not compute in {value.dtype}"
     try:
-        translate(Graph(tuple({x: None for x in node.inputs if x.constant is None}), [node], node.outputs))
+        translate(Graph.of(node))
     except Declined as reason:
         return str(reason)
     return None

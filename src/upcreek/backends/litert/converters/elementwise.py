@@ -37,7 +37,7 @@ _BUILTINS = {
     "where": ("SELECT_V2", (*_NUMBERS, "bool")),
     "negative": ("NEG", _NUMBERS),
     "sigmoid": ("LOGISTIC", _FLOATS),
-    **{name: (name.upper(), _FLOATS) for name in ("abs", "floor", "round", "sqrt", "exp", "log", "tanh", "sin", "cos")},
+    **{name: (name.upper(), _FLOATS) for name in ("abs", "floor", "round", "sqrt", "log", "tanh", "sin", "cos")},
 }
 _ARITHMETIC = ("add", "subtract", "multiply", "divide")
 _MAXIMUM, _MINIMUM = Elementwise("maximum"), Elementwise("minimum")
@@ -63,6 +63,16 @@ def flatten_first(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     if len(shape) <= (5 if op.function in _ARITHMETIC and node.output.dtype == FLOAT32 else 4):
         return None
     return g.reshape(g.emit(op, *(g.flatten(g.expand(x, shape)) if x.rank else x for x in node.inputs)), shape)
+
+
+@converts(SIMPLE, Elementwise)
+def exponential(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    """XNNPACK's overflows a little early, and makes zero of NaN."""
+    if op.function != "exp":
+        return None
+    (x,) = node.inputs
+    root = emit(g, "EXP", x.type, x * 0.5)
+    return g.where(is_nan(g, x), x, root * root)
 
 
 @converts(SIMPLE, Elementwise)

@@ -1,0 +1,30 @@
+"""The `mlu` back end: Cambricon's MLU cards, through MagicMind.
+
+segment ─ONNX converters─▶ opset 18 ─dialect─▶ opset 11 ─MagicMind's parser and builder─▶ model, cached ─▶ results
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from upcreek.backends.mlu.dialect import declines
+from upcreek.backends.mlu.sdk import Card
+from upcreek.backends.mlu.segment import Segment
+from upcreek.ir import Graph, Node
+from upcreek.runtime import Backend, Executable
+from upcreek.runtime.supervision import supervised
+
+
+class MluBackend(Backend):
+    name = "mlu"
+    smallest_segment = 4
+
+    def connect(self) -> str:
+        self._card = Card(self.options.index)
+        return f"MagicMind {self._card.version}"
+
+    def declines(self, node: Node) -> str | None:
+        return declines(node)
+
+    def compile(self, graph: Graph) -> Executable:
+        return supervised("MagicMind", graph, partial(Segment, card=self._card, precision=self.options.precision))

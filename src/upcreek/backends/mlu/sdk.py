@@ -1,0 +1,103 @@
+"""Every call into MagicMind. Each is one that the samples in Cambricon's magicmind_cloud (version 1.7) make."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module, metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from upcreek.errors import DeviceError
+from upcreek.ir import Array
+from upcreek.runtime import cache
+
+
+class Card:
+    def __init__(self, index: int) -> None:
+        try:
+            self._mm = mm = import_module("magicmind.python.runtime")
+            self._parsers = import_module("magicmind.python.runtime.parser")
+            self.version = metadata.version("magicmind")
+        except (ImportError, OSError) as error:
+            advice = "install it, and the MLU driver, from Cambricon's developer site"
+            raise DeviceError(f"the mlu device needs the MagicMind SDK ({error}): {advice}") from error
+        if not find_spec("onnx"):
+            raise DeviceError("the mlu device needs the onnx package: pip install 'upcreek[mlu]'")
+        with mm.System() as system:
+            if index >= (count := system.device_count()):
+                raise DeviceError(f"there is no device 'mlu:{index}': MagicMind finds {count}")
+            self._device = mm.Device()
+            self._device.id = index
+            _require(self._device.active(), "open the card")
+
+    def load(
+        self, onnx: bytes, settings: Mapping[str, Any], float_inputs: Sequence[int], float_outputs: Sequence[int]
+    ) -> Callable[[Sequence[Array]], list[Array]]:
+        """A function that runs an ONNX model, built with these settings unless the cache has it."""
+        config = json.dumps(settings)
+        name = "mlu-" + hashlib.sha256(f"{self.version} {config}".encode() + onnx).hexdigest()
+        with tempfile.TemporaryDirectory(prefix="upcreek-") as folder:
+            source, built = Path(folder, "segment.onnx"), Path(folder, "segment.mm")
+            if content := cache.read(name):
+                built.write_bytes(content)
+            else:
+                source.write_bytes(onnx)
+                model = self._build(source, config, float_inputs, float_outputs)
+                _require(model.serialize_to_file(str(built)), "store a built model")
+                cache.write(name, built.read_bytes())
+            model = self._mm.Model()
+            model.deserialize_from_file(str(built))
+            return _Runner(self._mm, self._device, model)
+
+    def _build(self, source: Path, settings: str, float_inputs: Sequence[int], float_outputs: Sequence[int]) -> Any:
+        mm = self._mm
+        network, config = mm.Network(), mm.BuilderConfig()
+        _require(self._parsers.Parser(mm.ModelKind.kOnnx).parse(network, str(source)), "parse a segment")
+        for tensor in (*map(network.get_input, float_inputs), *map(network.get_output, float_outputs)):
+            _require(tensor.set_data_type(mm.DataType.FLOAT32), "keep a border in float32")
+        _require(config.parse_from_string(settings), f"take the settings {settings}")
+        return _made(mm.Builder().build_model("upcreek", network, config), "build a segment")
+
+
+class _Runner:
+    def __init__(self, mm: Any, device: Any, model: Any) -> None:
+        self._lock, self._device, self._model = threading.Lock(), device, model
+        _require(device.active(), "open the card")
+        config = mm.Model.EngineConfig()
+        config.device_type = "MLU"
+        self._engine = _made(model.create_i_engine(config), "create an engine")
+        self._context = _made(self._engine.create_i_context(), "create a context")
+        self._queue = _made(device.create_queue(), "create a queue")
+        self._inputs = self._context.create_inputs()
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        outputs: list[Any] = []
+        with self._lock:
+            _require(self._device.active(), "open the card")  # which each thread must do for itself
+            for tensor, array in zip(self._inputs, arrays, strict=True):
+                tensor.from_numpy(array)
+                tensor.to(self._device)
+            _require(self._context.enqueue(self._inputs, outputs, self._queue), "start a segment")
+            _require(self._queue.sync(), "run a segment")
+            return [tensor.asnumpy() for tensor in outputs]
+
+    def __del__(self) -> None:
+        """In the order of the samples: each before what it was made from."""
+        for name in ("_inputs", "_context", "_engine", "_model", "_queue"):
+            vars(self).pop(name, None)
+
+
+def _require(status: Any, task: str) -> None:
+    if not status.ok():
+        raise DeviceError(f"MagicMind could not {task}: {status}")
+
+
+def _made(thing: Any, task: str) -> Any:
+    if thing is None:
+        raise DeviceError(f"MagicMind could not {task}: its log says why")
+    return thing

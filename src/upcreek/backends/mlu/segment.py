@@ -1,0 +1,84 @@
+"""A segment as a MagicMind model. Images cross its borders with their channels last, as the card keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from upcreek.backends.mlu.dialect import OPSET, translate
+from upcreek.backends.mlu.sdk import Card
+from upcreek.backends.onnx.operators import emit
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Array, Bindings, Graph, Symbol, Type, Value
+from upcreek.ir.graph import lone_symbols
+from upcreek.ir.op import resolve
+from upcreek.ir.sizes import evaluate
+from upcreek.ops import Builder, ReadSizes, Sizes
+from upcreek.ops.image import Resampling
+from upcreek.ops.indexing import INT64
+from upcreek.ops.linear import Convolution
+
+_TO_CHANNELS_LAST = {"src": "NCHW", "dst": "NHWC"}
+_PRECISIONS = {"fp32": "force_float32", "fp16": "force_float16"}
+_ARCHITECTURES = ["mtp_372", "mtp_592"]
+"""The MLU370 and MLU590 cards."""
+
+
+class Segment:
+    def __init__(self, graph: Graph, card: Card, precision: str) -> None:
+        from upcreek.backends.onnx.writer import write_model
+
+        has_images = any(isinstance(node.op, Convolution | Resampling) for node in graph.nodes)
+        is_dynamic, graph = bool(graph.free_symbols), translate(graph)
+        self._sizes = {
+            size for values in (graph.inputs, *(n.outputs for n in graph.nodes)) for x in values for size in x.shape
+        }
+        self._graph, self._symbols = graph, _take_sizes(graph)
+        self._images = {x for x in (*graph.inputs, *graph.outputs) if has_images and _is_image(x)}
+        settings = {
+            "archs": _ARCHITECTURES,
+            "graph_shape_mutable": is_dynamic,
+            "precision_config": {"precision_mode": _PRECISIONS[precision]},
+            "opt_config": {"type64to32_conversion": True},
+        }
+        names, floats = [], []
+        for side, values in (("input", graph.inputs), ("output", graph.outputs)):
+            names.append([f"{side}{i}" for i in range(len(values))])
+            floats.append([i for i, x in enumerate(values) if x.dtype == np.float32])
+            if layouts := {str(i): _TO_CHANNELS_LAST for i, x in enumerate(values) if x in self._images}:
+                settings[f"convert_{side}_layout"] = layouts
+        if graph.outputs:
+            content = write_model(graph, names[0], names[1], (), OPSET).SerializeToString()
+            self._run = card.load(content, settings, *floats)
+
+    def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        graph = self._graph
+        if not any(evaluate(x.size, bindings) for x in graph.outputs):
+            return [np.zeros(resolve(x.shape, bindings), x.dtype) for x in graph.outputs]
+        if not all(evaluate(size, bindings) for size in self._sizes):
+            shapes = [list(array.shape) for array in inputs]
+            raise UnsupportedError(f"mlu takes no empty tensor, and one arises from {shapes}: use the device 'cpu'")
+        arrays = [np.moveaxis(array, 1, -1) if x in self._images else array for x, array in zip(graph.inputs, inputs)]
+        if self._symbols:
+            arrays.append(np.array([bindings[symbol] for symbol in self._symbols], np.int32))
+        results = self._run([np.asarray(array, order="C") for array in arrays])
+        return [
+            np.asarray(np.moveaxis(array, -1, 1) if x in self._images else array, x.dtype)
+            for x, array in zip(graph.outputs, results, strict=True)
+        ]
+
+
+def _is_image(x: Value) -> bool:
+    return x.rank == 4 and x.dtype == np.float32
+
+
+def _take_sizes(graph: Graph) -> list[Symbol]:
+    """Give the graph one more input, if it needs symbols that it cannot read from the shapes of the others."""
+    used = frozenset[Symbol]().union(*(node.op.symbols for node in graph.nodes if isinstance(node.op, Sizes)))
+    symbols = sorted(used.difference(lone_symbols(*graph.inputs)), key=lambda symbol: symbol.serial)
+    if symbols:
+        g, vector = Builder(), Value(np.dtype(np.int32), (len(symbols),))
+        g.emit_all(ReadSizes(tuple(symbols)), emit(g, "Cast", Type(INT64, vector.shape), vector, to=INT64))
+        graph.inputs, graph.nodes = (*graph.inputs, vector), g.nodes + graph.nodes
+    return symbols

@@ -1,0 +1,60 @@
+"""Small graphs on a device that hands them to another runtime, and .tflite files in LiteRT's own interpreter."""
+
+from collections import defaultdict
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+from tests.support.kernels import Compiled
+from upcreek.backends import open_chain
+from upcreek.ir import Value
+from upcreek.ir.sizes import symbol
+from upcreek.ops import Builder
+from upcreek.runtime import Executor, Options
+
+_BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+
+
+def graph_of(function, *types):
+    """The graph of `function(g, *inputs)`, for the types of `tests.support.kernels`."""
+    symbols = defaultdict(symbol)
+    inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
+    with Builder(inputs) as g:
+        results = function(g, *inputs)
+    return g.finish(results if isinstance(results, list | tuple) else [results])
+
+
+class Offloaded(Compiled):
+    """As `Compiled`, for another device. No back end stands behind it, so every node must go to that device."""
+
+    def __init__(self, device, function, *types):
+        self.types, self.graph = types, graph_of(function, *types)
+        self.reference = Executor(self.graph, open_chain("reference", Options()))
+        self.run = Executor(self.graph, open_chain(device, Options(threads=1))[:1], fallback=False)
+
+    def __call__(self, *arrays):
+        return self.run(list(map(np.asarray, arrays)), {})
+
+
+def in_litert(content):
+    """A function of arrays, which resizes one interpreter as an application would."""
+    interpreter = Interpreter(model_content=content, num_threads=1)
+
+    def run(arrays, _=None):
+        inputs = [item["index"] for item in interpreter.get_input_details()]
+        for index, array in zip(inputs, arrays, strict=True):
+            interpreter.resize_tensor_input(index, np.int32(array.shape), strict=True)
+        interpreter.allocate_tensors()
+        for index, array in zip(inputs, arrays):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(item["index"]) for item in interpreter.get_output_details()]
+
+    return run
+
+
+def builtins(content):
+    """The operators of a .tflite file, in order."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    return [_BUILTINS[model.operatorCodes[item.opcodeIndex].builtinCode] for item in model.subgraphs[0].operators]

@@ -76,7 +76,18 @@ def test_wrong_cotangents(model, cotangents, complaint):
         model.grad(FEED, cotangents)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "name", ["elu", "celu", "softplus", "logsigmoid", "softsign", "mish", "log_softmax", "logsumexp", "logcumsumexp"]
+)
+def test_a_smooth_operator_is_smooth_where_its_lowering_has_a_seam(tmp_path, name):
+    folder = write_model(tmp_path, [op(name, {"X": "x"}, {"Out": "y"})], {"x": declare([4], "float64")}, ["y"])
+    model, x = upcreek.load(folder, device="reference"), np.zeros(4)
+    cotangent = np.random.default_rng(0).normal(size=model.run(x)[0].shape)
+    slopes = [((model.run(x + step)[0] - model.run(x - step)[0]) * cotangent).sum() / 2e-6 for step in np.eye(4) * 1e-6]
+    np.testing.assert_allclose(model.grad(x, [cotangent])["x"], slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize("device", ["reference", pytest.param("cpu", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["ppocr_cls", "ppocrv4_rec"])
 def test_real_models_agree_with_a_directional_difference(name, device):
     model = upcreek.load(model_folder(name), device=device)

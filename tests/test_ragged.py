@@ -6,14 +6,14 @@ from tests.support.programs import declare, op, write_model
 from upcreek import InputError, Ragged
 
 
-@pytest.fixture(scope="module")
-def embedding(tmp_path_factory):
+@pytest.fixture(scope="module", params=["reference", "cpu"])
+def embedding(tmp_path_factory, request):
     """Gives the row [2 i, 2 i + 1] for each word i below 5."""
     lookup = op("lookup_table", {"Ids": "words", "W": "table"}, {"Out": "vectors"})
     inputs = {"words": declare([-1, 1], "int64", levels=1)}
     table = np.arange(10, dtype=np.float32).reshape(5, 2)
     folder = write_model(tmp_path_factory.mktemp("model"), [lookup], inputs, ["vectors"], {"table": table})
-    return upcreek.load(folder, device="reference")
+    return upcreek.load(folder, device=request.param)
 
 
 WORDS = np.array([[4], [0], [2], [1]])

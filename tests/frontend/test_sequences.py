@@ -15,14 +15,14 @@ def ones(*shape):
 ROWS = Ragged(ones(4, 2), [[0, 1, 4]])
 
 
-@pytest.fixture
-def run(tmp_path):
+@pytest.fixture(params=["reference", "cpu"])
+def run(tmp_path, request):
     """Runs one operator, with each of its input slots fed."""
 
     def run_operator(name, feed, output="Out", **attributes):
         inputs = {slot: declare([-1] * np.ndim(value), np.asarray(value).dtype) for slot, value in feed.items()}
         operation = op(name, {slot: slot for slot in feed}, {output: "result"}, **attributes)
-        return upcreek.load(write_model(tmp_path, [operation], inputs, ["result"]), device="reference").run(feed)[0]
+        return upcreek.load(write_model(tmp_path, [operation], inputs, ["result"]), device=request.param).run(feed)[0]
 
     return run_operator
 

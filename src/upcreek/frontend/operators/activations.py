@@ -195,8 +195,9 @@ def selu(g: Lowering, x: Tensor, *, scale: float = 1.0507009873554805, alpha: fl
 
 
 def _exponential_tail(g: Lowering, x: Tensor, height: float, rate: float) -> Tensor:
-    # The minimum keeps the side that is not chosen finite, or its gradient would be NaN.
-    return g.where(x > 0, x, affine(g.apply("expm1", affine(g.minimum(x, 0), rate)), height))
+    # The side that is not chosen must stay finite, or its gradient would be NaN. A minimum would lose the slope at 0.
+    positive = x > 0
+    return g.where(positive, x, affine(g.apply("expm1", affine(g.where(positive, 0, x), rate)), height))
 
 
 @pointwise("softplus")

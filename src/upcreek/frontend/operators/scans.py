@@ -47,8 +47,9 @@ def log_cumsum_exp(
     """`log(cumsum(exp(x)))`, without overflow. The attributes are those of `cumsum`."""
 
     def log_add_exp(a: Tensor, b: Tensor) -> Tensor:
-        peak = g.maximum(a, b)
-        return peak + g.apply("log1p", g.apply("exp", g.minimum(a, b) - finite_or_zero(g, peak)))
+        # A maximum and a minimum would both pick `b` from equal terms, and leave `a` no gradient.
+        peak, other = g.where(a > b, a, b), g.where(a > b, b, a)
+        return peak + g.apply("log1p", g.apply("exp", other - finite_or_zero(g, peak)))
 
     require_float(g, x)
     # As in Paddle, the sum of no terms is the lowest finite number.

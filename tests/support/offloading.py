@@ -1,19 +1,21 @@
 """Small graphs on a device that hands them to another runtime, and .tflite files in LiteRT's own interpreter."""
 
 from collections import defaultdict
+from unittest import mock
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
+from tests.support.cases import replay
 from tests.support.kernels import Compiled
-from upcreek.backends import open_chain
+from upcreek.backends import _BUILT_IN, open_chain
 from upcreek.ir import Value
 from upcreek.ir.sizes import symbol
 from upcreek.ops import Builder
 from upcreek.runtime import Executor, Options
 
-_BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
 def graph_of(function, *types):
@@ -37,6 +39,12 @@ class Offloaded(Compiled):
         return self.run(list(map(np.asarray, arrays)), {})
 
 
+def replay_offloaded(case, device):
+    """With every node that the device takes on it. `reference` takes the rest, so that no kernel is compiled."""
+    with mock.patch.dict(_BUILT_IN, cpu=_BUILT_IN["reference"]):
+        replay(case, device=device, smallest_segment=1)
+
+
 def in_litert(content):
     """A function of arrays, which resizes one interpreter as an application would."""
     interpreter = Interpreter(model_content=content, num_threads=1)
@@ -57,4 +65,4 @@ def in_litert(content):
 def builtins(content):
     """The operators of a .tflite file, in order."""
     model = schema.ModelT.InitFromPackedBuf(content)
-    return [_BUILTINS[model.operatorCodes[item.opcodeIndex].builtinCode] for item in model.subgraphs[0].operators]
+    return [_KINDS[model.operatorCodes[item.opcodeIndex].builtinCode] for item in model.subgraphs[0].operators]

@@ -12,8 +12,8 @@ import upcreek
 from upcreek.cli.arrays import read_inputs
 from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
-from upcreek.cli.verification import verify_onnx
-from upcreek.export import check_destination, serialize, write_whole
+from upcreek.cli.verification import RUNTIMES, verify_export
+from upcreek.export import check_destination, describe_limits, serialize, write_whole
 from upcreek.model import open_target
 from upcreek.options import read_options
 
@@ -22,7 +22,9 @@ _PICTURES = Preparation(None, None, 32, (0.0,), (1.0,), None)
 
 def export(
     model: ModelPath,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="What to write. Its name ends in .onnx or .engine.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="What to write. Its name ends in .onnx, .tflite or .engine.")
+    ],
     inputs: Inputs = None,
     shapes: Annotated[
         list[str] | None,
@@ -35,41 +37,45 @@ def export(
     ] = 1e-3,
     as_json: AsJson = False,
 ) -> None:
-    """Write a model as ONNX or as a TensorRT engine.
+    """Write a model as ONNX, for LiteRT or as a TensorRT engine.
 
     Sizes that the model leaves free stay free, and an engine needs a range for them.
 
     Inputs, given as for `upcreek run`, settle the types, ranks and offsets that the model leaves open. --verify runs
-    upcreek and ONNX Runtime on them, or without any on made-up ones. After a failure no file is written.
+    upcreek and ONNX Runtime or LiteRT on them, or without any on made-up ones. After a failure no file is written.
 
     \b
     Examples:
       upcreek export ppocrv4_det det.onnx
       upcreek export ppocrv4_det det.onnx page.png --verify
       upcreek export lac lac.onnx sentences.npz --verify --json
+      upcreek export ppocr_cls cls.tflite --shape x=1x3x48x192 --verify
       upcreek export ppocrv4_rec rec.engine --shape x=1x3x48x16,8x3x48x320,32x3x48x2000
     """
     check_destination(file)  # first, as the model may be a long download
-    if verify and file.suffix.lower() != ".onnx":
-        raise upcreek.InputError("--verify checks only .onnx files")
+    runtime = RUNTIMES.get(file.suffix.lower(), "")
+    if verify and not runtime:
+        raise upcreek.InputError(f"--verify checks only {' and '.join(RUNTIMES)} files")
     options = read_options(None, precision, shapes=dict(map(_read_shape, shapes)) if shapes else None)
     program = read_model(model)
     with progress("Exporting"):
         loaded = upcreek.Model(program, open_target("reference", None, "fp32", fallback=True))
         example = read_inputs(inputs, loaded.inputs, _PICTURES) if inputs else None
-        content = serialize(loaded._program, file, example, options)
+        content, limits = serialize(loaded._program, file, example, options)
     error = None
     if verify:
         with progress("Verifying"):
-            error = verify_onnx(content, loaded, example, tolerance)
+            error = verify_export(content, runtime, loaded, example, options, tolerance)
     write_whole(file, content)
     if as_json:
-        print_json({"file": str(file), "bytes": len(content), "largest_error": error})
+        print_json({"file": str(file), "bytes": len(content), "limits": limits, "largest_error": error})
         return
     print(printable(f"Wrote {file} ({len(content):,} bytes)"))
+    if limits:
+        print(printable(f"Note: {describe_limits(limits)}"))
     if verify:
         source = "the given inputs" if example else "made-up inputs"
-        print(f"ONNX Runtime agrees with upcreek on {source}: the largest error is {error:.1g} of an output's range")
+        print(f"{runtime} agrees with upcreek on {source}: the largest error is {error:.1g} of an output's range")
 
 
 def _read_shape(text: str) -> tuple[str, list[list[int]]]:

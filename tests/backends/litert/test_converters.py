@@ -16,6 +16,8 @@ from upcreek.ir.sizes import ceil_divide
 from upcreek.runtime import Options
 
 NAN, INF = np.nan, np.inf
+UNARY = "negative abs floor round sqrt exp expm1 log log1p sigmoid tanh erf sin cos tan"
+BINARY = "add subtract multiply remainder maximum minimum equal less less_equal"
 IMAGE = floats("n", 4, "h", "w")
 on_device = partial(Offloaded, "litert")
 
@@ -48,14 +50,14 @@ def on_images(offloaded):
 # Elements
 
 
-@each("name", ["negative", "abs", "floor", "round", "sqrt", "exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "sin", "cos", "tan"])
+@each("name", UNARY.split())
 def test_a_function_of_one_float(name):
     function = on_device(lambda g, x: g.apply(name, x), floats("n"))
     for numbers in ([-2.5, -0.75, -0.49, 0.5, 1.5, 3], [-1e-6, 1e-3], [-80, 88.5], [1e4], [-INF, -0.0, 0, INF, NAN]):
         function.check(np.float32(numbers))
 
 
-@each("name", ["add", "subtract", "multiply", "divide", "remainder", "power", "maximum", "minimum", "equal", "less", "less_equal"])
+@each("name", [*BINARY.split(), "divide", "power"])
 def test_a_function_of_two_floats(name):
     function = on_device(lambda g, x, y: g.apply(name, x, y), floats("n"), floats("n"))
     for numbers in ([-2.5, -1, 0.5, 2, 3], [-INF, -1, 0, 1, INF, NAN]):
@@ -63,7 +65,7 @@ def test_a_function_of_two_floats(name):
 
 
 @each("scale", [1, 1 << 20])
-@each("name", ["add", "subtract", "multiply", "floor_divide", "remainder", "maximum", "minimum", "equal", "less", "less_equal"])
+@each("name", [*BINARY.split(), "floor_divide"])
 def test_a_function_of_integers(name, scale, dtype="int32"):
     function = on_device(lambda g, x, y: g.apply(name, x, y), tensor(dtype, "n"), tensor(dtype, "n"))
     function.check(*pairs([-7 * scale - 1, -1, 0, 4 * scale + 1], [-2, -1, 1, 3], dtype))

@@ -5,6 +5,7 @@ segment ─layout, converters─▶ LiteRT's operators ─writer─▶ template 
 
 from __future__ import annotations
 
+import ctypes
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -60,6 +61,7 @@ class LiteRtBackend(Backend):
             return []
         library, settings = self.options.delegate
         try:
+            ctypes.CDLL(library)  # LiteRT would print a traceback for a library that is not there
             return [load_delegate(library, dict(settings))]
         except (OSError, AttributeError, ValueError) as error:
             raise DeviceError(f"{library!r} cannot be loaded as a LiteRT delegate: {error}") from error

@@ -150,7 +150,7 @@ def tanh_shrink(g: Lowering, x: Tensor) -> Tensor:
     return x - g.apply("tanh", x)
 
 
-@operator("swish", "silu", pir=["swish", "silu"], offsets="x")
+@operator("swish", "silu", pir=["swish", "silu"], ignores="slope", offsets="x")
 def swish(g: Lowering, x: Tensor, *, beta: float = 1.0) -> Tensor:
     """`x * sigmoid(beta * x)`."""
     return x * g.apply("sigmoid", affine(x, beta))

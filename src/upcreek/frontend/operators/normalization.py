@@ -91,7 +91,14 @@ def group_norm(
     return in_format(g, affine(g, normal, scale, bias, 1), data_format)
 
 
-@operator("instance_norm", inputs=["X", "Scale", "Bias"], outputs=["Y"], pir="instance_norm", offsets="x")
+@operator(
+    "instance_norm",
+    inputs=["X", "Scale", "Bias"],
+    outputs=["Y"],
+    pir="instance_norm",
+    ignores="momentum data_format",
+    offsets="x",
+)
 def instance_norm(
     g: Lowering, x: Tensor, scale: Tensor | None = None, bias: Tensor | None = None, *, epsilon: float = 1e-5
 ) -> Tensor:

@@ -159,6 +159,8 @@ def lp_pool(
     outputs=["Out", "Mask"],
     pir=["max_pool2d_with_index", "max_pool3d_with_index"],
     aliases={"kernel_size": "ksize"},
+    # A traced model keeps all that Python passed, even what the operator never reads.
+    ignores="pooling_type exclusive padding_algorithm data_format",
 )
 def max_pool_with_index(
     g: Lowering,
@@ -173,7 +175,7 @@ def max_pool_with_index(
 ) -> tuple[Tensor, Tensor]:
     """Max pooling as in `pool2d`, and the row-major position within its channel of each window's first maximum.
 
-    The positions are int32. That of a window with no elements is -1.
+    The positions are int32. That of a window with no elements is -1. Before Paddle 3, `ceil_mode` does nothing.
     """
     maxima = pool(
         g,
@@ -182,7 +184,7 @@ def max_pool_with_index(
         kernel_size=[*kernel_size],
         strides=strides,
         paddings=paddings,
-        ceil_mode=ceil_mode,
+        ceil_mode=ceil_mode and not g.written_before(3),
         global_pooling=global_pooling,
         adaptive=adaptive,
     )

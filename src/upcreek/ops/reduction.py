@@ -60,7 +60,7 @@ class Reduce(Op):
         if self.kind in ("max", "min"):
             return getattr(np, self.kind)(x, self.axes, keepdims=True, initial=extreme(self.kind, x.dtype))
         wide = np.float64 if x.dtype.kind == "f" else x.dtype
-        total: Array = (np.prod if self.kind == "prod" else np.sum)(x, self.axes, dtype=wide, keepdims=True)
+        total: Any = (np.prod if self.kind == "prod" else np.sum)(x, self.axes, dtype=wide, keepdims=True)
         return total / math.prod(x.shape[axis] for axis in self.axes) if self.kind == "mean" else total
 
     def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value]:

@@ -336,7 +336,7 @@ def _count(value: Value) -> Size | None:
     """The one integer that a value holds, if lowering knows it."""
     if value.known is None or value.known.size != 1 or value.dtype.kind != "i" or value.dtype.itemsize < 4:
         return None
-    return value.known.item()  # type: ignore[no-any-return]
+    return value.known.item()
 
 
 def _range_of(counter: Value) -> _Range:

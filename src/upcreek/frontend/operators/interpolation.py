@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, reduce
 from typing import Literal
@@ -57,7 +58,9 @@ def interpolate(
     x = channels_first(g, x, data_format, 3, 4, 5)
     sizes, axes = x.shape[2:], tuple(range(2, x.rank))
     factors = [] if size_tensor else _factors(scale or [], len(axes))
-    extents = size_tensor or out_size or [_scaled(g, size, factor) for size, factor in zip(sizes, factors)]
+    extents: Sequence[Size] = (
+        size_tensor or out_size or [_scaled(g, size, factor) for size, factor in zip(sizes, factors)]
+    )
     extents = extents or [out_d, out_h, out_w][-len(axes) :]
     g.require(len(extents) == len(axes), "{} are not sizes for the spatial axes of {}", tuple(extents), x.shape)
 
@@ -102,7 +105,7 @@ def _scaled(g: Lowering, size: Size, factor: float) -> Size:
     precision = "float32" if g.written_before(3, 3) else "float64"
     if not isinstance(size, int):
         fraction, limit = _as_fraction(factor, precision)
-        if g.for_any_size and limit is not None and limit < _SIZES_TRIED:
+        if g.for_any_size and limit is not None:
             return g.sizes_of(g.tensor(size, precision) * factor, low=0)[0]
         if limit is None or g.decide(size < limit, likely=True):
             return size * fraction.numerator // fraction.denominator

@@ -120,7 +120,7 @@ def _round(x: Array) -> Array:
     return np.trunc(x + np.copysign(0.5, x, dtype=x.dtype))
 
 
-def _windows(start: Array, size: Array, cells: int, limit: int, shift: Any = 0) -> list[slice]:
+def _windows(start: Array | int, size: Array, cells: int, limit: int, shift: Any = 0) -> list[slice]:
     """The pixels of each cell along one axis: every one that it touches."""
     edges = np.arange(cells + 1, dtype=size.dtype) * (size / cells) + start
     firsts, ends = (np.nan_to_num(whole + shift).clip(0, limit) for whole in (np.floor(edges[:-1]), np.ceil(edges[1:])))

@@ -80,21 +80,21 @@ def _as_in_opset_11(g: Rewriter, node: Node) -> Value | None:
     op = node.op
     assert isinstance(op, Onnx)
     type_, settings = op.types[0], dict(op.settings)
-    match op.kind, *node.inputs:
-        case kind, x, Value(constant=np.ndarray() as axes) if kind.startswith(("Reduce", "Squeeze", "Unsqueeze")):
+    match op.kind, node.inputs:
+        case kind, [x, Value(constant=np.ndarray() as axes)] if kind.startswith(("Reduce", "Squeeze", "Unsqueeze")):
             return emit(g, kind, type_, x, axes=tuple(axes.tolist()))
-        case "Reshape", x, shape if settings:
+        case "Reshape", [x, shape] if settings:
             return emit(g, "Reshape", type_, x, shape)  # no tensor is empty, so no size is 0
-        case "Resize", x, target if op.absent:
+        case "Resize", [x, target] if op.absent:
             nothing = g.constant([], np.float32)
             return emit(g, "Resize", type_, x, *[nothing] * len(op.absent), target, **settings)
-        case "HardSwish", x:
+        case "HardSwish", [x]:
             return emit(g, "Mul", type_, x, emit(g, "HardSigmoid", type_, x, alpha=1 / 6, beta=0.5))
-        case "IsNaN", x:
+        case "IsNaN", [x]:
             return emit(g, "Not", type_, emit(g, "Equal", type_, x, x))
-        case "LessOrEqual", a, b:
+        case "LessOrEqual", [a, b]:
             return emit(g, "Or", type_, emit(g, "Less", type_, a, b), emit(g, "Equal", type_, a, b))
-        case "Max" | "Min" as kind, a, b if type_.dtype.kind != "f":
+        case "Max" | "Min" as kind, [a, b] if type_.dtype.kind != "f":
             is_less = emit(g, "Less", Type(BOOL, type_.shape), a, b)
             return emit(g, "Where", type_, is_less, *((b, a) if kind == "Max" else (a, b)))
     return None

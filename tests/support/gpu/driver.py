@@ -333,8 +333,9 @@ class Driver:
 
 
 def _drain(queue):
-    while queue:
-        queue.pop(0)()
+    work, queue[:] = queue[:], []
+    for item in work:
+        item()
 
 
 def _address(callback):

@@ -77,8 +77,10 @@ def run(source, blocks, arguments, touch):
 
     def watched(access, mask_at):
         def call(*given):
+            # The interpreter spreads a comparison of scalars over a block as integers.
+            given[mask_at].data = given[mask_at].data != 0
             pointers, mask = np.broadcast_arrays(given[0].data, given[mask_at].data)
-            touch(pointers[mask != 0], given[0].get_element_ty().primitive_bitwidth // 8)
+            touch(pointers[mask], given[0].get_element_ty().primitive_bitwidth // 8)
             return access(*given)
 
         return call

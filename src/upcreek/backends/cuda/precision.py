@@ -24,13 +24,14 @@ def choose_halves(graph: Graph) -> set[Value]:
         for node in links(whole):
             op, arity = anchor(node), node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
             gentle = not isinstance(node.op, Fused) or _GENTLE.issuperset(node.op.formula.functions)
-            if not gentle:
-                refused.update(node.inputs[arity:])
             if isinstance(op, _MULTIPLY):
                 wanted.update(node.inputs[:arity])
             elif op is None or isinstance(op, _MOVE + _BLEND):
-                passes_on = node.output in wanted and node.output not in refused
-                (wanted if passes_on else refused).update(node.inputs)
+                refused.update(node.inputs if node.output in refused else ())
             elif not (isinstance(op, ops.Reduce) and op.kind == "mean"):
                 refused.update(node.inputs[:arity])
+            if not gentle:
+                refused.update(node.inputs[arity:])
+            if any(value in wanted and value not in refused for value in node.outputs):
+                wanted.update(node.inputs)
     return {value for value in wanted - refused if value.dtype == "float32"}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from upcreek.backends.cuda.kernel import Index, Kernel, KernelCode, Span, tile_for
+from upcreek.backends.cuda.kernel import Kernel, KernelCode, Span, tile_for
 from upcreek.backends.cuda.kernels.formula import Epilogue
 from upcreek.ir import Size
 from upcreek.runtime.views import View
@@ -35,17 +36,25 @@ class Gate(Kernel):
     def generate(self, k: KernelCode) -> None:
         parts, images, count = self.sums.shape
         (image,) = k.grid(image=Span(images))
-        largest = max(padded(weights.shape[0]) * padded(weights.shape[1]) for weights, _ in self.layers)
-        k.warps = min(max(largest // 1024, 4), 16)
+        sizes = [padded(weights.shape[0]) * padded(weights.shape[1]) for weights, _ in self.layers]
+        k.warps = min(max(max(sizes) // 1024, 4), 16)
         rows = k.tile("0", Span(parts, self.most_parts), "[:, None]")
         sums = k.load(self.sums, rows, image, k.tile("0", Span(count, padded(count)), "[None, :]"), other=0)
+        # Its time is all spent waiting for memory, so it asks at once for as much as the registers hold.
+        columns = [k.tile("0", Span(weights.shape[0], padded(weights.shape[0]))) for weights, _ in self.layers]
+        operands = [epilogue.load(k, image, outputs) for (_, epilogue), outputs in zip(self.layers, columns)]
+        matrices: Iterable[str] = (_load_matrix(k, weights) for weights, _ in self.layers)
+        if sum(sizes) <= 2048 * k.warps:
+            matrices = list(matrices)
         x = k.value(f"tl.sum({sums}, 0) / ({k.size(self.pixels)} * 1.0)")
-        for weights, epilogue in self.layers:
-            count, depth = weights.shape
-            outputs = k.tile("0", Span(count, padded(count)))
-            rows = k.tile("0", Span(count, padded(count)), "[:, None]")
-            matrix = k.load(weights, rows, Index(f"tl.arange(0, {depth})[None, :]"), other=0)
-            x = epilogue.apply(k, k.value(f"tl.sum({matrix} * {x}[None, :], 1)"), image, outputs)
+        for matrix, (_, epilogue), outputs, loaded in zip(matrices, self.layers, columns, operands):
+            x = epilogue.apply(k, k.value(f"tl.sum({matrix} * {x}[None, :], 1)"), image, outputs, loaded=loaded)
             if outputs.mask:
                 x = k.value(f"tl.where({outputs.mask}, {x}, 0.0)")
-        k.store(self.output, x, image, outputs)
+        k.store(self.output, x, image, columns[-1])
+
+
+def _load_matrix(k: KernelCode, weights: View) -> str:
+    count, depth = weights.shape
+    rows = k.tile("0", Span(count, padded(count)), "[:, None]")
+    return k.load(weights, rows, k.tile("0", Span(depth, padded(depth)), "[None, :]"), other=0)

@@ -49,7 +49,7 @@ class Sliding(Kernel):
         if self.window[0] <= self.strides[0] or self.dilations[0] > 1:
             return 1
         longest = 4 if self.strides[0] == 1 else 2
-        return ceil_divide(height, ceil_divide(height, longest)) if isinstance(height, int) else longest  # type: ignore[return-value]
+        return math.ceil(height / math.ceil(height / longest)) if isinstance(height, int) else longest
 
     def generate(self, k: KernelCode) -> None:
         (batch, height, *widths, count), strip = self.output.shape, self.strip
@@ -57,9 +57,11 @@ class Sliding(Kernel):
         extents = [batch, ceil_divide(height, strip), *widths]
         pixels, channels = k.grid(pixels=Span(prod(extents), _ELEMENTS // lanes), channels=Span(count, lanes))
         number, down, *across = k.coordinates(pixels.code, extents)
-        image = Index(number), Index(pixels.code, pixels.mask, 0)
+        shaped = Index(pixels.code, pixels.mask, 0)
         rows = [self._inside(k, f"{down} * {strip} + {n}", height, not same(height % strip, 0)) for n in range(strip)]
-        outputs = [(*image, row, *map(Index, across), channels) for row in rows]
+        # An operand may move with only one of a pixel's coordinates, so each has the pixel's mask.
+        first, below, *rest = (Index(code, pixels.mask * (code != "0")) for code in (number, down, *across))
+        outputs = [(first, Index(row.code, all_of(row.mask, below.mask)), *rest, channels) for row in rows]
         operands = [self.epilogue.load(k, *output) for output in outputs]
         neutral = -math.inf if self.kind == "max" else 0
         for n in range(strip):
@@ -72,14 +74,15 @@ class Sliding(Kernel):
             ]
             for line, uses in self._lines().items():
                 if row := self._row(k, down, line):
-                    x = k.load(self.image, *image, row, *columns, channels, other=neutral)
+                    x = k.load(self.image, shaped, Index(number), row, *columns, channels, other=neutral)
                     for n, t in uses:
                         term = f"{x} * {weights[t]}" if weights else x
                         k(f"total{n} = {apply('maximum' if self.kind == 'max' else 'add', FLOAT, f'total{n}', term)}")
         for n, (output, loaded) in enumerate(zip(outputs, operands)):
             if self.kind == "mean":
                 k(f"total{n} = total{n} / ({self._divisor(k, [rows[n].code, *across])} * 1.0)")
-            k.store(self.output, self.epilogue.apply(k, f"total{n}", *output, loaded=loaded), *output)
+            result = self.epilogue.apply(k, f"total{n}", shaped, *output, loaded=loaded)
+            k.store(self.output, result, shaped, *output)
 
     def _lines(self) -> dict[int, list[tuple[int, int]]]:
         """For each line under a strip, the outputs that use it, and with which tap."""

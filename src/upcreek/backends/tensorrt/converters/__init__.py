@@ -35,7 +35,7 @@ _ABSENT = {
 
 
 def declines(node: Node, library: Library | None) -> str | None:
-    """Why TensorRT cannot express the node, or one in its regions. With no library, it answers for the newest."""
+    """Why TensorRT cannot express the node, or one in its regions. With no library, it answers for TensorRT itself."""
     op, values = node.op, (*node.inputs, *node.outputs)
     if type(op) not in CONVERTERS and type(op) not in REWRITES:
         return _ABSENT.get(type(op), f"TensorRT has no layer for {op.name}")
@@ -47,8 +47,8 @@ def declines(node: Node, library: Library | None) -> str | None:
     most = _MOST_AXES - isinstance(op, ops.image.Resampling | ops.SearchSorted | ops.Scatter)  # these add one
     if any(value.rank > most for value in values):
         return f"it has more than {most} axes"
-    if isinstance(op, ops.NonZero) and library and library.is_rtx and library.version < (1, 7):
-        return f"{library} cannot be trusted with sizes that depend on data: update it"
+    if isinstance(op, ops.NonZero) and library and library.is_rtx:
+        return f"{library} builds no layer whose size depends on data"
     if type(op) in LIMITS and (reason := LIMITS[type(op)](op, node)):
         return reason
     inner = (part for region in op.regions for part in region.nodes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pkgutil
 import tempfile
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -47,7 +48,14 @@ _DEFAULTS = Options()
 def export(program: Program, path: str | os.PathLike[str], example: Any = None, options: Options = _DEFAULTS) -> None:
     destination = Path(path)
     check_destination(destination)
-    write_whole(destination, serialize(program, destination, example, options))
+    content, limits = serialize(program, destination, example, options)
+    if limits:
+        warnings.warn(describe_limits(limits), stacklevel=3)
+    write_whole(destination, content)
+
+
+def describe_limits(limits: Sequence[str]) -> str:
+    return f"the export is only for sizes where {' and '.join(limits)}"
 
 
 def check_destination(path: Path) -> None:
@@ -65,8 +73,10 @@ def check_place(path: Path) -> None:
         raise InputError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "there is no such folder"))
 
 
-def serialize(program: Program, path: Path, example: Any = None, options: Options = _DEFAULTS) -> bytes:
-    """What `export` would write to a path that `check_destination` accepts."""
+def serialize(
+    program: Program, path: Path, example: Any = None, options: Options = _DEFAULTS
+) -> tuple[bytes, list[str]]:
+    """What `export` would write to a path that `check_destination` accepts, and the limits on its inputs' sizes."""
     chosen = _FORMATS[path.suffix.lower()]
     if options.precision != "fp32" and not chosen.has_fp16:
         raise UnsupportedError(f"{path.suffix} files are exported in fp32 only")
@@ -78,7 +88,9 @@ def serialize(program: Program, path: Path, example: Any = None, options: Option
         inputs = [value.name for value in lowered.graph.inputs]
         outputs = _output_names([name for name, _ in program.outputs], lowered.output_levels, inputs)
         more = [options] if chosen.takes_options else []
-        return pkgutil.resolve_name(chosen.serializer)(_guarded(lowered), inputs, outputs, *more)
+        guards = [item for item in lowered.assumptions.conditions if isinstance(item, Condition)]
+        content = pkgutil.resolve_name(chosen.serializer)(_guarded(lowered, guards), inputs, outputs, *more)
+        return content, list(map(str, guards))
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot export {program.path}: {error}") from error
 
@@ -116,13 +128,12 @@ def _lower(program: Program, feed: Mapping[str, Input] | None) -> Lowered:
         raise UnsupportedError(f"{str(error) or 'the file leaves open what its operators need'}: {advice}") from error
 
 
-def _guarded(lowered: Lowered) -> Graph:
+def _guarded(lowered: Lowered, guards: Sequence[Condition]) -> Graph:
     """The optimised graph, which stops where a guard fails, as an export has no other plan to turn to."""
     graph, assumptions = lowered.graph, lowered.assumptions
     if assumptions.pinned:
         names = [graph.inputs[position].name for position in assumptions.pinned]
         raise UnsupportedError(f"the values of the inputs {names} serve as axes or settings, which an export must fix")
-    guards = [item for item in assumptions.conditions if isinstance(item, Condition)]
     checks = [Check(guard, "it is only for sizes where {}", (str(guard),), UnsupportedError) for guard in guards]
     graph.nodes[:0] = [Node(check, (), (), ("this export",)) for check in checks]
     return optimize(graph)

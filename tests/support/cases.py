@@ -56,12 +56,12 @@ def replay(case, *, gradients=True, **options):
     model = upcreek.load(folder, **options)
     for number, run in enumerate(runs):
         label = f"{case}, feed {number}"
-        _check_outputs(model, run, label)
+        check_outputs(model, run, label)
         if gradients and _under("grad/", run):
             _check_gradients(model, run, label)
 
 
-def _check_outputs(model, run, label):
+def check_outputs(model, run, label):
     outputs = model.run(inputs_of(run))
     count = len(_under("out/", run))
     assert len(outputs) == count, f"{label}: {len(outputs)} outputs, expected {count}"

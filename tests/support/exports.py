@@ -2,6 +2,7 @@
 
 import atexit
 import pickle
+import re
 import subprocess
 from collections import defaultdict
 from functools import cache
@@ -15,6 +16,7 @@ import pytest
 from tests.support.compare import assert_matches
 from tests.support.kernels import sample
 from tools.environments import environment_python
+from upcreek import Ragged
 from upcreek.backends import open_chain
 from upcreek.backends.onnx import serialize
 from upcreek.ir import Value
@@ -60,6 +62,24 @@ every_runtime = pytest.mark.parametrize("runtime", [in_onnxruntime, pytest.param
 def operators(content):
     """The kinds of the main graph's nodes."""
     return [node.op_type for node in onnx.load_from_string(content).graph.node]
+
+
+class ExportedModel:
+    """A model exported into `folder`, which runs as the model does."""
+
+    def __init__(self, model, folder, example=None, runtime=in_onnxruntime):
+        model.export(folder / "model.onnx", example=example)
+        content = (folder / "model.onnx").read_bytes()
+        self.graph, self._run = onnx.load_from_string(content).graph, runtime(content)
+
+    def run(self, inputs):
+        feed = {name: np.asarray(item) for name, item in inputs.items()}
+        for name, item in inputs.items():
+            feed |= {f"{name}.offsets{i}": np.int64(level) for i, level in enumerate(getattr(item, "offsets", []))}
+        groups = defaultdict(list)
+        for output, array in zip(self.graph.output, self._run(*(feed[x.name] for x in self.graph.input))):
+            groups[re.sub(r"\.offsets\d$", "", output.name)].append(array)
+        return [Ragged(data, offsets) if offsets else data for data, *offsets in groups.values()]
 
 
 class Exported:

@@ -10,6 +10,7 @@ from tests.support.graphs import build, channels, convolve, normal
 from tests.support.kernels import floats, sample, tensor
 from upcreek import UnsupportedError, ops
 from upcreek.backends.onnx import declines, serialize, size_inputs
+from upcreek.backends.onnx.converters import COMPOUND, SIMPLE
 from upcreek.ir import Graph, Op
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops.elementwise import FUNCTIONS
@@ -406,8 +407,6 @@ def test_what_upcreek_ensures_stops_the_runtime(runtime, dtype):
 
 
 def test_every_core_operator_has_a_converter():
-    from upcreek.backends.onnx.converters import COMPOUND, SIMPLE
-
     core = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, Op)}
     written = {ops.Sizes, ops.ReadSizes, ops.Check, ops.Ensure, ops.If, ops.While}
     assert core - {*COMPOUND, *SIMPLE} - written == {ops.Control, ops.Opaque}
@@ -415,9 +414,8 @@ def test_every_core_operator_has_a_converter():
 
 def test_a_branch_is_declined_for_what_is_inside():
     def invert(g, x):
-        return branch(
-            g, g.reduce("sum", x) > 0, lambda: {0: g.opaque(np.linalg.inv, [x], [x.type])[0]}, lambda: {0: x}
-        )[0]
+        ways = (lambda: {0: g.opaque(np.linalg.inv, [x], [x.type])[0]}), (lambda: {0: x})
+        return branch(g, g.reduce("sum", x) > 0, *ways)[0]
 
     assert declines(build(invert, (2, 2)).nodes[-1]) == "in opaque, it is computed by NumPy"
 
@@ -427,10 +425,7 @@ def test_a_segment_takes_the_sizes_that_its_inputs_do_not_show():
     segment = Graph(whole.nodes[0].outputs, whole.nodes[1:], whole.outputs)
     before = str(segment)
     content = serialize(segment, ["x"], ["y"])
-    assert ([symbol.name for symbol in size_inputs(segment)], str(segment)) in (
-        (["n", "m"], before),
-        (["m", "n"], before),
-    )
+    assert str(segment) == before
     sizes = [np.array([{"n": 2, "m": 3}[symbol.name]]) for symbol in size_inputs(segment)]
     assert in_onnxruntime(content)(np.zeros(6, np.float32), *sizes)[0].tolist() == [[1, 1]] * 3
     assert "Shape" not in operators(content)

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-from upcreek.ir import Graph, Node, Value, prod, same
+from upcreek.ir import Graph, Node, Symbol, Value, prod, same
 from upcreek.ir.sizes import symbols_of
-from upcreek.ops import Concat, Reshape, Slice
+from upcreek.ops import Check, Concat, Reshape, Slice
 
 Buffer = TypeVar("Buffer", bound=Hashable)
 
@@ -69,9 +69,17 @@ def _appends(graph: Graph, carried: int) -> set[Node]:
 def _hosts(graph: Graph) -> dict[Value, Node]:
     late = {symbol for node in graph.nodes for symbol in node.op.defines}
     hosts: dict[Value, Node] = {}
+    # For each hosted value that is computed before the node at hand, the symbols on which its place depends.
+    earlier: dict[Value, frozenset[Symbol]] = {}
     for node in reversed(graph.nodes):
+        if isinstance(node.op, Check):
+            # Until this check has passed, such a value may not fit its place.
+            for value in [value for value, symbols in earlier.items() if symbols & node.op.symbols]:
+                del hosts[value], earlier[value]
+        symbols = frozenset[Symbol]().union(*(earlier.pop(value, ()) for value in node.outputs))
         has_home = isinstance(node.op, Reshape) and (node.output in hosts or node.output in graph.outputs)
         # The host's buffer must exist before its parts are computed, so its size cannot wait for data.
         if (has_home or isinstance(node.op, Concat)) and late.isdisjoint(symbols_of(node.output.shape)):
             hosts.update(dict.fromkeys(node.inputs, node))
+            earlier.update(dict.fromkeys(node.inputs, symbols | node.needs))
     return hosts

@@ -3,7 +3,7 @@ PYTHON ?= python3
 JOBS ?= auto
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo test test-slow lint benchmark gpu
 
 demo: .venv/has-images
 	@$(BIN)/python examples/digits/read.py $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/has-dev
 
 benchmark: .venv/has-images
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+gpu: .venv/has-dev-gpu
+	@$(BIN)/python -m tools.gpu $(ARGS)
 
 # The stamp's name says which extra is installed.
 .PRECIOUS: .venv/has-%

@@ -1,5 +1,7 @@
 """Building small graphs, and checking that a pass keeps their meaning."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from tests.support.compare import assert_matches
@@ -23,6 +25,15 @@ def build(function, *shapes):
     """The graph of `function(g, *inputs)` on float inputs x, y and z. A size given as a name is a symbol."""
     symbols = {size: symbol(size) for shape in shapes for size in shape if isinstance(size, str)}
     inputs = [Value(FLOAT, tuple(symbols.get(n, n) for n in shape), name=name) for name, shape in zip("xyz", shapes)]
+    with Builder(inputs) as g:
+        results = function(g, *inputs)
+    return g.finish(results if isinstance(results, list | tuple) else [results])
+
+
+def graph_of(function, *types):
+    """The graph of `function(g, *inputs)`, for the types of `tests.support.kernels`."""
+    symbols = defaultdict(symbol)
+    inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
     with Builder(inputs) as g:
         results = function(g, *inputs)
     return g.finish(results if isinstance(results, list | tuple) else [results])

@@ -1,6 +1,5 @@
 """Small graphs on a device that hands them to another runtime, and .tflite files in LiteRT's own interpreter."""
 
-from collections import defaultdict
 from unittest import mock
 
 import numpy as np
@@ -8,23 +7,12 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from tests.support.cases import replay
+from tests.support.graphs import graph_of
 from tests.support.kernels import Compiled
 from upcreek.backends import _BUILT_IN, open_chain
-from upcreek.ir import Value
-from upcreek.ir.sizes import symbol
-from upcreek.ops import Builder
 from upcreek.runtime import Executor, Options
 
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-
-
-def graph_of(function, *types):
-    """The graph of `function(g, *inputs)`, for the types of `tests.support.kernels`."""
-    symbols = defaultdict(symbol)
-    inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
-    with Builder(inputs) as g:
-        results = function(g, *inputs)
-    return g.finish(results if isinstance(results, list | tuple) else [results])
 
 
 class Offloaded(Compiled):

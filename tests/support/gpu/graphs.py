@@ -5,8 +5,8 @@ from unittest import mock
 import numpy as np
 
 from tests.support.compare import assert_matches
+from tests.support.graphs import graph_of
 from tests.support.kernels import Compiled, sample
-from tests.support.offloading import graph_of
 from upcreek.backends import open_chain
 from upcreek.runtime import Executor, Options
 

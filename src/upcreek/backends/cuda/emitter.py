@@ -49,8 +49,8 @@ class Emitter(ViewEmitter):
     def __init__(self, graph: Graph, halves: Collection[Value] | None, multiprocessors: int) -> None:
         """`halves` are the values to store in fp16, or None if everything is to be fp32."""
         self.halves, self.multiprocessors = halves, multiprocessors
-        borders = ([value.type for value in values] for values in (graph.inputs, graph.outputs))
-        self.program = Program(list(graph.free_symbols), *borders)
+        inputs, outputs = ([value.type for value in values] for values in (graph.inputs, graph.outputs))
+        self.program = Program(list(graph.free_symbols), inputs, outputs)
         self._blocks: dict[Symbol, _Block] = {}
         self._weights, self._status, self._weight_bytes = self._add_block(WEIGHTS), self._add_block(STATUS), 0
         self._free: list[_Block] = []

@@ -91,8 +91,8 @@ def _gate(e: Emitter, mean: Node, rest: list[Node], node: Node) -> View:
     for layer in rest:
         _, (_, filter_), finish = take_apart(layer)
         assert filter_.constant is not None
-        matrix = filter_.constant.reshape(filter_.constant.shape[:2])
-        matrix = np.pad(matrix, [(0, 0), (0, padded(matrix.shape[1]) - matrix.shape[1])])
+        matrix = filter_.constant.reshape(len(filter_.constant), -1)
+        matrix = np.pad(matrix, [(0, 0), (0, -matrix[0].size % padded(matrix[0].size))])
         epilogue = epilogue_of(e, finish, layer.output.shape).changed(by_image)
         layers.append((e.constant(matrix.astype(e.multiplied_type(matrix))), epilogue))
     sums, output = partial_totals(e, pixels, "sum"), e.output(node.output, strided=True)

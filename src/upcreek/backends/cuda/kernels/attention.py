@@ -15,7 +15,7 @@ WIDEST_HEAD = 128
 
 @dataclass(frozen=True, eq=False)
 class Attention(Kernel):
-    """`softmax(scoring(queries @ keys)) @ values`, of [..., rows, depth], [..., depth, length], [..., length, width]."""
+    """`softmax(scoring(queries @ keys)) @ values`. The keys are [..., depth, length]."""
 
     contracts = True
 

@@ -39,7 +39,8 @@ class Gate(Kernel):
         sizes = [padded(weights.shape[0]) * padded(weights.shape[1]) for weights, _ in self.layers]
         k.warps = min(max(max(sizes) // 1024, 4), 16)
         rows = k.tile("0", Span(parts, self.most_parts), "[:, None]")
-        sums = k.load(self.sums, rows, image, k.tile("0", Span(count, padded(count)), "[None, :]"), other=0)
+        channels = k.tile("0", Span(count, padded(self.layers[0][0].shape[1])), "[None, :]")
+        sums = k.load(self.sums, rows, image, channels, other=0)
         # Its time is all spent waiting for memory, so it asks at once for as much as the registers hold.
         columns = [k.tile("0", Span(weights.shape[0], padded(weights.shape[0]))) for weights, _ in self.layers]
         operands = [epilogue.load(k, image, outputs) for (_, epilogue), outputs in zip(self.layers, columns)]

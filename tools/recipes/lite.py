@@ -231,6 +231,13 @@ def control_flow(case, paddle, target):
     return last, layers.tensor_array_to_tensor(array, 1)[0]
 
 
+@for_targets("arm fp16")
+def input_of_a_branch(case, paddle, target):
+    case.lite, x, layers = target, image(case), paddle.fluid.layers
+    n = case.input("n", np.array([3]), np.array([1]))
+    return layers.cond(n > 2, lambda: [x * 2, layers.reduce_sum(x, 0)], lambda: [x + 1, layers.reduce_max(x, 0)])
+
+
 @for_targets("arm", "arm int8", "arm 2.6")
 def tagger(case, paddle, target):
     case.lite, layers = target, paddle.fluid.layers

@@ -32,4 +32,5 @@ def prepare(program: Program) -> Program:
     def copy(block: Block) -> Block:
         return replace(block, operations=[step for operation in block.operations for step in rewrite(operation)])
 
-    return replace(program, block=copy(program.block), weights=weights)
+    program = replace(program, block=copy(program.block), weights=weights)
+    return lite.widen_inputs(program) if program.format == "Lite" else program

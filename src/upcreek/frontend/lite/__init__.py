@@ -5,7 +5,11 @@ A Lite file then means what the model that it was made from meant, whichever dev
 
 from __future__ import annotations
 
-from upcreek.formats.program import Operation
+from dataclasses import replace
+
+import numpy as np
+
+from upcreek.formats.program import Operation, Program
 from upcreek.frontend.lite import fusions, precision
 from upcreek.frontend.lite.chain import Chain
 from upcreek.frontend.quantized_weights import Weights
@@ -18,3 +22,10 @@ def expand(operation: Operation, weights: Weights) -> list[Operation]:
     fusions.split(chain)
     precision.compute_in_float(chain, weights)
     return chain.operations
+
+
+def widen_inputs(program: Program) -> Program:
+    """Lite declares a float32 input as float16 where a branch or a loop hands it to fp16 kernels."""
+    halves = {name: item for name, item in program.inputs.items() if item.dtype == np.float16}
+    widened = {name: replace(item, dtype=np.dtype(np.float32)) for name, item in halves.items()}
+    return replace(program, inputs=program.inputs | widened)

@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.support.graphs import names, normal, rewritten
+from upcreek.ops import Elementwise
 from upcreek.ops.regions import branch, loop
 from upcreek.passes import optimize
 
@@ -54,3 +55,17 @@ def test_a_branch_gives_only_what_is_needed():
 
     graph = rewritten(optimize, network, ("n",))
     assert [names(region) for region in graph.nodes[-1].op.regions] == [["negative"], ["multiply"]]
+
+
+def test_nothing_is_hoisted_past_a_check_that_it_relies_on():
+    def network(g, x, y):
+        def trip(log):
+            # The check that the widths agree names `log`, whose length varies, in its message.
+            longer = g.concat([log, y], 0)
+            return {"log": g.concat([longer, g.emit(Elementwise("add"), x, y)], 0)}
+
+        return three_trips(g, trip, log=x)["log"]
+
+    outside, _, inside = only_loop(network, (1, "n"), (1, "m"))
+    assert "add" not in outside
+    assert "check" in inside

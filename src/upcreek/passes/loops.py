@@ -11,7 +11,8 @@ from dataclasses import replace
 from upcreek import ops
 from upcreek.ir import Graph, Node, Symbol, Value
 from upcreek.ir.graph import lone_symbols
-from upcreek.ir.sizes import as_symbol
+from upcreek.ir.op import sizes_in
+from upcreek.ir.sizes import as_symbol, symbols_of
 from upcreek.ops import Control, If, While
 from upcreek.ops.regions import emit_if, emit_while, equal_values, substitute
 from upcreek.passes.rewrite import Rewriter, Rules, remove_dead
@@ -118,8 +119,11 @@ def hoist_invariants(g: Rewriter, node: Node) -> Sequence[Value] | None:
             continue
         staying.append(inner)
         varying.update(inner.outputs, inner.op.defines)
-        if is_invariant and inner.op.has_effect:
-            # Later nodes take for granted what this check says of outer sizes.
+        # Later nodes take for granted what a check says of outer sizes, even if its message names sizes that vary.
+        if isinstance(inner.op, ops.Check):
+            tested = symbols_of(sizes_in(inner.op.condition))
+            unchecked.update(tested if varying.isdisjoint(tested) else ())
+        elif is_invariant and inner.op.has_effect:
             unchecked |= inner.needs
     if all(isinstance(inner.op, ops.Sizes) for inner in hoisted):
         return None

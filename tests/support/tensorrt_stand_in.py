@@ -157,7 +157,7 @@ class StandIn:
     def __init__(self, monkeypatch):
         self.gpu, self.trt = HostGpu(), open_library().trt
         self.builds, self.plans, profiles = [], {}, []
-        build, add = self.trt.Builder.build_serialized_network, self.trt.IBuilderConfig.add_optimization_profile
+        self.build, add = self.trt.Builder.build_serialized_network, self.trt.IBuilderConfig.add_optimization_profile
 
         def add_profile(config, profile):
             profiles.append(profile)
@@ -165,7 +165,7 @@ class StandIn:
 
         def build_and_copy(builder, network, config):
             profile = profiles.pop()
-            if (plan := build(builder, network, config)) is not None:
+            if (plan := self.build(builder, network, config)) is not None:
                 evaluator = Evaluator(self.trt, network)
                 free = [name for name in evaluator.inputs if -1 in evaluator.types[name][1]]
                 ranges = {name: [tuple(shape) for shape in profile.get_shape(name)] for name in free}

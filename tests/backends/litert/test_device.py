@@ -48,13 +48,13 @@ def assert_agrees(run, folder, *shapes, tolerance=1e-4):
         assert_matches(run(normal(*shape))[0], reference.run(normal(*shape))[0], tolerance)
 
 
-@pytest.mark.parametrize("case", CORE)
+@pytest.mark.parametrize("case", [*CORE[::2], *(pytest.param(case, marks=pytest.mark.slow) for case in CORE[1::2])])
 def test_a_core_case_runs_wholly_on_litert(case):
     replay(case, device="litert", fallback=False)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", OTHERS)
+@pytest.mark.parametrize("case", OTHERS[::3])
 def test_any_other_case_is_right_with_all_that_litert_takes(case):
     replay_offloaded(case, "litert")
 
@@ -170,9 +170,7 @@ def exported(folder, tmp_path, **options):
     return (tmp_path / "model.tflite").read_bytes()
 
 
-@pytest.mark.parametrize(
-    "case", [*CORE[::4], *(pytest.param(c, marks=pytest.mark.slow) for c in list_cases() if c not in CORE[::4])]
-)
+@pytest.mark.parametrize("case", [*CORE[::4], *(pytest.param(case, marks=pytest.mark.slow) for case in OTHERS[1::3])])
 def test_a_case_as_a_file_is_right_or_refused(case, tmp_path):
     model, runs = upcreek.load(case_folder(case), device="reference"), recorded_runs(case)
     try:

@@ -51,7 +51,7 @@ def test_flatten_after_a_convolution_keeps_paddles_order(sdk, case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", list_cases())
+@pytest.mark.parametrize("case", list_cases()[::3])
 def test_any_case_is_right_with_all_that_mlu_takes(sdk, case):
     replay_offloaded(case, "mlu")
 

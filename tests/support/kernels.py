@@ -63,19 +63,21 @@ def spoiled(array, share=0.02):
     return np.where(random.random(array.shape) < share, oddities, array)
 
 
-def guarded(array):
-    """A read-only copy that ends where memory does, so that reading past it, or writing to it, kills the test."""
+def guarded(array, *, writable=False, at_start=False):
+    """A read-only copy that ends, or starts, where memory does. Reading past it, or writing to it, kills the test."""
     if os.name != "posix" or not array.size:
         return array
-    length = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
-    copy = memory[length - array.nbytes : length].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    for start, size, access in ((0, length, mmap.PROT_READ), (length, mmap.PAGESIZE, 0)):
+    page = mmap.PAGESIZE
+    length = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, length + 2 * page), np.uint8)
+    copy = memory[page if at_start else page + length - array.nbytes :][: array.nbytes].view(array.dtype)
+    copy[...] = array.reshape(-1)
+    inside = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
+    for start, size, access in ((0, page, 0), (page, length, inside), (page + length, page, 0)):
         assert not ctypes.CDLL(None).mprotect(
             ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(size), access
         )
-    return copy
+    return copy.reshape(array.shape)
 
 
 class Compiled:

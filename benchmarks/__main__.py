@@ -16,6 +16,7 @@ from pathlib import Path
 
 import upcreek
 from benchmarks.costs import COSTS
+from benchmarks.endurance import ENDURANCE
 from benchmarks.engines import ENGINES
 from benchmarks.models import Unavailable
 from benchmarks.processes import Settings
@@ -24,7 +25,8 @@ from benchmarks.speed import compare
 from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS
 from upcreek.backends.cpu.native.targets import host_targets
 
-GROUPS = {"standard": STANDARD, "extra": EXTRA, "costs": COSTS}
+GROUPS = {"standard": STANDARD, "extra": EXTRA, "costs": COSTS, "endurance": ENDURANCE}
+TABLES = COSTS | ENDURANCE
 
 
 def positive(text: str) -> int:
@@ -47,7 +49,7 @@ def parse() -> argparse.Namespace:
     add("--models", type=Path, metavar="FOLDER", help="prefer the models in this folder's sub-folders")
     options = parser.parse_args()
     options.names = list(dict.fromkeys(member for name in options.names for member in GROUPS.get(name, [name])))
-    if unknown := [name for name in options.names if name not in WORKLOADS | COSTS]:
+    if unknown := [name for name in options.names if name not in WORKLOADS | TABLES]:
         parser.error(f"there is no {', '.join(unknown)}. Choose from\n{groups}")
     if options.models and not options.models.is_dir():
         parser.error(f"{options.models} is not a folder")
@@ -68,7 +70,7 @@ def main() -> int:
         tables = [compare(workloads, settings)] if workloads else []
         for name in options.names:
             try:
-                tables += [COSTS[name](settings)] if name in COSTS else []
+                tables += [TABLES[name](settings)] if name in TABLES else []
             except Unavailable as error:
                 print(f"No table for {name}: {error}\n")
                 complete = False

@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "upcreek"
-CORE = ["errors", "ir", "ops"]
+CORE = ["errors", "limits", "ir", "ops"]
 FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.codegen", "backends.nvidia"]
 
 # Each part, and the others that it may import.
 ALLOWED = {
-    "formats": ["errors"],
+    "limits": ["errors"],
+    "formats": ["errors", "limits"],
     "ir": ["errors"],
     "ops": CORE,
     "frontend": [*CORE, "formats"],

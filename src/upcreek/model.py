@@ -20,6 +20,7 @@ from upcreek.frontend import prepare, require_supported
 from upcreek.ir import DType
 from upcreek.options import check_names, read_options
 from upcreek.plans import Plans, Target
+from upcreek.runtime.forking import planning
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ def load(
 
 
 def open_target(device: str, threads: int | None, precision: str, fallback: bool, **more: Any) -> Target:
-    chain = open_chain(device, options := read_options(threads, precision, **more))
+    options = read_options(threads, precision, **more)
+    with planning:
+        chain = open_chain(device, options)
     if options.keep_fp32 and precision != "fp32" and not chain[0].mixes_precisions:
         raise UnsupportedError(f"{chain[0].name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
     if options.delegate and chain[0].name != "litert":
@@ -83,8 +86,9 @@ class Model:
     __module__ = "upcreek"  # what pickles record, so it must outlast any move of this file
 
     def __init__(self, program: Program, target: Target) -> None:
-        program = prepare(program)
-        require_supported(program)
+        with planning:
+            program = prepare(program)
+            require_supported(program)
         self._program = program
         self._custom_operators = pickling.custom_operators(program)
         self._plans = Plans(program, target)

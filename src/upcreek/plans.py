@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,8 @@ from upcreek.ir.sizes import bind
 from upcreek.passes import optimize
 from upcreek.passes.gradient import differentiate
 from upcreek.runtime import Backend, Executor
+from upcreek.runtime.bulk import Bulk
+from upcreek.runtime.forking import planning
 
 _MOST_PLANS = 32
 _MOST_SHAPES = 256
@@ -44,6 +45,7 @@ class Plan:
     def __init__(self, signature: Signature, lowered: Lowered, target: Target) -> None:
         self.signature, self.assumptions, self.output_levels = signature, lowered.assumptions, lowered.output_levels
         self.graph = optimize(lowered.graph)
+        bulk = Bulk(self.graph.nodes, self.assumptions.symbols)
         self.executor = target.compile(self.graph, signature)
         assumptions, graph = self.assumptions, self.graph
 
@@ -52,11 +54,15 @@ class Plan:
             bindings: Bindings = {}
             for value, shape in zip(assumptions.inputs, shapes):
                 bind(value.shape, shape, bindings)
-            return bindings if assumptions.accept_sizes(bindings) else None
+            if not assumptions.accept_sizes(bindings):
+                return None
+            bulk.check(bindings)
+            return bindings
 
         @lru_cache(_MOST_BACKWARD_GRAPHS)
         def backward(*chosen: int) -> Executor:
-            return target.compile(optimize(differentiate(graph, chosen)), signature)
+            with planning:
+                return target.compile(optimize(differentiate(graph, chosen)), signature)
 
         self._settle, self._backward = settle, backward
 
@@ -95,7 +101,6 @@ class Plans:
         self.program, self.target = program, target
         self.plans: tuple[Plan, ...] = ()
         """Newest first. Replaced whole, so that runs need no lock."""
-        self._lock = threading.Lock()
         self._shapes = {name: variable.shape for name, variable in program.inputs.items()}
 
     def declared(self) -> Plan | None:
@@ -103,7 +108,7 @@ class Plans:
         if (signature := declared_signature(self.program)) is None:
             return None
         # Declarations are only a guess, so an operator's refusal counts only once there are real inputs.
-        with suppress(FeedNeeded, InputError):
+        with planning, suppress(FeedNeeded, InputError):
             return self._add(signature, None)
         return None
 
@@ -111,7 +116,7 @@ class Plans:
         """The plan for these inputs, compiled now if need be, and the values of its symbols."""
         if found := self._find(feed, arrays):
             return found
-        with self._lock:
+        with planning:
             if not (found := self._find(feed, arrays)):
                 self._add(self.signature_for(feed), [np.asarray(array) for array in arrays])
                 found = self._find(feed, arrays)

@@ -9,6 +9,7 @@ import pytest
 
 from tests.formats import samples
 from tests.support import pir
+from tests.support.mutants import json_places, mutate_bytes
 from tests.support.programs import encode_weights
 from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
@@ -79,16 +80,6 @@ def test_size_limits(tmp_path, monkeypatch, form, variable):
         read_program(tmp_path)
 
 
-def mutate(content, rng):
-    start = rng.randrange(len(content))
-    size = rng.choice([1, 1, 2, 4, 8])
-    other = rng.randrange(len(content))
-    patch = rng.choice(
-        [rng.randbytes(size), bytes(size), b"\xff" * size, b"\x7f" * size, content[other : other + size]]
-    )
-    return content[:start] + patch + content[start + rng.choice([size, size, size, 0, 2 * size]) :]
-
-
 def is_refused(read, *arguments, naming):
     try:
         read(*arguments)
@@ -105,23 +96,16 @@ def test_mutated_bytes(tmp_path, form, rounds):
     rng, refusals = random.Random(0), 0
     for file, content in each_file(samples.write(tmp_path, form)):
         for _ in range(rounds):
-            file.write_bytes(mutate(content, rng))
+            file.write_bytes(mutate_bytes(content, rng))
             refusals += is_refused(read_program, tmp_path, naming=str(tmp_path))
     assert refusals > rounds // 4
-
-
-def places(node):
-    for key in list(node) if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
 
 
 @pytest.mark.filterwarnings("ignore:.*PIR version")
 def test_every_json_value_replaced():
     document, weights = json.loads(json.dumps(pir.document(samples.PIR_OPERATIONS))), encode_weights(samples.WEIGHTS)
     outcomes = []
-    for node, key in places(document):
+    for node, key in json_places(document):
         original = node[key]
         for node[key] in (None, True, 0, -7, 1 << 70, 0.5, "", "0.t_vec", [], [[]], {}):
             graph = json.dumps(document).encode()

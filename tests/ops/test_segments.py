@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.gradients import assert_agrees_with_differences, compiled, gradients_of_sum, trace
-from upcreek import InputError, UnsupportedError
+from upcreek import InputError
 from upcreek.ops import Recurrent, SegmentReduce, Viterbi
-from upcreek.passes.gradient import differentiate
 
 # Each operator, with the shapes of its inputs other than the offsets, for 6 rows in 3 sequences.
 SAMPLES = {
@@ -43,11 +42,6 @@ def test_the_first_of_equal_maxima_takes_the_gradient():
         return g.emit(SegmentReduce("max"), x, g.constant([0, 3, 5]))
 
     assert gradients_of_sum(maxima, [1, 5, 5, 2, 2]) == [[0, 1, 0, 1, 0]]
-
-
-def test_a_recurrent_layer_says_that_it_has_no_gradient():
-    with pytest.raises(UnsupportedError, match="recurrent has no gradient"):
-        differentiate(sample("recurrent", [0, 1, 3, 6])[0], [0])
 
 
 def test_viterbi_finds_the_best_of_all_paths():

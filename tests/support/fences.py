@@ -8,7 +8,7 @@ import numpy as np
 
 from tests.support.kernels import guarded
 from upcreek.backends.cpu import emitter
-from upcreek.backends.cpu.runner import machine, memory, segment
+from upcreek.backends.cpu.runner import machine, memory, pool, segment
 from upcreek.backends.cpu.runner.layout import State
 
 _STALE = 0xFF
@@ -51,6 +51,6 @@ def fenced(at_start=False):
         mock.patch.object(segment, "_empty", output),
         mock.patch.object(memory.WeightStore, "add", weights),
         mock.patch.object(emitter, "aligned", lambda array: guarded(array, at_start=at_start)),
-        mock.patch.multiple(machine, Machine=_TightMachine, _idle=_idle),
+        mock.patch.multiple(pool, Machine=_TightMachine, _idle=_idle),
     ):
         yield

@@ -13,6 +13,7 @@ from upcreek.ir.op import resolve
 from upcreek.ir.sizes import bind
 from upcreek.ops import Control, ReadSizes
 from upcreek.runtime import Backend, Executable
+from upcreek.runtime.bulk import Bulk
 from upcreek.runtime.executor import Step, Steps
 
 
@@ -31,8 +32,10 @@ class ReferenceBackend(Backend):
 
 def _interpret(node: Node) -> Executable:
     types = [value.type for value in node.outputs]
+    bulk = Bulk([node], node.needs)
 
     def run(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        bulk.check(bindings)
         try:
             outputs = compute(node.op.resolved(bindings), inputs, types)
         except UpcreekError as error:

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.dtypes import declared_dtype
-from upcreek.formats.limits import NESTING
 from upcreek.formats.program import Block, Operation, Program, Reference, Variable, Version
+from upcreek.limits import NESTING
 
 TENSOR, TENSOR_ARRAY = 7, 13
 # Kinds of variable that are saved among the weights, in records of their own design.

@@ -12,11 +12,11 @@ import numpy as np
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import lite_flat, lite_naive
 from upcreek.formats.description import text, to_program
-from upcreek.formats.limits import GRAPH_BYTES
 from upcreek.formats.program import Program, Variable
 from upcreek.formats.signatures import refuse_impostor
 from upcreek.formats.source import Source, blame
 from upcreek.formats.weights import Weights, as_weight
+from upcreek.limits import GRAPH_BYTES
 
 _NEWEST_META_VERSION = 2
 _OPTIMISER_VERSION_BYTES = 16

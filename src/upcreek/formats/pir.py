@@ -13,10 +13,10 @@ from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import pir_values
-from upcreek.formats.limits import NESTING
 from upcreek.formats.pir_values import declaration, expect, member
 from upcreek.formats.program import Block, Operation, Program, Variable
 from upcreek.formats.source import blame
+from upcreek.limits import NESTING
 
 # The first release that writes each version. Development builds write 0.
 _WRITERS = {0: (3, 0, 0), 1: (3, 0, 0), 2: (3, 1, 0), 3: (3, 2, 0), 4: (3, 3, 0)}

@@ -10,11 +10,11 @@ from pathlib import Path
 from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.formats import lite, pir, program_desc
 from upcreek.formats.files import content_by_name, find_graph, find_lite_weights, find_weights, weight_files
-from upcreek.formats.limits import GRAPH_BYTES
 from upcreek.formats.program import Program, Variable
 from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise, refuse_impostor
 from upcreek.formats.source import Pieces, Source, blame, open_source
 from upcreek.formats.weights import read_records
+from upcreek.limits import GRAPH_BYTES
 
 _GRAPH_READERS = {
     Content.PROGRAM_DESC: program_desc.read_graph,

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats.limits import FILE_BYTES
+from upcreek.limits import FILE_BYTES
 
 HEAD_BYTES = 512
 

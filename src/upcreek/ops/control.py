@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from upcreek.ir import Array, Bindings, Graph, Op, Require, Shape, Symbol, Type, Value
+from upcreek.limits import LOOP_TRIPS
 
 Region = Callable[[Sequence[Array], Bindings], list[Array]]
 """A compiled region. It binds its own symbols in the bindings that it is given."""
@@ -69,6 +70,8 @@ class While(Control):
     def execute(self, regions: Sequence[Region], inputs: Sequence[Array], bindings: Bindings) -> Sequence[Array]:
         again, *carried = inputs[: 1 + len(self.shapes)]
         captures = inputs[1 + len(self.shapes) :]
+        bound, trips = LOOP_TRIPS.read(), 0
         while again:
+            bound.check(trips := trips + 1, "while")
             again, *carried = regions[0]([*carried, *captures], dict(bindings))
         return carried

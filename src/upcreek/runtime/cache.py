@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import tempfile
+import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -14,6 +16,8 @@ SETTING = "UPCREEK_CACHE"
 """The environment variable that moves the cache."""
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_PARTIAL = "partial-"
+_LONGEST_WRITE_SECONDS = 3600
 
 
 def folder() -> Path:
@@ -34,13 +38,23 @@ def write(name: str, content: bytes) -> None:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _is_private(folder()):
             return
-        descriptor, partial = tempfile.mkstemp(dir=folder(), prefix="partial-")
+        _remove_abandoned(folder())
+        descriptor, partial = tempfile.mkstemp(dir=folder(), prefix=_PARTIAL)
         try:
             with open(descriptor, "wb") as file:
                 file.write(_digest(name, content) + content)
             os.replace(partial, folder() / name)
         finally:
             Path(partial).unlink(missing_ok=True)
+
+
+@cache
+def _remove_abandoned(place: Path) -> None:
+    """Remove what writers that were killed left behind. Once in a process is enough."""
+    for partial in place.glob(f"{_PARTIAL}*"):
+        with suppress(OSError):  # its writer has just finished
+            if time.time() - partial.stat().st_mtime > _LONGEST_WRITE_SECONDS:
+                partial.unlink()
 
 
 def _digest(name: str, content: bytes) -> bytes:

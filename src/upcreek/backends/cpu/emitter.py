@@ -21,6 +21,7 @@ from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Graph, Node, Size, Symbol, Value, prod
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import symbols_of
+from upcreek.limits import TENSOR_BYTES, Bound
 from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import Address, Buffer, View
 
@@ -34,6 +35,7 @@ class Shared:
     weights: list[Array] = field(default_factory=list)
     store: WeightStore = field(default_factory=WeightStore)
     constants: dict[Value, View] = field(default_factory=dict)
+    tensor_bytes: Bound = field(default_factory=TENSOR_BYTES.read)
 
 
 def compile_segment(graph: Graph, target: Target, threads: int) -> CompiledSegment:
@@ -68,6 +70,10 @@ class Emitter(ViewEmitter):
             self.plan.adopt(view.buffer)
             self.plan.hold(view.buffer, value)
 
+    @property
+    def origin(self) -> str:
+        return self.origins[0] if self.origins else ""
+
     def release(self, buffer: Buffer) -> None:
         self.program.release(buffer.byte)
 
@@ -90,9 +96,14 @@ class Emitter(ViewEmitter):
 
     def temporary(self, dtype: DTypeLike, shape: Sequence[Size]) -> View:
         dtype = np.dtype(dtype)
-        buffer = Buffer(self.program.allocate(prod(shape) * dtype.itemsize))
+        self.limit_size(count := prod(shape) * dtype.itemsize)
+        buffer = Buffer(self.program.allocate(count))
         self.plan.adopt(buffer)
         return View.dense(Address(dtype, buffer.byte), shape, buffer)
+
+    def limit_size(self, count: Size) -> None:
+        """Sizes that come from data have met no limit before the run."""
+        self.program.hold_to(self.shared.tensor_bytes, count, self.origin)
 
     def may_overwrite(self, view: View, others: Sequence[View]) -> bool:
         """Whether this node may write its result over a view, while it reads `others`."""
@@ -130,7 +141,7 @@ class Emitter(ViewEmitter):
         return output
 
     def _failure(self, message: str, details: tuple[Size, ...]) -> Failure:
-        origin = self.origins[0] if self.origins else ""
+        origin = self.origin
 
         def failure(bindings: Bindings, detail: int) -> InputError:
             return InputError(f"{origin}: {message.format(detail, *resolve(details, bindings))}")

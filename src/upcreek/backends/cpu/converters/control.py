@@ -15,6 +15,7 @@ from upcreek.backends.cpu.native.terms import INT64
 from upcreek.errors import UpcreekError
 from upcreek.ir import Bindings, Node, Size, Symbol, Value
 from upcreek.ir.sizes import as_symbol, margin, minimum
+from upcreek.limits import LOOP_TRIPS
 from upcreek.ops import Check, Concat, If, ReadSizes, Sizes, While
 from upcreek.runtime.views import Address, Buffer, View
 
@@ -62,15 +63,17 @@ def if_(e: Emitter, op: If, node: Node) -> list[View]:
 def while_(e: Emitter, op: While, node: Node) -> list[View]:
     count = len(node.outputs)
     condition, *operands = map(e.view, node.inputs)
-    flag, carried = Symbol(), _Slots(op.body.inputs[:count], op.body.defines)
+    flag, trips, carried = Symbol(), Symbol(), _Slots(op.body.inputs[:count], op.body.defines)
     e.program.read(flag, condition.address.byte, flag=True)
     symbols, starts = carried.assignments([_writable(e, operands, position) for position in range(count)])
-    e.program.assign(symbols, starts)
-    with e.program.repeated_while(flag, symbols):
+    e.program.assign([*symbols, trips], [*starts, 1])
+    with e.program.repeated_while(flag, [*symbols, trips]):
+        e.program.hold_to(LOOP_TRIPS.read(), trips.size, node.origin)
         inner = Emitter(e.shared, op.body, [*carried.views, *operands[count:]], owned=count)
         again, *following = inner.run()
         e.program.read(flag, again.address.byte, flag=True)
         carried.receive(inner, following)
+        e.program.assign([trips], [trips.size + 1])
     results = _Slots(node.outputs, op.fresh)
     e.program.assign(*results.assignments(carried.views))
     return results.adopted_by(e)
@@ -98,6 +101,7 @@ def append(e: Emitter, node: Node) -> View | None:
     (whole,) = grown.adopted_by(e)
     e.program.assign(grown.addresses, [old])
     with e.program.skipped_if_negative(-1 - stays):
+        e.limit_size(needed)
         e.program.assign(grown.addresses, [e.program.allocate(2 * needed)])
         e.copy(first, whole.part(axis, 0, node.inputs[0].shape[axis]))
     for start, view in zip(accumulate(value.shape[axis] for value in node.inputs), others):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
-import os
 import sys
-import threading
+import weakref
 from collections.abc import Callable, Mapping
 from functools import cache as memoized
 from pathlib import Path
@@ -17,14 +16,11 @@ import llvmlite.binding as llvm
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.runtime import cache
+from upcreek.runtime.forking import inside_llvm
 
 Generator = Callable[[str], Code]
 """Writes a function under the name that it is given."""
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # A child forked while another thread is inside LLVM would find its locks held for good.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 if sys.platform == "win32":
     # The only symbol that any kernel imports: there, a function calls it to grow the stack by more than a page.
     llvm.add_symbol("__chkstk", ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p).value)
@@ -38,8 +34,10 @@ class Library:
 
     def __init__(self, target: Target, generators: Mapping[str, Generator]) -> None:
         names = {key: _function_name(target, key) for key in generators}
-        with _lock:
+        with inside_llvm:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
+            # At exit, threads may still be running this code.
+            weakref.finalize(self, _unload, self._engine).atexit = False
             for key, name in names.items():
                 if (content := cache.read(name)) is None:
                     content = compile_object(generators[key](name))
@@ -49,9 +47,14 @@ class Library:
             self.addresses: dict[str, int] = {key: self._engine.get_function_address(n) for key, n in names.items()}
 
 
+def _unload(engine: Any) -> None:
+    with inside_llvm:
+        engine.close()
+
+
 def compile_object(code: Code, triple: str | None = None) -> bytes:
     """Object code for this process, or for another system's `triple`."""
-    with _lock:
+    with inside_llvm:
         machine = _machine(code.target, triple)
         module = llvm.parse_assembly(str(code), llvm.create_context())
         module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -13,7 +13,8 @@ from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.layout import Opcode
 from upcreek.errors import UnsupportedError, UpcreekError
 from upcreek.ir import Bindings, Size, Symbol
-from upcreek.ir.sizes import Atom, Call, Expression, Monomial
+from upcreek.ir.sizes import Atom, Call, Expression, Monomial, evaluate
+from upcreek.limits import Bound
 
 Failure = Callable[[Bindings, int], UpcreekError]
 """Makes the error of a step, from the values of the symbols and the detail that its kernel reported."""
@@ -116,6 +117,9 @@ class Assembler:
 
     def require(self, margin: Size, failure: Failure) -> None:
         self.failures[self._add(Opcode.REQUIRE, self.register(margin))] = failure
+
+    def hold_to(self, bound: Bound, amount: Size, origin: str) -> None:
+        self.require(bound.most - amount, lambda bindings, _: bound.refusal(evaluate(amount, bindings), origin))
 
     def call(self, kernel: Kernel, origins: tuple[str, ...], failure: Failure) -> None:
         (key, arguments), work = kernel.signature, kernel.work

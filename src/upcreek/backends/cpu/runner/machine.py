@@ -1,17 +1,13 @@
-"""What one run needs beside its program: an arena, scratch memory and worker threads.
-
-Models share machines, so a process holds as many as it has had runs at one time, however many models it loads.
-"""
+"""What one run needs beside its program: an arena, scratch memory and worker threads."""
 
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
 import threading
-from collections import defaultdict
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
 
@@ -23,13 +19,14 @@ from upcreek.backends.cpu.runner.interpreter import generate_clock, generate_int
 from upcreek.backends.cpu.runner.layout import QUEUE_SPACING, State, Status
 from upcreek.backends.cpu.runner.memory import address_of, aligned, reserve
 from upcreek.backends.cpu.runner.team import generate_worker
+from upcreek.errors import DeviceError
 from upcreek.ir import Array
 
 _CYCLES_BETWEEN_PAUSES = 150_000_000
 """About 50 ms."""
 _SMALLEST_ARENA = 64 << 20
 _SMALLEST_SCRATCH = 2 << 20
-_IDLE_RUNS_BEFORE_SHRINKING = 64
+_IDLE_RUNS_BEFORE_SHRINKING = 32
 
 
 class _Native:
@@ -58,11 +55,16 @@ class Machine:
         self.state[State.THREADS], self.state[State.YIELD] = threads, self.native.give_way
         self._address = address_of(self.state)
         self._threads = threads
-        self._doorbells: list[SimpleQueue[None]] = []
+        self._doorbells: list[SimpleQueue[bool]] = []
         self._blocks = np.zeros(0, np.int64)
         self._small_runs = 0
+        self.last_used = time.monotonic()
         self._set_arena(_SMALLEST_ARENA)
         self._set_scratch(_SMALLEST_SCRATCH)
+
+    @property
+    def has_grown(self) -> bool:
+        return len(self._arena) + len(self._scratch) > 2 * _SMALLEST_ARENA + _SMALLEST_SCRATCH * self._threads
 
     def run(self, program: int, registers: Array, most_blocks: int, tallies: int) -> Iterator[Status]:
         """Follow the program at an address, giving each pause and then the end. It may start again, with more room."""
@@ -81,7 +83,7 @@ class Machine:
                 self._set_scratch(2 * int(state[State.NEEDED]))
             elif status == Status.NEEDS_ARENA:
                 # A program changes nothing but its own memory, and starting again keeps the arena in one piece.
-                self._set_arena(2 * int(state[State.NEEDED]))
+                self._grow_arena(int(state[State.NEEDED]))
                 registers[:] = initial
                 self._rewind()
             else:
@@ -92,19 +94,32 @@ class Machine:
         return self._arena[byte - self._arena_start :][:count]
 
     def rest(self) -> None:
-        """Send the workers to sleep, and give back an arena that runs have long had no use for."""
-        self.state[State.RUNNING] = 0
-        if len(self._arena) > _SMALLEST_ARENA:
+        """Send the workers to sleep, and give back memory that runs have long had no use for."""
+        self.state[State.RUNNING], self.last_used = 0, time.monotonic()
+        if self.has_grown:
             used = int(self.state[State.HIGH_WATER]) - self._arena_start
             self._small_runs = self._small_runs + 1 if 8 * used < len(self._arena) else 0
             if self._small_runs > _IDLE_RUNS_BEFORE_SHRINKING:
                 self._set_arena(_SMALLEST_ARENA)
+                self._set_scratch(_SMALLEST_SCRATCH)
+
+    def retire(self) -> None:
+        """End the workers, which alone keep an idle machine alive."""
+        for doorbell in self._doorbells:
+            doorbell.put(False)
 
     def _rewind(self) -> None:
         state = self.state
         state[State.POSITION] = state[State.FAILURE] = 0
         state[State.BLOCK_COUNT] = 1
         state[State.HIGH_WATER] = self._blocks[0] = self._blocks[1] = self._arena_start
+
+    def _grow_arena(self, needed: int) -> None:
+        self._set_arena(_SMALLEST_ARENA)  # so that the old and the new are never held together
+        try:
+            self._set_arena(2 * needed)
+        except DeviceError:  # under a cap on memory, there may still be room for what is needed
+            self._set_arena(needed + needed // 16)
 
     def _set_arena(self, size: int) -> None:
         self._arena = reserve(size)
@@ -118,33 +133,17 @@ class Machine:
 
     def _wake_workers(self) -> None:
         self.state[State.RUNNING] = 1
-        while len(self._doorbells) < self._threads - 1:
-            self._doorbells.append(SimpleQueue())
-            thread = len(self._doorbells)
-            threading.Thread(target=self._serve, args=[thread], name=f"upcreek-{thread}", daemon=True).start()
+        with suppress(RuntimeError):  # no more threads are to be had, and the caller takes their share
+            for thread in range(len(self._doorbells) + 1, self._threads):
+                doorbell: SimpleQueue[bool] = SimpleQueue()
+                name = f"upcreek-{thread}"
+                worker = threading.Thread(target=self._serve, args=[thread, doorbell], name=name, daemon=True)
+                worker.start()
+                self._doorbells.append(doorbell)
         for doorbell in self._doorbells:
             if doorbell.empty():
-                doorbell.put(None)
+                doorbell.put(True)
 
-    def _serve(self, thread: int) -> None:
-        while True:
-            self._doorbells[thread - 1].get()
+    def _serve(self, thread: int, doorbell: SimpleQueue[bool]) -> None:
+        while doorbell.get():
             self.native.work(self._address, thread)
-
-
-_idle: defaultdict[int, list[Machine]] = defaultdict(list)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)  # their threads do not come along
-
-
-@contextmanager
-def borrow_machine(threads: int) -> Iterator[Machine]:
-    try:
-        machine = _idle[threads].pop()
-    except IndexError:
-        machine = Machine(threads)
-    try:
-        yield machine
-    finally:
-        machine.rest()
-        _idle[threads].append(machine)

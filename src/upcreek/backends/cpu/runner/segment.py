@@ -13,11 +13,13 @@ import numpy as np
 from upcreek.backends.cpu.native.compiler import Library
 from upcreek.backends.cpu.runner.assembler import Assembler
 from upcreek.backends.cpu.runner.layout import State, Status
-from upcreek.backends.cpu.runner.machine import Machine, borrow_machine
+from upcreek.backends.cpu.runner.machine import Machine
 from upcreek.backends.cpu.runner.memory import address_of
+from upcreek.backends.cpu.runner.pool import borrow_machine
 from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Symbol, Type
 from upcreek.ir.sizes import evaluate
+from upcreek.limits import TENSOR_BYTES, Bound
 
 tallies: ContextVar[dict[CompiledSegment, Array] | None] = ContextVar("tallies", default=None)
 """While a profile is taken, where each segment that runs adds up its calls."""
@@ -53,6 +55,7 @@ class CompiledSegment:
         self._most_blocks = 2 * assembler.allocations
         target, functions = assembler.target, assembler.functions
         self._library = Library(target, {key: partial(kernel.code, target) for key, (kernel, _) in functions.items()})
+        self._bound = TENSOR_BYTES.read()
         self._program = np.array(assembler.words, np.int64)
         self._registers = np.array(assembler.registers, np.int64)
         for key, (_, register) in functions.items():
@@ -68,14 +71,14 @@ class CompiledSegment:
         results = {}
         for output in interface.outputs:
             if not output.in_arena:
-                results[output.address] = array = _empty(output.type, bindings)
+                results[output.address] = array = _empty(output.type, bindings, self._bound)
                 registers[symbols[output.address]] = address_of(array)
         with borrow_machine(self._threads) as machine:
             self._run(machine, registers)
             bindings.update((symbol, int(registers[symbols[symbol]])) for symbol in interface.found)
             for output in interface.outputs:
                 if output.in_arena:
-                    results[output.address] = array = _empty(output.type, bindings)
+                    results[output.address] = array = _empty(output.type, bindings, self._bound)
                     stored = machine.read(int(registers[symbols[output.address]]), array.nbytes)
                     array.reshape(-1)[:] = stored.view(array.dtype)
         return [results[output.address] for output in interface.outputs]
@@ -92,8 +95,9 @@ class CompiledSegment:
             raise self._failures[int(machine.state[State.POSITION])](values, int(machine.state[State.DETAIL]))
 
 
-def _empty(type_: Type, bindings: Bindings) -> Array:
+def _empty(type_: Type, bindings: Bindings, bound: Bound) -> Array:
     shape = [evaluate(size, bindings) for size in type_.shape]
-    if min(shape, default=0) < 0 or math.prod(max(size, 1) for size in shape) >= 1 << 56:
+    if min(shape, default=0) < 0:
         raise InputError(f"these inputs give a tensor the impossible shape {shape}")
+    bound.check(math.prod(filter(None, shape)) * type_.dtype.itemsize, "an output")
     return np.empty(shape, type_.dtype)

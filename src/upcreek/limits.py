@@ -1,0 +1,53 @@
+"""Bounds on what a model may ask for, each adjustable by an environment variable. docs/limits.md lists them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from upcreek.errors import InputError, ModelError, UpcreekError
+
+_LARGEST = 1 << 62
+"""Native code counts in int64."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    subject: str
+    variable: str
+    default: int
+    error: type[UpcreekError]
+
+    def read(self) -> Bound:
+        setting = os.environ.get(self.variable) or str(self.default)
+        try:
+            return Bound(self, max(0, min(int(setting), _LARGEST)))
+        except ValueError:
+            raise InputError(f"{self.variable} must be a whole number, not {setting!r}") from None
+
+    def check(self, amount: int) -> None:
+        self.read().check(amount)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A limit as it was set at one moment."""
+
+    limit: Limit
+    most: int
+
+    def check(self, amount: int, origin: str = "") -> None:
+        if amount > self.most:
+            raise self.refusal(amount, origin)
+
+    def refusal(self, amount: int, origin: str = "") -> UpcreekError:
+        subject = f"{origin}: {self.limit.subject}" if origin else self.limit.subject
+        advice = f"if you trust the model, raise {self.limit.variable}"
+        return self.limit.error(f"{subject} is {amount}, over the limit of {self.most}; {advice}")
+
+
+GRAPH_BYTES = Limit("the graph's size in bytes", "UPCREEK_MAX_GRAPH_BYTES", 256 << 20, ModelError)
+FILE_BYTES = Limit("the file's size in bytes", "UPCREEK_MAX_FILE_BYTES", 64 << 30, ModelError)
+NESTING = Limit("the depth of nested blocks", "UPCREEK_MAX_NESTING", 32, ModelError)
+TENSOR_BYTES = Limit("a tensor's size in bytes", "UPCREEK_MAX_TENSOR_BYTES", 16 << 30, InputError)
+LOOP_TRIPS = Limit("the number of the loop's trips", "UPCREEK_MAX_LOOP_TRIPS", 10_000_000, InputError)

@@ -1,0 +1,49 @@
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.programs import declare, op, write_model
+from upcreek.formats.program import Block
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def digits():
+    return ROOT / "examples/digits/model"
+
+
+@pytest.fixture
+def counter(tmp_path):
+    """A model that counts from `x` up to `end`, one trip at a time."""
+    test = op("less_than", {"X": "x", "Y": "end"}, {"Out": "go"})
+    body = Block([op("increment", {"X": "x"}, {"Out": "x"}, step=1.0), test])
+    loop = op("while", {"X": ["x", "end"], "Condition": "go"}, {"Out": ["x", "go"]}, sub_block=body)
+    return write_model(tmp_path / "counter", [test, loop], dict.fromkeys(["x", "end"], declare([1], "int64")), ["x"])
+
+
+@pytest.fixture
+def pictures():
+    """Batches for `digits`, large enough to be shared among threads."""
+    random = np.random.default_rng(0)
+    return [random.random((batch, 1, 28, 28), np.float32) for batch in range(17, 81, 4)]
+
+
+@pytest.fixture
+def python():
+    """Starts a script in a process of its own, which is killed if it outlives the test."""
+    processes = []
+
+    def start(script, *arguments):
+        command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+        processes.append(subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()

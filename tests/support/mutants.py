@@ -55,7 +55,7 @@ def json_places(node):
 def mutate_json(content, rng):
     document = json.loads(content)
     places = list(json_places(document))
-    attributes = [node[key] for node, key in places if key == "AT" and not is_inert(node["N"])]
+    attributes = [node for node, key in places if key == "AT" and not is_inert(str(node["N"]))]
     values = [place for attribute in attributes for place in json_places(attribute) if place[1] == "D"]
     links = [place for place in places if place[1] in ("%", "I", "ops")]
     node, key = rng.choice(rng.choice([places, links, values, values]) or places)
@@ -148,9 +148,9 @@ def write_mutant(seed, folder):
         mutate = _BY_CONTENT[recognise(files[file][:512])]
     else:
         file, mutate = rng.choice(list(files)), mutate_bytes
-    changed = files[file] if mutate is mutate_bytes else mutate(files[file], rng)
-    while changed == files[file]:
-        changed = mutate(files[file], rng)
+    changed, changes = files[file], rng.choice([1, 1, 2, 3])
+    while changes > 0 or changed == files[file]:
+        changed, changes = mutate(changed, rng), changes - 1
     file.write_bytes(changed)
     return case
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from upcreek.errors import UnsupportedError
+from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir.assumptions import Assumptions, FeedNeeded
 from upcreek.ir.graph import Array, DType, Graph, Node, Type, Value, lone_symbols
 from upcreek.ir.op import Check, Op, Require, sizes_in
@@ -37,7 +37,14 @@ class Sizes(Op):
         return Type(self.dtype, self.shape)
 
     def compute(self) -> Array:
-        return np.array(self.elements, np.int64).astype(self.dtype).reshape(self.shape)
+        return _counted(self.elements).astype(self.dtype).reshape(self.shape)
+
+
+def _counted(sizes: Any) -> Array:
+    try:
+        return np.array(sizes, np.int64)
+    except OverflowError:
+        raise InputError("a size is too large to count") from None
 
 
 class GraphBuilder:
@@ -73,7 +80,7 @@ class GraphBuilder:
         """A tensor of sizes: a scalar from one size, a vector from a list."""
         array = np.array(elements, object)
         if not any(isinstance(element, Expression) for element in array.flat):
-            return self.constant(array.astype(np.int64).astype(dtype))
+            return self.constant(_counted(array).astype(dtype))
         items = tuple(element if isinstance(element, Expression) else int(element) for element in array.flat)
         return self.emit(Sizes(items, array.shape, np.dtype(dtype)))
 

@@ -21,8 +21,9 @@ CASES = list_cases()
 NOT_EXPORTED = "serve as axes|computed by NumPy|complex numbers|in float64"
 # Their later feeds have sizes that call for another graph, so the export must stop.
 LIMITED = "unique-(rows|columns)|im2sequence-true-sizes"
-# OpenVINO computes in int32 and float32, and does not always carry NaN through.
-BEYOND_OPENVINO = "(concat|cumsum|flatten).*int64|fill-from-tensors|creation|resize-rounding|medians"
+# OpenVINO computes in int32 and float32, and does not always carry NaN through. In the last case it
+# overwrites the result of an If before it is read. ONNX Runtime gets all of these files right.
+BEYOND_OPENVINO = "(concat|cumsum|flatten).*int64|fill-from-tensors|creation|resize-rounding|medians|v1-fluid-if-else$"
 
 
 def load(folder, *operations, inputs, outputs=("y",), **options):

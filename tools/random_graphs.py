@@ -12,7 +12,7 @@ import tempfile
 import traceback
 
 from tests.support.random_graphs import RandomGraph
-from tests.support.self_check import check
+from tests.support.self_check import check, check_device
 
 
 def main():
@@ -20,6 +20,7 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--settings", type=int, default=3, choices=range(4), help="ways to compile each graph for cpu")
+    parser.add_argument("--device", help="check this device instead of cpu")
     parser.add_argument("--show", action="store_true", help="print each graph")
     options, failed = parser.parse_args(), []
     faulthandler.enable()
@@ -31,7 +32,7 @@ def main():
             if options.show:
                 print(f"\n{RandomGraph(seed).graph}")
             try:
-                check(seed, options.settings)
+                check_device(seed, options.device) if options.device else check(seed, options.settings)
             except Exception:
                 failed.append(seed)
                 print(f"\n{traceback.format_exc(-3)}")

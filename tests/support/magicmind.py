@@ -79,13 +79,24 @@ class Model:
         return SimpleNamespace(create_i_context=lambda: Context(*self.parts))
 
 
+def with_exact_sigmoids(original):
+    """ONNX Runtime's own gives one result for all inputs below -18, which a sort on the host would see."""
+    model, make = onnx.ModelProto.FromString(original.SerializeToString()), onnx.helper.make_node
+    del model.graph.node[:]
+    for node in original.graph.node:
+        if node.op_type != "Sigmoid":
+            model.graph.node.append(node)
+            continue
+        (x,), (y,) = node.input, node.output
+        steps = [("Neg", [x]), ("Softplus", [f"{y}.0"]), ("Neg", [f"{y}.1"]), ("Exp", [f"{y}.2"])]
+        model.graph.node.extend(make(*step, [y if i == 3 else f"{y}.{i}"]) for i, step in enumerate(steps))
+    return model
+
+
 class Context:
     def __init__(self, model, settings):
-        self.count, self.settings, self.run = (
-            len(model.graph.input),
-            settings,
-            in_onnxruntime(model.SerializeToString()),
-        )
+        self.count, self.settings = len(model.graph.input), settings
+        self.run = in_onnxruntime(with_exact_sigmoids(model).SerializeToString())
 
     def create_inputs(self):
         return [Tensor() for _ in range(self.count)]

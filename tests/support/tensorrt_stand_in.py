@@ -164,7 +164,7 @@ class StandIn:
             return add(config, profile)
 
         def build_and_copy(builder, network, config):
-            profile = profiles.pop()
+            self.profile = profile = profiles.pop()
             if (plan := self.build(builder, network, config)) is not None:
                 evaluator = Evaluator(self.trt, network)
                 free = [name for name in evaluator.inputs if -1 in evaluator.types[name][1]]

@@ -122,15 +122,20 @@ class Recurrent(Op):
 
     def step(self, g: Builder, x: Value, weight: Value, hidden: Value, *rest: Value) -> list[Value]:
         """The next states in simpler operators, from one row of `x` for each sequence. The gradient goes through it."""
-        widths = [weight.shape[0]] * GATES[self.cell]
-        inputs, weights = g.split(x, 1, widths), g.split(weight, 1, widths)
-        totals = [given + g.matmul(hidden, mix) for given, mix in zip(inputs, weights)]
+        size, resets_first = weight.shape[0], self.cell == "gru" and not self.reset_after
+        # One product for the gates: TensorRT-RTX cannot build a loop with several of one operand.
+        direct = GATES[self.cell] - resets_first
+        inputs = g.split(x, 1, [size] * GATES[self.cell])
+        products = g.split(g.matmul(hidden, g.part(weight, 1, 0, direct * size)), 1, [size] * direct)
+        totals = [given + product for given, product in zip(inputs, products)]
         if self.cell == "rnn":
             return [activate(g, self.candidate, totals[0])]
         if self.cell == "gru":
             update, reset = (activate(g, self.gate, total) for total in totals[:2])
-            mix = weights[2]
-            recalled = reset * (g.matmul(hidden, mix) + rest[0]) if self.reset_after else g.matmul(reset * hidden, mix)
+            if resets_first:
+                recalled = g.matmul(reset * hidden, g.part(weight, 1, 2 * size, size))
+            else:
+                recalled = reset * (products[2] + rest[0])
             candidate = activate(g, self.candidate, inputs[2] + recalled)
             chosen, other = (hidden, candidate) if self.update_keeps else (candidate, hidden)
             return [update * chosen + (1 - update) * other]

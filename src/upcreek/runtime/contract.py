@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Node
 
 Executable: TypeAlias = Callable[[Sequence[Array], Bindings], list[Array]]
@@ -13,6 +14,10 @@ Executable: TypeAlias = Callable[[Sequence[Array], Bindings], list[Array]]
 
 It must not change its inputs, nor an output that it has returned, and may be called by several threads at once.
 """
+
+
+class Declined(UnsupportedError):
+    """An executable cannot run these particular inputs, and has done nothing. The next back end may."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,9 @@ class Backend:
 
     mixes_precisions = False
     """Whether it heeds `Options.keep_fp32`."""
+
+    declines_runs = False
+    """Whether its executables may raise `Declined`."""
 
     keeps_arrays = False
     """Whether it has arrays of its own, from `adopt` and `upload`. An executable that is given any gives such too."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from upcreek.ir import Array, Bindings, Graph, Node, Value
 from upcreek.ir.sizes import bind
 from upcreek.ops import Control, Opaque
-from upcreek.runtime.contract import Backend, Executable
+from upcreek.runtime.contract import Backend, Declined, Executable
+from upcreek.runtime.forking import planning
 from upcreek.runtime.partition import Segment, partition
 
 
@@ -65,7 +68,10 @@ class Executor(Steps):
         for segment in self.segments:
             part = segment.graph
             if segment.backend:
-                steps.append(step(segment, part, segment.backend.compile(part.copy())))
+                run = segment.backend.compile(part.copy())
+                if fallback and segment.backend.declines_runs:
+                    run = _with_stand_by(run, part, chain[chain.index(segment.backend) + 1 :])
+                steps.append(step(segment, part, run))
                 continue
             for node in part.nodes:
                 self.regions[node] = [Executor(region, chain) for region in node.op.regions]
@@ -87,6 +93,24 @@ class Executor(Steps):
                 yield f"{node.origin}{opaque}" + "".join(f"; declined by {reason}" for reason in reasons)
             for region in self.regions.get(node, ()):
                 yield from ("  " + line for line in region.explain())
+
+
+def _with_stand_by(run: Executable, graph: Graph, chain: Sequence[Backend]) -> Executable:
+    """Hand the runs that a device declines to the rest of the chain, which compiles the graph when it first must."""
+
+    @cache
+    def stand_by(reason: str) -> Executable:
+        warnings.warn(f"{reason}, so such runs of a segment go to {chain[0].name}", RuntimeWarning, stacklevel=1)
+        with planning:
+            return Executor(graph, chain)
+
+    def attempt(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        try:
+            return run(inputs, bindings)
+        except Declined as refusal:
+            return stand_by(str(refusal))(inputs, bindings)
+
+    return attempt if chain else run
 
 
 def _from_host(run: Executable) -> Executable:

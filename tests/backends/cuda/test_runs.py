@@ -39,7 +39,7 @@ def branches(g, x):
         return x
 
     trunk = tower(x, 3)
-    return tower(g.concat([tower(trunk, 3), tower(-trunk, 2)], 0), 3)
+    return tower(g.concat([tower(trunk, 3), tower(-trunk, 3)], 0), 3)
 
 
 def test_a_shape_that_repeats_is_one_graph(driver):

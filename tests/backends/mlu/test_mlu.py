@@ -15,7 +15,7 @@ from tests.support.offloading import Offloaded, graph_of, replay_offloaded
 from upcreek import ops
 from upcreek.backends import open_chain
 from upcreek.backends.mlu.dialect import declines
-from upcreek.runtime import Options
+from upcreek.runtime import Executor, Options
 
 NETWORK = "conformance-core/v3-flatten-range-conv-then-fc"
 
@@ -51,6 +51,7 @@ def test_flatten_after_a_convolution_keeps_paddles_order(sdk, case):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:mlu takes no empty tensor")
 @pytest.mark.parametrize("case", list_cases()[::3])
 def test_any_case_is_right_with_all_that_mlu_takes(sdk, case):
     replay_offloaded(case, "mlu")
@@ -95,6 +96,13 @@ def test_empty_tensors_never_reach_the_card(sdk):
     Offloaded("mlu", lambda g, x: x + 1, floats("n", 2)).check(n=0)
     with pytest.raises(upcreek.UnsupportedError, match="no empty tensor"):
         Offloaded("mlu", lambda g, x: g.reduce("sum", x, [0]), floats("n", 2)).check(n=0)
+
+
+def test_with_fallback_a_run_with_an_empty_tensor_goes_to_the_host(sdk):
+    graph = graph_of(lambda g, x: g.reduce("sum", x, [0]) + 1, floats("n", 2))
+    with pytest.warns(RuntimeWarning, match="no empty tensor.* go to cpu"):
+        (sums,) = Executor(graph, open_chain("mlu", Options()))([np.zeros((0, 2), np.float32)], {})
+    assert sums.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -76,11 +76,18 @@ def test_with_no_range_the_shapes_seen_make_one(stand_in, folder):
 @pytest.mark.filterwarnings("ignore:TensorRT builds another engine")
 def test_shapes_that_no_range_can_span_get_an_engine_each(stand_in, tmp_path):
     write_model(tmp_path, [op("reshape2", {"X": "x"}, {"Out": "y"}, shape=[12])], {"x": declare([-1, -1])}, ["y"])
-    model = upcreek.load(tmp_path, device="tensorrt", fallback=False)
+    model, build = upcreek.load(tmp_path, device="tensorrt", fallback=False), stand_in.build
+
+    def refuse_ranges(builder, network, config):
+        """As TensorRT does where the ends of a range are not valid inputs."""
+        smallest, _, largest = stand_in.profile.get_shape("input0")
+        return build(builder, network, config) if smallest == largest else None
+
+    stand_in.build = refuse_ranges
     for shape in [(2, 6), (4, 3), (2, 6), (4, 3)]:
         check(model, tmp_path, *shape)
-    assert len(stand_in.builds) == 2
-    with pytest.raises(DeviceError, match=r"cannot build an engine: .*reshape"):
+    assert [built.profile["input0"] for built in stand_in.builds] == [[(2, 6)] * 3, [(4, 3)] * 3]
+    with pytest.raises(DeviceError, match="cannot build an engine"):
         upcreek.load(tmp_path, device="tensorrt", shapes={"x": ((1, 1), (2, 6), (9, 9))})
 
 

@@ -17,6 +17,7 @@ from upcreek.runtime.supervision import supervised
 
 class MluBackend(Backend):
     name = "mlu"
+    declines_runs = True
     smallest_segment = 4
 
     def connect(self) -> str:

@@ -18,14 +18,22 @@ from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separa
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.formula import Epilogue
-from upcreek.ir import Array, Size, Value, same
+from upcreek.ir import Array, Node, Size, Value, same
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops import Conv, ConvTranspose
 from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import View, merged
 
 
-@converts(ConvTranspose, unless=[not_float32], takes_epilogue=True)
+_MOST_PHASES = 4096
+
+
+def _has_many_phases(node: Node) -> str | None:
+    many = math.prod(node.op.attributes["strides"]) > _MOST_PHASES
+    return f"its strides make more than {_MOST_PHASES} phases, each a kernel's call" if many else None
+
+
+@converts(ConvTranspose, unless=[not_float32, _has_many_phases], takes_epilogue=True)
 def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finish: Finish) -> View:
     x, stored = inputs
     assert stored.constant is not None

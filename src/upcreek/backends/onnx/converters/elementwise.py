@@ -110,6 +110,22 @@ def clip(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return emit(g, "Clip", node.output.type, x, g.constant(low, x.dtype), g.constant(high, x.dtype))
 
 
+@converts(COMPOUND, ops.Sort, ops.ArgReduce)
+def rank_exact_sigmoids(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
+    """ONNX Runtime's Sigmoid gives one result for all inputs below -18, and so loses their order."""
+
+    def exact(value: Value) -> Value | None:
+        if (source := value.producer) and source.op == Elementwise("sigmoid"):
+            return 1 / (1 + g.apply("exp", -source.inputs[0]))
+        if source and isinstance(source.op, ops.Reshape | ops.Transpose):
+            inner = exact(source.inputs[0])
+            return None if inner is None else g.emit(source.op, inner)
+        return None
+
+    scores = exact(node.inputs[0])
+    return None if scores is None else g.emit_all(op, scores)
+
+
 @converts(COMPOUND, Elementwise)
 def gated(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """Activations that combine `x` with a function of itself."""

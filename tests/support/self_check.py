@@ -58,7 +58,7 @@ def check(seed, count=3):
 
 
 def check_device(seed, device):
-    """Compare a device, given every node that it takes, with `reference`. Returns how many nodes it took."""
+    """Compare a device, given every node that it takes, with `reference`."""
     made = RandomGraph(seed)
     graph = optimize(made.graph.copy()) if seed % 2 else made.graph
     first, *_, last = open_chain(device, Options(threads=1 + seed % 3, smallest_segment=1))
@@ -66,7 +66,6 @@ def check_device(seed, device):
     for run in range(len(made.runs)):
         arrays = made.arrays(run)
         _compare(_outcome(offloaded, arrays), _outcome(reference, arrays), f"run {run} on {device}")
-    return sum(len(segment.graph.nodes) for segment in offloaded.segments if segment.backend is first)
 
 
 def _outcome(executor, arrays):

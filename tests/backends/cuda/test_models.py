@@ -15,6 +15,7 @@ from tests.support.compare import assert_matches
 from tests.support.gpu import has_driver
 from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
+from tests.support.self_check import check_device
 from tools.downstream.page import PAGE
 from upcreek.backends.cuda import compiler, emit
 
@@ -88,3 +89,8 @@ def test_tensors_of_pytorch_pass_both_ways():
     for tensor in (torch.from_dlpack(y), torch.as_tensor(y, device="cuda")):
         assert tensor.data_ptr() == y.address
         assert_matches(tensor.cpu().numpy(), model.run(x * 2)[0], 0)
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_a_random_graph(gpu, seed):
+    check_device(seed, "cuda")

@@ -18,6 +18,7 @@ from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
 from tests.support.offloading import builtins, in_litert, replay_offloaded
 from tests.support.programs import declare, op, write_model
+from tests.support.self_check import check_device
 from upcreek.backends.litert import segment
 from upcreek.backends.litert.writer import Template
 
@@ -209,3 +210,9 @@ def test_an_export_names_all_that_litert_lacks_and_writes_nothing(tmp_path):
     with pytest.raises(upcreek.UnsupportedError, match=r"LiteRT cannot express acosh.*; asinh"):
         exported(write_model(tmp_path / "model", operations, {"x": declare([2])}, ["y"]), tmp_path)
     assert not (tmp_path / "model.tflite").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_graph(seed):
+    check_device(seed, "litert")

@@ -12,6 +12,7 @@ from tests.support.graphs import convolve, normal, run
 from tests.support.kernels import floats, spoiled, tensor
 from tests.support.models import PPOCR
 from tests.support.offloading import Offloaded, graph_of, replay_offloaded
+from tests.support.self_check import check_device
 from upcreek import ops
 from upcreek.backends import open_chain
 from upcreek.backends.mlu.dialect import declines
@@ -139,3 +140,10 @@ def test_a_failure_of_the_sdk_is_a_device_error(sdk, monkeypatch):
     monkeypatch.setattr(magicmind.Parser, "parse", lambda *_: magicmind.status(False))
     with pytest.raises(upcreek.DeviceError, match="MagicMind could not parse a segment"):
         upcreek.load(case_folder(NETWORK), device="mlu", precision="fp16")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:mlu takes no empty tensor")
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_graph(sdk, seed):
+    check_device(seed, "mlu")

@@ -12,6 +12,7 @@ from tests.support.cases import list_cases, replay
 from tests.support.compare import assert_matches
 from tests.support.graphs import convolve, normal
 from tests.support.kernels import floats, sample, tensor
+from tests.support.self_check import check_device
 from upcreek import InputError, ops
 from upcreek.backends import open_chain
 from upcreek.backends.tensorrt.library import open_library
@@ -237,3 +238,9 @@ def test_the_four_core_operators(stand_in, case):
 @pytest.mark.parametrize("case", share("conformance-operators", 8) + share("conformance-gradients", 4))
 def test_cases_with_the_rest_on_the_host(case):
     replay(case, device="tensorrt", smallest_segment=1)
+
+
+@pytest.mark.filterwarnings("ignore:TensorRT builds another engine")
+@pytest.mark.parametrize("seed", [*range(60), 65, 99, 123])
+def test_a_random_graph(stand_in, seed):
+    check_device(seed, "tensorrt")

@@ -81,7 +81,7 @@ def test_shapes_that_no_range_can_span_get_an_engine_each(stand_in, tmp_path):
     def refuse_ranges(builder, network, config):
         """As TensorRT does where the ends of a range are not valid inputs."""
         smallest, _, largest = stand_in.profile.get_shape("input0")
-        return build(builder, network, config) if smallest == largest else None
+        return build(builder, network, config) if tuple(smallest) == tuple(largest) else None
 
     stand_in.build = refuse_ranges
     for shape in [(2, 6), (4, 3), (2, 6), (4, 3)]:

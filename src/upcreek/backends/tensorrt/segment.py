@@ -44,6 +44,7 @@ class Segment:
         self._defined = [symbol for node in graph.nodes for symbol in node.op.defines]
         g = Builder()
         graph.outputs += tuple(g.sizes(symbol.size) for symbol in self._defined)
+        graph.outputs = graph.outputs or (g.constant(0),)  # a network needs one, even if it only checks
         graph.nodes += g.nodes
         inputs = [f"input{position}" for position in range(len(graph.inputs))]
         self._outputs = [f"output{position}" for position in range(len(graph.outputs))]

@@ -24,7 +24,6 @@ from upcreek.ops import Conv, ConvTranspose
 from upcreek.passes.fusion import Formula
 from upcreek.runtime.views import View, merged
 
-
 _MOST_PHASES = 4096
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from upcreek.backends.tensorrt.converters.table import converts, limits, write
 from upcreek.backends.tensorrt.network import Network, Tensor
-from upcreek.ir import Graph, Node, same_shape
+from upcreek.ir import Graph, Node, same, same_shape
 from upcreek.ir.sizes import margin
-from upcreek.ops import Check, Control, Ensure, If, While
+from upcreek.ops import Check, Control, Ensure, If, Sort, While
 
 
 @converts(Ensure)
@@ -40,12 +40,23 @@ def _note_fault(n: Network, node: Node, fails: Tensor) -> None:
 
 
 @limits(If, While)
-def changing_sizes(op: Control, node: Node) -> str | None:
+def unfit_regions(op: Control, node: Node) -> str | None:
     inner = (part.op.defines for region in op.regions for part in region.nodes)
     results = (zip(reversed(region.outputs), reversed(node.outputs)) for region in op.regions)
     is_steady = all(same_shape(a.shape, b.shape) for pairs in results for a, b in pairs)
     if op.fresh or any(inner) or any(region.defines for region in op.regions) or not is_steady:
         return "TensorRT's loops and branches take no sizes that change in them"
+    return _unfit_branches(op, node) if isinstance(op, If) else None
+
+
+def _unfit_branches(op: If, node: Node) -> str | None:
+    parts = [part for region in op.regions for part in region.walk()]
+    if any(isinstance(part.op, Sort) for part in parts):
+        return "TensorRT-RTX fails to build a sort inside a branch"
+    given = [size for value in node.inputs for size in value.shape]
+    sizes = (size for part in parts for value in part.outputs for size in value.shape if not isinstance(size, int))
+    if not all(any(same(size, other) for other in given) for size in sizes):
+        return "TensorRT-RTX's builder can crash on a branch that works out new sizes"
     return None
 
 

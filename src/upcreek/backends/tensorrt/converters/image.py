@@ -56,6 +56,19 @@ def plain_convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     return definitions.pad_first(g, op, node)
 
 
+@rewrites(ConvTranspose)
+def spread_filter(g: Rewriter, op: ConvTranspose, node: Node) -> Value | None:
+    """TensorRT-RTX takes strides or dilations but not both, so the gaps become zeros in the filter."""
+    if max(op.strides) == 1 or max(op.dilations) == 1:
+        return None
+    x, filter_ = node.inputs
+    for axis, gap in enumerate(op.dilations, 2):
+        span, pads = filter_.shape[axis] * gap, [(0, (gap - 1) * (i == axis + 1)) for i in range(filter_.rank + 1)]
+        spaced = g.reshape(g.pad(g.unsqueeze(filter_, axis + 1), pads), with_size(filter_.shape, axis, span))
+        filter_ = g.part(spaced, axis, 0, span - gap + 1)
+    return g.emit(replace(op, dilations=(1,) * len(op.dilations)), x, filter_)
+
+
 @converts(Conv, ConvTranspose)
 def convolution(n: Network, op: Convolution, node: Node) -> Tensor:
     (x, filter_), (before, after) = node.inputs, zip(*op.pads)

@@ -46,6 +46,12 @@ def log_softmax(g: Rewriter, op: Softmax, node: Node) -> Value | None:
     return shifted - g.apply("log", g.reduce("sum", g.apply("exp", shifted), [op.axis], keep=True))
 
 
+@rewrites(Softmax)
+def softmax_of_vector(g: Rewriter, op: Softmax, node: Node) -> Value | None:
+    (x,) = node.inputs
+    return g.squeeze(g.emit(Softmax(1), g.unsqueeze(x, 0)), 0) if x.rank == 1 else None
+
+
 @converts(Softmax)
 def softmax(n: Network, op: Softmax, node: Node) -> Tensor:
     return n.add("softmax", n[node.inputs[0]], axes=1 << op.axis)

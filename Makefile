@@ -1,7 +1,12 @@
 # Every target needs only Python 3.10 or later, and sets up .venv by itself.
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
-JOBS ?= auto
 BIN := .venv/bin
+endif
+JOBS ?= auto
 
 .PHONY: demo test test-slow lint benchmark gpu
 
@@ -27,9 +32,9 @@ gpu: .venv/has-dev-gpu
 
 # The stamp's name says which extra is installed.
 .PRECIOUS: .venv/has-%
-.venv/has-%: pyproject.toml | $(BIN)/pip
+.venv/has-%: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@
 
-$(BIN)/pip:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from upcreek.errors import DeviceError, InputError
+from upcreek.errors import DeviceError, InputError, UnsupportedError
 from upcreek.formats.program import Variable
 from upcreek.ir import Array, DType, Value
 from upcreek.ragged import Ragged, checked_offsets, to_array
@@ -99,10 +99,16 @@ def hand_over_on(device: Backend, results: Iterable[Sequence[Any]], inputs: Sequ
     return outputs
 
 
+RUN_FAILURES = (InputError, MemoryError, RecursionError)
+"""What `blame_inputs` puts into words."""
+
+
 def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[str, Variable]) -> NoReturn:
     """Add, to an operator's complaint, the inputs that led to it."""
     if isinstance(error, MemoryError):
         raise DeviceError(f"there is not enough memory for these inputs: {error}") from error
+    if isinstance(error, RecursionError):
+        raise UnsupportedError("the model works out a size or an axis in too long a chain of operators") from error
     given = (_compare(name, item, declared[name]) for name, item in feed.items())
     raise InputError(". ".join([str(error), *given])) from error.__cause__
 

@@ -12,8 +12,18 @@ import numpy as np
 
 from upcreek import pickling
 from upcreek.backends import open_chain
-from upcreek.errors import InputError, UnsupportedError
-from upcreek.feed import Input, blame_inputs, flatten, group, hand_over, hand_over_on, read_cotangents, read_feed
+from upcreek.errors import UnsupportedError
+from upcreek.feed import (
+    RUN_FAILURES,
+    Input,
+    blame_inputs,
+    flatten,
+    group,
+    hand_over,
+    hand_over_on,
+    read_cotangents,
+    read_feed,
+)
 from upcreek.formats import fetch_program
 from upcreek.formats.program import Program, Variable
 from upcreek.frontend import prepare, require_supported
@@ -123,7 +133,7 @@ class Model:
         try:  # not `_blaming`, whose microseconds a small model would feel
             plan, bindings = self._plans.select(feed, arrays)
             results = plan.executor(arrays, bindings)
-        except (InputError, MemoryError) as error:
+        except RUN_FAILURES as error:
             blame_inputs(error, feed, self._program.inputs)
         if device.keeps_arrays and not all(isinstance(array, np.ndarray) for array in arrays):
             return hand_over_on(device, group(results, plan.output_levels), arrays)
@@ -186,7 +196,7 @@ class Model:
     def _blaming(self, feed: Mapping[str, Input]) -> Iterator[None]:
         try:
             yield
-        except (InputError, MemoryError) as error:
+        except RUN_FAILURES as error:
             blame_inputs(error, feed, self._program.inputs)
 
 

@@ -9,8 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from upcreek.errors import InputError
-from upcreek.feed import Input, group
+from upcreek.feed import RUN_FAILURES, Input, group
 from upcreek.formats.program import Program
 from upcreek.frontend import InputType, Lowered, Signature, lower
 from upcreek.ir import Array, Bindings, Graph, Value
@@ -108,7 +107,7 @@ class Plans:
         if (signature := declared_signature(self.program)) is None:
             return None
         # Declarations are only a guess, so an operator's refusal counts only once there are real inputs.
-        with planning, suppress(FeedNeeded, InputError):
+        with planning, suppress(FeedNeeded, *RUN_FAILURES):
             return self._add(signature, None)
         return None
 

@@ -19,6 +19,8 @@ from upcreek.ir.sizes import Bindings, Condition, Expression, Size, Truth, evalu
 _LARGEST_GROWN_CONSTANT = 1 << 20
 """Folding may make a constant of more elements than its inputs have, up to this many."""
 _LARGEST_SYMBOLIC_TENSOR = 64
+_MOST_AXES = 32
+"""NumPy's own bound, before its version 2."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class GraphBuilder:
         self._feed = feed
         self._hints: Bindings | None = None if feed is None else self.assumptions.bind(feed)
         self._facts: set[Any] = set()
+        self._pinned: dict[Value, Array] = {}
         self._depth = 0
 
     def finish(self, outputs: Sequence[Value]) -> Graph:
@@ -92,6 +95,8 @@ class GraphBuilder:
     def emit_all(self, op: Op, *inputs: Value) -> tuple[Value, ...]:
         inferred = op.infer(self.require, *inputs)
         types = inferred if isinstance(inferred, list) else [inferred]
+        if any(len(type_.shape) > _MOST_AXES for type_ in types):
+            raise UnsupportedError(f"a tensor would have more than {_MOST_AXES} axes")
         if (folded := self.fold(op, inputs, types)) is not None:
             return folded
         node = Node(op, inputs, tuple(Value(*type_) for type_ in types), self.origins)
@@ -180,6 +185,8 @@ class GraphBuilder:
         """The elements that a small tensor has for the current inputs, under guards."""
         if value.constant is not None:
             return value.constant
+        if value in self._pinned:
+            return self._pinned[value]
         node = value.producer
         small = prod(map(self.pin, value.shape)) <= _LARGEST_SYMBOLIC_TENSOR
         if not small or (node.op.regions if node else value not in self.inputs):
@@ -193,7 +200,8 @@ class GraphBuilder:
             self.pin(used.size)
         arrays = [self.pin_elements(operand) for operand in node.inputs]
         types = [output.type for output in node.outputs]
-        return compute(node.op.resolved(self._hints), arrays, types)[node.outputs.index(value)]
+        self._pinned.update(zip(node.outputs, compute(node.op.resolved(self._hints), arrays, types)))
+        return self._pinned[value]
 
     @contextmanager
     def nested(self) -> Iterator[list[Node]]:

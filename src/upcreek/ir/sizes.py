@@ -21,6 +21,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, cast
 from weakref import WeakValueDictionary
 
+from upcreek.errors import InputError, UnsupportedError
+
+_MOST_TERMS, _MOST_FACTORS = 4096, 32
+"""Far beyond any real size. A few operators that square one would otherwise keep lowering busy for ever."""
+
 _serials = itertools.count()
 
 
@@ -88,6 +93,10 @@ class Expression:
     def __mul__(self, other: Size) -> Size:
         if not _is_size(other):
             return NotImplemented
+        if isinstance(other, Expression):
+            factors = len(self.terms[0][0]) + len(other.terms[0][0])
+            if len(self.terms) * len(other.terms) > _MOST_TERMS or factors > _MOST_FACTORS:
+                raise UnsupportedError("the formula of a size grows too long")
         pairs = itertools.product(self.terms, terms_of(other))
         return _polynomial((tuple(sorted(a + b, key=_serial)), p * q) for (a, p), (b, q) in pairs)
 
@@ -312,7 +321,10 @@ def evaluate(size: Size, bindings: Bindings) -> int:
     for monomial, term in size.terms:
         for atom in monomial:
             if atom not in bindings and isinstance(atom, Call):
-                bindings[atom] = _FUNCTIONS[atom.function](*[evaluate(part, bindings) for part in atom.operands])
+                value = _FUNCTIONS[atom.function](*[evaluate(part, bindings) for part in atom.operands])
+                if abs(value) > _VAST:
+                    raise InputError("these inputs make a size that is too large to count")
+                bindings[atom] = value
             term *= bindings[atom]
         total += term
     return total
@@ -331,6 +343,7 @@ def bind(shape: Sequence[Size], actual: Sequence[int], bindings: Bindings) -> No
             bindings.setdefault(found, value)
 
 
+_VAST = 1 << 128
 _serial = operator.attrgetter("serial")
 _calls: WeakValueDictionary[tuple[Any, ...], Call] = WeakValueDictionary()
 
@@ -359,6 +372,8 @@ def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Size:
 def _call(function: Function, operands: tuple[Size, ...], low: float, high: float) -> Size:
     if low == high:
         return int(low)
+    # Looser bounds are still true, and ones that grew without end would be slow.
+    low, high = (-math.inf if low < -_VAST else min(low, _VAST)), (math.inf if high > _VAST else max(high, -_VAST))
     parts = map(terms_of, operands)
     key = (function, frozenset(parts) if function in ("min", "max") else tuple(parts))
     atom = _calls.get(key) or _calls.setdefault(key, Call(function, operands, low, high))

@@ -92,6 +92,7 @@ def test_threads_share_a_model_and_own_their_outputs(network):
         np.testing.assert_array_equal(result, model.run(image)[0])
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="the system has no fork")
 def test_a_forked_child_runs_a_model_that_its_parent_has_run(network):
     model = upcreek.load(network, device="litert", threads=2)
     assert_agrees(model.run, network, (1, 3, 64, 64))

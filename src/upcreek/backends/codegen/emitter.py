@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
@@ -24,6 +25,7 @@ class ViewEmitter:
         self.graph, self._constants = graph, constants
         self.origins: tuple[str, ...] = ()
         self.plan: BufferPlan[Buffer] = BufferPlan(graph, carried)
+        self._parts: dict[Node, list[View]] = {}
         self.homes: dict[Value, View] = {}
         """Where values that are not yet computed should go."""
         self._views = dict(zip(graph.inputs, inputs, strict=True))
@@ -108,10 +110,13 @@ class ViewEmitter:
     def parts(self, concat: Node) -> list[View]:
         """The place of each input of a concat in its output."""
         assert isinstance(concat.op, Concat)
-        whole = self.homes[concat.output] = self.output(concat.output, strided=True)
-        self.plan.hold(whole.buffer, concat.output)
-        counts = [part.shape[concat.op.axis] for part in concat.inputs]
-        return [whole.part(concat.op.axis, sum(counts[:i]), count) for i, count in enumerate(counts)]
+        if concat not in self._parts:
+            whole = self.homes[concat.output] = self.output(concat.output, strided=True)
+            self.plan.hold(whole.buffer, concat.output)
+            counts = [part.shape[concat.op.axis] for part in concat.inputs]
+            starts = accumulate([0, *counts])
+            self._parts[concat] = [whole.part(concat.op.axis, start, count) for start, count in zip(starts, counts)]
+        return self._parts[concat]
 
     # Steps
 

@@ -61,7 +61,7 @@ def load(
 
     Args:
         path: May also be a .tar or .tar.gz archive, or "hf://owner/name" for a model on the Hugging Face Hub.
-        device: "cpu", or "reference" for plain NumPy.
+        device: "cpu", "reference" for plain NumPy, "cuda[:N]", "tensorrt[:N]", "litert" or "mlu[:N]".
         threads: How many threads one run may use; by default, one for each core that the process may use.
         precision: "fp32", or "fp16" on devices that have it.
         fallback: Whether what the device cannot run goes to the next back end, or raises UnsupportedError.

@@ -82,7 +82,7 @@ def operator_names(option: str, given: Any) -> tuple[str, ...]:
 def _count(option: str, given: Any) -> int | None:
     if given is not None and not (isinstance(given, int | np.integer) and given > 0):
         raise InputError(f"{option} must be a positive integer or None, not {given!r}")
-    return given and int(given)
+    return None if given is None else int(given)
 
 
 def _delegate(given: Any) -> tuple[str, dict[str, str]] | None:

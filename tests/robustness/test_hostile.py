@@ -67,3 +67,29 @@ def test_no_name_reaches_generated_code(tmp_path, monkeypatch):
     assert repr(name) in str(caught.value)
     assert sources
     assert not any("smuggled" in source for source in sources)
+
+
+@pytest.mark.parametrize(("shape", "levels"), [([-1, 1], (1 << 31) - 1), ([], 1)])
+def test_an_impossible_declaration_of_offsets_is_only_a_guess(tmp_path, shape, levels):
+    pad = op("sequence_pool", {"X": "x"}, {"Out": "y"}, pooltype="SUM")
+    model = upcreek.load(write_model(tmp_path, [pad], {"x": declare(shape, levels=levels)}, ["y"]))
+    assert np.asarray(model.run(upcreek.Ragged(np.ones((3, 1)), [[0, 3]]))[0]) == 3
+
+
+def test_a_shape_of_very_many_elements(tmp_path):
+    with pytest.raises(upcreek.InputError, match="too large to give sizes"):
+        run(tmp_path, [op("reshape2", {"X": "x", "Shape": "shape"}, {"Out": "x"})], x=[1.0], shape=np.ones(10**6, int))
+
+
+def test_strides_beyond_any_image(tmp_path):
+    spread = op("conv2d_transpose", {"Input": "x", "Filter": "w"}, {"Output": "y"}, strides=[1 << 30, 1 << 30])
+    ones = np.ones((1, 1, 1, 1), np.float32)
+    assert upcreek.load(write_model(tmp_path, [spread], {"x": declare(ones.shape)}, ["y"], {"w": ones})).run(ones) == [
+        1
+    ]
+
+
+def test_a_window_whose_size_cannot_be_counted(tmp_path):
+    window = {"ksize": [1 << 62] * 2, "strides": [1, 1], "paddings": [1 << 61] * 2}
+    with pytest.raises(upcreek.InputError, match="too large"):
+        run(tmp_path, [op("max_pool2d_with_index", {"X": "x"}, {"Out": "y", "Mask": "x"}, **window)], x=[[[[1.0]]]])

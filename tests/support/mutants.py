@@ -98,6 +98,8 @@ def _fields(message, path=()):
 def mutate_program(content, rng):
     program = parse_program(content)
     fields = list(_fields(program))
+    if not fields:  # an earlier change has left nothing
+        return content
     attributes = [item for item in fields if item[2][-2:-1] == ("attributes",) and not is_inert(item[0].name.decode())]
     values = [item for item in attributes if item[1].name not in ("name", "type")]
     links = [item for item in fields if item[2][-2:] in _LINKS]

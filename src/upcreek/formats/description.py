@@ -13,6 +13,7 @@ from typing import Any, Literal
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.dtypes import declared_dtype
 from upcreek.formats.program import Block, Operation, Program, Reference, Variable, Version
+from upcreek.formats.weights import MAX_LEVELS
 from upcreek.limits import NESTING
 
 TENSOR, TENSOR_ARRAY = 7, 13
@@ -163,5 +164,5 @@ def _variable(stored: Any, shapes_are_optional: bool) -> Variable:
     # Where Lite did not record a shape and type, their empty fields would read as a scalar of type 0, bool.
     if shapes_are_optional and not shape:
         dtype, shape = (dtype if tensor.dtype else None), None
-    levels = max(dense.levels, 0)
+    levels = min(max(dense.levels, 0), MAX_LEVELS)
     return Variable(name, "tensor" if kind == TENSOR else "tensor_array", dtype, shape, levels, persistable)

@@ -18,7 +18,7 @@ from upcreek.formats.source import Source, blame
 Weights = dict[str, NDArray[Any]]
 
 _MAX_RANK = 32
-_MAX_LEVELS = 8
+MAX_LEVELS = 8
 _MAX_DESCRIPTION_BYTES = 512
 _DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
 
@@ -49,7 +49,7 @@ def read_records(source: Source, declarations: dict[str, Variable]) -> Weights:
 def _read_record(source: Source, declared: Variable) -> NDArray[Any]:
     _read_version(source)
     levels = source.number("Q")
-    if levels > _MAX_LEVELS:
+    if levels > MAX_LEVELS:
         raise ModelError(f"damaged: it claims {levels} levels of offsets")
     # A weight's offsets are left over from training: it is used as a dense tensor.
     for _ in range(levels):

@@ -13,7 +13,6 @@ from upcreek.ops.segments import MISFIT, sequence_numbers
 def last_level(g: Builder, x: Sequences, name: str = "its input") -> Tensor:
     """The offsets that index the rows. An operator upstream may have changed the rows, so see `ensure_covers`."""
     g.require(bool(x.offsets), "{} has no offsets: feed the sequences as upcreek.Ragged", name)
-    g.require(x.data.rank > 0, "{} has offsets, but no rows", name)
     return x.offsets[-1]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from upcreek.errors import InputError
 from upcreek.ir import Value
 
 Tensor: TypeAlias = Value
@@ -20,6 +21,10 @@ class Sequences:
 
     data: Tensor
     offsets: tuple[Tensor, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.offsets and not self.data.rank:
+            raise InputError("a tensor with offsets must have rows, not be one number")
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ SomeBuilder = TypeVar("SomeBuilder", bound="Builder")
 _ENDLESS = 2**31 - 1
 """Files write "to the end" as the largest int32 or int64."""
 
+_MOST_SIZES = 4096
+
 
 class Builder(GraphBuilder):
     """Operators with no method here are added by `emit`: `g.emit(Softmax(axis), x)`."""
@@ -56,6 +58,7 @@ class Builder(GraphBuilder):
             operand = self.sizes(operand)
         if isinstance(operand, Value):
             return self.cast(operand, dtype)
+        self.require(not isinstance(operand, int) or -(1 << 63) <= operand < 1 << 64, "a number is too large to hold")
         with np.errstate(all="ignore"):
             return self.constant(np.asarray(operand).astype(dtype))
 
@@ -175,7 +178,9 @@ class Builder(GraphBuilder):
         x = self.flatten(self.cast(x, INT64))
         if x.known is not None:
             return x.known.tolist()
-        targets = tuple(Symbol(low=low) for _ in range(self.pin(x.size)))
+        count = self.pin(x.size)
+        self.require(count <= _MOST_SIZES, "a tensor of {} elements is too large to give sizes", count)
+        targets = tuple(Symbol(low=low) for _ in range(count))
         self.emit_all(ReadSizes(targets), x)
         return [target.size for target in targets]
 

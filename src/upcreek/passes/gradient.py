@@ -120,7 +120,7 @@ def _through_time(
     initial, parameters = rest[: op.states], rest[op.states :]
     count, origins = offsets.shape[0] - 1, g.origins
     starts, ends = g.part(offsets, 0, 0, count), g.part(offsets, 0, 1, count)
-    steps = maximum(*g.sizes_of(g.reduce("max", ends - starts)), 0)
+    steps = maximum(g.sizes_of(g.reduce("max", ends - starts))[0], 0)
     firsts, direction = (ends - 1, -1) if op.reverse else (starts, 1)
     spare = [(0, 1), (0, 0)]
     inputs, seeds = g.pad(x, spare), [cotangent and g.pad(cotangent, spare) for cotangent in cotangents]

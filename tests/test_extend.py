@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -139,3 +141,34 @@ def test_it_has_no_gradient(load):
 def test_a_wrong_registration_is_refused_at_once(name, options, function):
     with pytest.raises(upcreek.InputError, match="mine"):
         operator(name, **options)(function)
+
+
+def test_a_loaded_model_keeps_its_definition(load):
+    operator("mine")(lambda x: 2 * x)
+    doubling = load()
+    stored = pickle.dumps(doubling)
+    operator("mine")(lambda x: 3 * x)
+    tripling, restored = load(), pickle.loads(stored)
+    # This width is not the declared one, so each model is lowered anew.
+    assert [model.run([[1.0]])[0].item() for model in (doubling, tripling, restored, load())] == [2, 3, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"shape": lambda x: x[0]}, "mine .*shape gave"),
+        ({"shape": lambda x: [x]}, "mine .*shape gave"),
+        ({"shape": lambda x: (-1,)}, "None for unknown"),
+        ({"shape": (2, 3)}, "mine: shape must be a function"),
+        ({"dtype": "flt"}, "mine: dtype must be"),
+    ],
+)
+def test_slips_in_shape_and_dtype_are_named(load, settings, message):
+    with pytest.raises(upcreek.UpcreekError, match=message):
+        operator("mine", **settings)(lambda x: x)
+        load()
+
+
+def test_the_decorator_needs_a_name():
+    with pytest.raises(upcreek.InputError, match="give the operator's name"):
+        operator(lambda x: x)

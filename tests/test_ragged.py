@@ -106,3 +106,7 @@ def test_a_scalar_cannot_have_offsets(embedding):
 def test_a_word_outside_the_table_is_refused(embedding, word):
     with pytest.raises(InputError, match="lookup_table"):
         embedding.run(Ragged([[0], [word]], [[0, 2]]))
+
+
+def test_from_list_takes_a_generator():
+    assert Ragged.from_list(np.ones(length) for length in (2, 1)).offsets == [[0, 2, 3]]

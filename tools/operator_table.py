@@ -25,7 +25,7 @@ from upcreek.runtime import Backend, Options
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 
 # Those whose answers do not depend on the machine that asks. `reference` takes everything.
-DEVICES = ("cpu", "tensorrt", "litert", "mlu")
+DEVICES = ("cpu", "cuda", "tensorrt", "litert", "mlu")
 
 INTRODUCTION = """\
 # Operators

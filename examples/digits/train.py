@@ -1,4 +1,4 @@
-"""Train the digit reader in model/ on digits rendered here, and draw number.png. This one script needs Paddle:
+"""Train the digit reader in model/ on digits rendered here, and draw two pictures. This one script needs Paddle:
 
 $(python -m tools.environments paddle3) examples/digits/train.py
 """
@@ -93,6 +93,11 @@ def draw_number(number):
     return picture
 
 
+def draw_digit(digit):
+    """One digit, framed as the model takes it."""
+    return ImageOps.invert(ImageOps.expand(ImageOps.pad(render(digit), (60, 60)), 12))
+
+
 def main():
     paddle.seed(0)
     reader = nn.Sequential(train(*dataset(12000)), nn.Softmax())
@@ -104,6 +109,7 @@ def main():
     signature = [paddle.static.InputSpec([None, 1, SIDE, SIDE], "float32", "image")]
     paddle.jit.save(reader, str(HERE / "model" / "inference"), signature)
     draw_number(NUMBER).save(HERE / "number.png")
+    draw_digit("7").save(HERE / "seven.png")
 
 
 if __name__ == "__main__":

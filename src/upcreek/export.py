@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pkgutil
-import tempfile
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -24,6 +23,8 @@ from upcreek.options import check_names
 from upcreek.passes import optimize
 from upcreek.plans import declared_signature, input_type
 from upcreek.runtime import Options
+from upcreek.runtime.forking import planning
+from upcreek.writing import check_place, write_whole
 
 
 class _Format(NamedTuple):
@@ -46,9 +47,12 @@ _DEFAULTS = Options()
 
 
 def export(program: Program, path: str | os.PathLike[str], example: Any = None, options: Options = _DEFAULTS) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"an export's path must be a string or a path, not {type(path).__name__}")
     destination = Path(path)
     check_destination(destination)
-    content, limits = serialize(program, destination, example, options)
+    with planning:
+        content, limits = serialize(program, destination, example, options)
     if limits:
         warnings.warn(describe_limits(limits), stacklevel=3)
     write_whole(destination, content)
@@ -66,13 +70,6 @@ def check_destination(path: Path) -> None:
     check_place(path)
 
 
-def check_place(path: Path) -> None:
-    """Refuse a path where no file can be, before any work is spent on its content."""
-    path = path.expanduser()
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "there is no such folder"))
-
-
 def serialize(
     program: Program, path: Path, example: Any = None, options: Options = _DEFAULTS
 ) -> tuple[bytes, list[str]]:
@@ -82,9 +79,8 @@ def serialize(
         raise UnsupportedError(f"{path.suffix} files are exported in fp32 only")
     check_names(options, program)
     try:
-        lowered = _lower(
-            _with_shapes(program, options), None if example is None else read_feed(program.inputs, example)
-        )
+        feed = None if example is None else read_feed(program.inputs, example)
+        lowered = _lower(_with_shapes(program, options), feed, has_shapes=bool(options.shapes))
         inputs = [value.name for value in lowered.graph.inputs]
         outputs = _output_names([name for name, _ in program.outputs], lowered.output_levels, inputs)
         more = [options] if chosen.takes_options else []
@@ -93,16 +89,6 @@ def serialize(
         return content, list(map(str, guards))
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot export {program.path}: {error}") from error
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all: after a failure, an older one is as it was."""
-    path = path.expanduser().resolve()
-    # A file in a temporary folder, unlike a temporary file, gets the usual permissions.
-    with tempfile.TemporaryDirectory(prefix=".upcreek-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(content)
-        draft.replace(path)
 
 
 def _with_shapes(program: Program, options: Options) -> Program:
@@ -114,7 +100,7 @@ def _with_shapes(program: Program, options: Options) -> Program:
     return replace(program, inputs=inputs)
 
 
-def _lower(program: Program, feed: Mapping[str, Input] | None) -> Lowered:
+def _lower(program: Program, feed: Mapping[str, Input] | None, *, has_shapes: bool) -> Lowered:
     """Always anew, so that what a model has run before leaves no mark on its export."""
     advice = "give example inputs"
     if feed is not None:
@@ -125,6 +111,8 @@ def _lower(program: Program, feed: Mapping[str, Input] | None) -> Lowered:
     try:
         return lower(program, declared, for_any_size=True)
     except (FeedNeeded, InputError) as error:
+        if has_shapes and isinstance(error, InputError):
+            raise InputError(f"{error}: check shapes, or {advice}") from error
         raise UnsupportedError(f"{str(error) or 'the file leaves open what its operators need'}: {advice}") from error
 
 

@@ -4,7 +4,7 @@
     def leaky_relu(x, *, alpha=0.01):
         return np.where(x > 0, x, alpha * x)
 
-Models that are loaded afterwards may use it.
+Models that are loaded afterwards may use it. Those loaded before keep the definitions that they had.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from upcreek.errors import InputError
+from upcreek.frontend import registry
 from upcreek.frontend.custom import CustomOperator
 
 __all__ = ["operator"]
@@ -42,8 +44,11 @@ def operator(
         dtype: The element type of the outputs, or a list with one for each. By default, that of the first input.
     """
 
+    if callable(name):
+        raise InputError("give the operator's name, as in @upcreek.extend.operator('custom_relu')")
+
     def register(function: _Function) -> _Function:
-        CustomOperator(name, function, inputs, outputs, shape, dtype).register()
+        registry.override(CustomOperator(name, function, inputs, outputs, shape, dtype).define())
         return function
 
     return register

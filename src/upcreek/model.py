@@ -26,7 +26,7 @@ from upcreek.feed import (
 )
 from upcreek.formats import fetch_program
 from upcreek.formats.program import Program, Variable
-from upcreek.frontend import prepare, require_supported
+from upcreek.frontend import bind_definitions, prepare, require_supported
 from upcreek.ir import DType
 from upcreek.options import check_names, read_options
 from upcreek.plans import Plans, Target
@@ -97,10 +97,9 @@ class Model:
 
     def __init__(self, program: Program, target: Target) -> None:
         with planning:
-            program = prepare(program)
+            program = bind_definitions(prepare(program))
             require_supported(program)
         self._program = program
-        self._custom_operators = pickling.custom_operators(program)
         self._plans = Plans(program, target)
         self._inputs = [_declared(name, variable) for name, variable in program.inputs.items()]
         self._outputs = [_declared(name, variable) for name, variable in program.outputs]
@@ -170,7 +169,8 @@ class Model:
         and levels of offsets. Free sizes stay free. If the export depends on the inputs' values, UnsupportedError.
         `shapes` is as for `load`. It fixes the sizes whose min is their max, and an engine needs it for the others.
         """
-        from upcreek.export import export  # it would add to the time of every import
+        with planning:
+            from upcreek.export import export  # it would add to the time of every import
 
         export(self._program, path, example, read_options(None, precision, shapes=shapes))
 
@@ -186,7 +186,7 @@ class Model:
         return f"<upcreek.Model {str(self._program.path)!r} on {self._plans.target.chain[0].name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.pack(self._program, self._plans.target, self._custom_operators)
+        return pickling.pack(self._program, self._plans.target)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         program, options = pickling.unpack(state)

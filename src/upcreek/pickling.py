@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program_from_bytes
 from upcreek.formats.program import Program
 from upcreek.formats.source import Pieces
-from upcreek.frontend.custom import CustomOperator, find_custom
+from upcreek.frontend import registry
+from upcreek.frontend.custom import CustomOperator, as_custom
 from upcreek.plans import Target
 
 _VERSION = 1
@@ -23,14 +23,9 @@ _RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32", "delegate
 _OPERATOR_FIELDS = ("name", "function", "inputs", "outputs", "shape", "dtype")
 
 
-def custom_operators(program: Program) -> list[CustomOperator]:
-    """The users' definitions that a program needs."""
-    names = sorted({operation.type for operation in program.block.walk()})
-    return [found for name in names if (found := find_custom(name, is_pir=program.format == "PIR"))]
-
-
-def pack(program: Program, target: Target, operators: Sequence[CustomOperator]) -> dict[str, Any]:
+def pack(program: Program, target: Target) -> dict[str, Any]:
     backend, weights = target.chain[0], program.original.weights
+    operators = filter(None, map(as_custom, program.definitions.values()))
     return {
         "version": _VERSION,
         "path": str(program.path),
@@ -49,15 +44,17 @@ def pack(program: Program, target: Target, operators: Sequence[CustomOperator]) 
 
 
 def unpack(state: dict[str, Any]) -> tuple[Program, dict[str, Any]]:
-    """The program and the options of `load`. Its custom operators are registered on the way."""
+    """The program and the options of `load`. Its custom operators are its own, and are not registered."""
     if state["version"] > _VERSION:
         raise UnsupportedError(
             f"this model was pickled by a newer upcreek, in format {state['version']}, and this one reads up to "
             f"{_VERSION}: pip install --upgrade upcreek"
         )
+    program = read_program_from_bytes(state["graph"], state["weights"], Path(state["path"]))
     for name, packed in state["operators"].items():
-        _restore_operator(name, packed, state["python"])
-    return read_program_from_bytes(state["graph"], state["weights"], Path(state["path"])), state["options"]
+        classic, pir = _restore_operator(name, packed, state["python"]).define().spellings
+        program.definitions |= {name: pir, f"{name}_": pir} if program.format == "PIR" else {name: classic}
+    return program, state["options"]
 
 
 def _join(pieces: Pieces) -> bytes:
@@ -73,18 +70,17 @@ def _pack_operator(operator: CustomOperator) -> bytes:
         raise UnsupportedError(f"the custom operator {operator.name!r} cannot be pickled: {error}") from error
 
 
-def _restore_operator(name: str, packed: bytes, python: str) -> None:
-    """Register the operator that was pickled, or failing that, go by this process's own definition."""
+def _restore_operator(name: str, packed: bytes, python: str) -> CustomOperator:
+    """The operator that was pickled, or failing that, this process's own definition."""
     try:
         # Functions may be stored as bytecode, which would crash another version of Python.
         if python != sys.implementation.cache_tag:
             raise ImportError(f"it was pickled on {python}")
-        fields = pickle.loads(packed)
+        return CustomOperator(**pickle.loads(packed))
     except (ImportError, AttributeError) as error:
-        if find_custom(name, is_pir=False) is None:
+        if (own := as_custom(registry.find(name, is_pir=False))) is None:
             raise ModelError(
                 f"the model's custom operator {name!r} cannot be restored ({error}): "
                 "register it with upcreek.extend.operator before you unpickle the model"
             ) from error
-    else:
-        CustomOperator(**fields).register()
+        return own

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -39,8 +39,9 @@ class Ragged:
         return cls(data, [[0, *accumulate(level.tolist())] for level in _levels(lengths, "lengths")])
 
     @classmethod
-    def from_list(cls, sequences: Sequence[ArrayLike]) -> Ragged:
+    def from_list(cls, sequences: Iterable[ArrayLike]) -> Ragged:
         """From one array a sequence, or from one `Ragged` each, which adds a level."""
+        sequences = list(sequences)
         inner = [item for item in sequences if isinstance(item, Ragged) and item.offsets]
         if inner and (len(inner) < len(sequences) or len({len(item.offsets) for item in inner}) > 1):
             raise InputError("the sequences must all have the same levels of offsets")

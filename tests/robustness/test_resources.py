@@ -1,10 +1,12 @@
 """What is no longer needed is let go. `python -m benchmarks endurance` measures the memory itself."""
 
 import gc
+import sys
 import threading
 import weakref
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,8 +73,8 @@ def test_usual_runs_shrink_the_arena_of_a_huge_one(digits, pictures, idle, monke
 def test_an_idle_process_gives_back_the_arena_of_a_huge_run(digits, pictures, idle, monkeypatch):
     monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0.01)
     model, threads = upcreek.load(digits, threads=2), set(threading.enumerate())
-    with pool.borrow_machine(2) as machine:
-        machine = weakref.ref(machine)
+    model.run(pictures[0])
+    machine = weakref.ref(idle[0])
     model.run(HUGE)
     wait_for_sweeps()
     for worker in set(threading.enumerate()) - threads:
@@ -83,9 +85,12 @@ def test_an_idle_process_gives_back_the_arena_of_a_huge_run(digits, pictures, id
 
 def test_one_machine_is_kept_after_a_burst(idle, monkeypatch):
     monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0.01)
-    with ExitStack() as stack:
-        for _ in range(5):
-            stack.enter_context(pool.borrow_machine(2))
+
+    def hold(count):
+        if count:
+            pool.lend_machine(2, lambda _: hold(count - 1))
+
+    hold(5)
     wait_for_sweeps()
     assert len(idle) == 1
 
@@ -95,3 +100,29 @@ def test_workers_are_told_to_sleep_when_a_run_ends(digits, pictures, idle):
     upcreek.load(digits, threads=2).run(pictures[-1])
     assert [thread.name for thread in set(threading.enumerate()) - threads] == ["upcreek-1"]
     assert not idle[0].state[State.RUNNING]
+
+
+def test_ctrl_c_at_any_line_of_a_run_leaves_no_worker_and_no_broken_machine(digits, idle):
+    model, batch, threads = upcreek.load(digits, threads=2), HUGE[:40], set(threading.enumerate())
+    expected, tracer, interrupts = model.run(batch), sys.gettrace(), []
+
+    def interrupt(frame, event, _):
+        place = (Path(frame.f_code.co_filename).name, frame.f_lineno)
+        if event == "line" and place[0] in ("machine.py", "pool.py") and place not in interrupts:
+            interrupts.append(place)
+            raise KeyboardInterrupt
+        return interrupt
+
+    for _ in range(70):
+        idle[0]._set_arena(4096)  # so that the run has to grow it
+        sys.settrace(interrupt)
+        with suppress(KeyboardInterrupt):
+            model.run(batch)
+        sys.settrace(tracer)
+        np.testing.assert_equal(model.run(batch), expected)
+    assert 25 < len(interrupts) < 70
+    idle.clear()
+    gc.collect()
+    for worker in set(threading.enumerate()) - threads:
+        worker.join(60)
+        assert not worker.is_alive()

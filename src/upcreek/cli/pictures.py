@@ -54,8 +54,8 @@ def read_picture(path: Path, info: TensorInfo, preparation: Preparation) -> Arra
     shape = (None,) * 4 if info.shape is None else info.shape
     dtype = np.dtype(np.float32) if info.dtype is None else info.dtype
     if len(shape) != 4 or not (dtype.kind == "f" or dtype == np.uint8):
-        declared = show_type(dtype.name, shape)
-        raise InputError(f"{path} is a picture, but input {info.name!r} takes {declared}: give it a .npy file")
+        declared, kind = show_type(dtype.name, shape), ".npz" if info.levels else ".npy"
+        raise InputError(f"{path} is a picture, but input {info.name!r} takes {declared}: give it a {kind} file")
     channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
     count, height, width = (shape[3], *shape[1:3]) if channels_last else shape[1:]
     channels = preparation.channels or (Channels.GREY if count == 1 else Channels.RGB)

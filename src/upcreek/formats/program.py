@@ -105,4 +105,6 @@ class Program:
     """The name that users see and the variable, in fetch order. One variable may be fetched twice."""
     weights: dict[str, NDArray[Any]]
     """Read-only arrays, by the name that operations read."""
+    definitions: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What the frontend has settled that a type of operation means, whatever users register later."""
     original: Original = field(default_factory=Original, compare=False, repr=False)

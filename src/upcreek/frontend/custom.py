@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any
@@ -15,6 +15,7 @@ from upcreek.frontend import registry
 from upcreek.frontend.lowering import Lowering
 from upcreek.frontend.values import Tensor
 from upcreek.ir import Array, DType, Symbol
+from upcreek.ir.sizes import Expression
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class CustomOperator:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    def register(self) -> None:
+    def define(self) -> registry.Definition:
+        """With a spelling for ProgramDesc, and then one for PIR."""
         parameters = list(self.signature.parameters.values())
         positional = [item for item in parameters if item.kind is not item.KEYWORD_ONLY]
         self._check(parameters, positional)
@@ -48,9 +50,9 @@ class CustomOperator:
         vars(definition)["custom"] = self
         definition.__annotations__, definition.__doc__ = annotations, self.function.__doc__
         offsets = None if self.shape else positional[0].name
-        registry.operator(
-            self.name, pir=self.name, inputs=self.inputs, outputs=self.outputs, offsets=offsets, replace=True
-        )(definition)
+        defined = registry.Definition(definition, self.inputs, self.outputs, {}, frozenset(), offsets)
+        defined.spellings.extend(registry.Spelling(self.name, is_pir, defined) for is_pir in (False, True))
+        return defined
 
     def _check(self, parameters: Sequence[inspect.Parameter], positional: Sequence[inspect.Parameter]) -> None:
         if not (isinstance(self.name, str) and self.name.isidentifier()):
@@ -65,6 +67,13 @@ class CustomOperator:
             )
         if isinstance(self.dtype, list | tuple) and len(self.dtype) != len(self.outputs):
             raise InputError(f"{self.name}: dtype must be one type, or one for each of {list(self.outputs)}")
+        if self.shape is not None and not callable(self.shape):
+            raise InputError(f"{self.name}: shape must be a function of the inputs' shapes, such as lambda x: (2, 3)")
+        try:
+            for dtype in self.dtype if isinstance(self.dtype, list | tuple) else [self.dtype]:
+                np.dtype(dtype)
+        except TypeError as error:
+            raise InputError(f"{self.name}: dtype must be one of NumPy's types: {error}") from None
 
     def _lower(self, g: Lowering, arguments: list[Any], attributes: dict[str, Any]) -> tuple[Tensor, ...]:
         tensors = list(_leaves(arguments))
@@ -90,7 +99,12 @@ class CustomOperator:
         except Exception:
             # Users write for integers. What symbols cannot do, such as a comparison, gets the sizes of this run.
             shapes = self.shape(*_map(lambda x: tuple(map(g.pin, x.shape)), arguments), **attributes)
-        return self._each_output(shapes, "shape")
+        shapes = self._each_output(shapes, "shape")
+        if not all(isinstance(shape, Iterable) and all(map(_is_size, shape)) for shape in shapes):
+            raise ModelError(
+                f"shape gave {shapes[0] if len(shapes) == 1 else shapes}, not sizes, with None for unknown ones"
+            )
+        return shapes
 
     def _each_output(self, results: Any, source: str) -> list[Any]:
         if len(self.outputs) == 1:
@@ -100,10 +114,13 @@ class CustomOperator:
         return list(results)
 
 
-def find_custom(name: str, *, is_pir: bool) -> CustomOperator | None:
+def as_custom(spelling: registry.Spelling | None) -> CustomOperator | None:
     """The definition of an operator, if it is a user's."""
-    spelling = registry.find(name, is_pir=is_pir)
     return getattr(spelling.definition.function, "custom", None) if spelling else None
+
+
+def _is_size(size: Any) -> bool:
+    return size is None or isinstance(size, Expression) or (isinstance(size, int | np.integer) and int(size) >= 0)
 
 
 def _leaves(arguments: Sequence[Any]) -> Iterator[Tensor]:

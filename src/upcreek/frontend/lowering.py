@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError, UpcreekError
@@ -119,7 +119,7 @@ class Lowering(Builder):
         # ProgramDesc has one name for slicing a tensor and slicing a tensor array.
         sliced = operation.inputs.get("Input", ()) if operation.type == "slice" else ()
         on_array = any(isinstance(self.scope.get(name), TensorArray) for name in sliced)
-        spelling = registry.find("slice_array" if on_array else operation.type, is_pir=self.is_pir)
+        spelling = _spelling(self.program, "slice_array" if on_array else operation.type)
         assert spelling is not None
         definition = spelling.definition
         bound, offsets = arguments.bind(self, operation, spelling)
@@ -157,11 +157,21 @@ def describe(operation: Operation) -> str:
     return f"{operation.type} ({names[0]})" if names else operation.type
 
 
+def _spelling(program: Program, name: str) -> registry.Spelling | None:
+    return program.definitions.get(name) or registry.find(name, is_pir=program.format == "PIR")
+
+
+def bind_definitions(program: Program) -> Program:
+    """A prepared program that keeps today's definitions, since it may be lowered again at any time."""
+    names = {operation.type for operation in program.block.walk()}
+    return replace(program, definitions={name: found for name in names if (found := _spelling(program, name))})
+
+
 def find_unsupported(program: Program) -> list[str]:
     """Every operator that has no definition, and every setting that its definition does not know."""
     problems = []
     for operation in prepare(program).block.walk():
-        if spelling := registry.find(operation.type, is_pir=program.format == "PIR"):
+        if spelling := _spelling(program, operation.type):
             problems += [f"{operation.type} with {item}" for item in arguments.unknown_settings(operation, spelling)]
         else:
             problems.append(operation.type)

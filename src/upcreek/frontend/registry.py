@@ -88,7 +88,6 @@ def operator(
     aliases: Mapping[str, str] | None = None,
     ignores: str = "",
     offsets: str | None = None,
-    replace: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as the definition of a Paddle operator.
 
@@ -103,23 +102,26 @@ def operator(
         ignores: Slots, attributes and PIR operands that do not change what inference computes. Any other that is
             set and unknown is an error.
         offsets: The parameter whose offsets the first output shares.
-        replace: Whether it takes the place of any other definition of its names, as a user's does.
     """
 
     def register(function: Function) -> Function:
         definition = Definition(function, inputs, outputs, aliases or {}, frozenset(ignores.split()), offsets)
         found = [Spelling(name, False, definition) for name in names]
         found += [_pir_spelling(text, definition) for text in ([pir] if isinstance(pir, str) else pir)]
-        if replace:
-            spellings()  # the built-in ones must come first
         for spelling in found:
-            if not replace and (spelling.name, spelling.is_pir) in _spellings:
+            if (spelling.name, spelling.is_pir) in _spellings:
                 raise ValueError(f"the operator {spelling.name!r} is already defined")
-        _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in found})
         definition.spellings.extend(found)
+        _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in found})
         return function
 
     return register
+
+
+def override(definition: Definition) -> None:
+    """Put a user's definition in the place of any other of its names."""
+    spellings()  # the built-in ones must come first
+    _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in definition.spellings})
 
 
 def find(name: str, *, is_pir: bool) -> Spelling | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from upcreek.errors import DeviceError
-from upcreek.ir import Array, Bindings, Graph
+from upcreek.ir import Array, Bindings, Graph, Shape
 from upcreek.ir.op import Check, resolve
 from upcreek.runtime.contract import Executable
 
@@ -20,10 +20,14 @@ def supervised(runtime: str, graph: Graph, compile: Callable[[Graph], Executable
             if not resolve(check.condition, bindings):
                 raise check.error(f"{origin}: {check.failure(bindings)}")
         outputs = inner(inputs, bindings)
-        for value, array in zip(graph.outputs, outputs, strict=True):
-            # Native code downstream trusts the type rule.
-            if array.shape != (shape := resolve(value.shape, bindings)):
-                raise DeviceError(f"{runtime} gave the shape {list(array.shape)}, not {list(shape)}")
+        check_shapes(runtime, [value.shape for value in graph.outputs], outputs, bindings)
         return outputs
 
     return run
+
+
+def check_shapes(runtime: str, shapes: Sequence[Shape], outputs: Sequence[Array], bindings: Bindings) -> None:
+    """Native code downstream trusts the type rule, so what strays from it must stop here."""
+    for shape, array in zip(shapes, outputs, strict=True):
+        if array.shape != (wanted := resolve(shape, bindings)):
+            raise DeviceError(f"{runtime} gave the shape {list(array.shape)}, not {list(wanted)}")

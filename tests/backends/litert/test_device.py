@@ -1,6 +1,7 @@
 """Whole models on `litert`, its delegates, and .tflite files."""
 
 import ctypes
+import gc
 import multiprocessing
 import pickle
 import sys
@@ -96,7 +97,14 @@ def test_threads_share_a_model_and_own_their_outputs(network):
 def test_a_forked_child_runs_a_model_that_its_parent_has_run(network):
     model = upcreek.load(network, device="litert", threads=2)
     assert_agrees(model.run, network, (1, 3, 64, 64))
-    child = multiprocessing.get_context("fork").Process(target=assert_agrees, args=(model.run, network, (1, 3, 64, 64)))
+
+    def run_and_drop():
+        nonlocal model
+        assert_agrees(model.run, network, (1, 3, 64, 64))
+        model = None
+        gc.collect()
+
+    child = multiprocessing.get_context("fork").Process(target=run_and_drop)
     child.start()
     child.join(60)
     child.kill()

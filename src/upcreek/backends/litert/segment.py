@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -51,6 +53,7 @@ class _Shelf:
 
     def __init__(self) -> None:
         self._lock, self._idle = threading.Lock(), OrderedDict[tuple[int, ...], _Instance]()
+        _shelves.add(self)
 
     def take(self, key: tuple[int, ...]) -> _Instance | None:
         with self._lock:
@@ -61,6 +64,19 @@ class _Shelf:
             self._idle[key] = instance
             if len(self._idle) > _MOST_SHAPES:
                 self._idle.popitem(last=False)
+
+
+_shelves: WeakSet[_Shelf] = WeakSet()
+
+
+def _never_free_inherited() -> None:
+    """To free an interpreter is to join its threads, which a forked child does not have."""
+    for shelf in _shelves:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shelf))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_free_inherited)
 
 
 class Segment:

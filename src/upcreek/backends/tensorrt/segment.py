@@ -26,9 +26,9 @@ from upcreek.backends.tensorrt.profiles import (
 )
 from upcreek.errors import DeviceError, InputError, UpcreekError
 from upcreek.ir import Array, Bindings, Graph, Node
-from upcreek.ir.op import resolve
 from upcreek.ops import Builder, Check, Ensure
 from upcreek.runtime import Options, cache
+from upcreek.runtime.supervision import check_shapes
 
 _GROWTH = 2
 """A range grows by at least this factor, so that steadily rising sizes cause few builds."""
@@ -71,10 +71,7 @@ class Segment:
         bindings.update(zip(self._defined, map(int, outputs[count:])))
         if fault := int(results.get(FAULT, 0)):
             raise _error(self.network.checks[fault - 1], bindings)
-        for shape, output in zip(self._shapes, outputs):
-            # Native code downstream trusts the type rule.
-            if (wanted := resolve(shape, bindings)) != output.shape:
-                raise DeviceError(f"TensorRT gave the shape {list(output.shape)}, not {list(wanted)}")
+        check_shapes("TensorRT", self._shapes, outputs[:count], bindings)
         return outputs[:count]
 
     def _find(self, shapes: Shapes) -> Engine | None:

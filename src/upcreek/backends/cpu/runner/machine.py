@@ -6,8 +6,8 @@ import ctypes
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
 
@@ -56,6 +56,9 @@ class Machine:
         self._address = address_of(self.state)
         self._threads = threads
         self._doorbells: list[SimpleQueue[bool]] = []
+        self.retire = weakref.finalize(self, _dismiss, self.state, self._doorbells)
+        """Ends the workers, as dropping the machine does."""
+        self.retire.atexit = False
         self._blocks = np.zeros(0, np.int64)
         self._small_runs = 0
         self.last_used = time.monotonic()
@@ -103,11 +106,6 @@ class Machine:
                 self._set_arena(_SMALLEST_ARENA)
                 self._set_scratch(_SMALLEST_SCRATCH)
 
-    def retire(self) -> None:
-        """End the workers, which alone keep an idle machine alive."""
-        for doorbell in self._doorbells:
-            doorbell.put(False)
-
     def _rewind(self) -> None:
         state = self.state
         state[State.POSITION] = state[State.FAILURE] = 0
@@ -133,17 +131,26 @@ class Machine:
 
     def _wake_workers(self) -> None:
         self.state[State.RUNNING] = 1
-        with suppress(RuntimeError):  # no more threads are to be had, and the caller takes their share
+        try:
             for thread in range(len(self._doorbells) + 1, self._threads):
-                doorbell: SimpleQueue[bool] = SimpleQueue()
-                name = f"upcreek-{thread}"
-                worker = threading.Thread(target=self._serve, args=[thread, doorbell], name=name, daemon=True)
-                worker.start()
-                self._doorbells.append(doorbell)
+                self._doorbells.append(SimpleQueue())
+                arguments = [self.native, self.state, thread, self._doorbells[-1]]
+                threading.Thread(target=_serve, args=arguments, name=f"upcreek-{thread}", daemon=True).start()
+        except RuntimeError:  # no more threads are to be had, and the caller takes their share
+            self._doorbells.pop()
         for doorbell in self._doorbells:
             if doorbell.empty():
                 doorbell.put(True)
 
-    def _serve(self, thread: int, doorbell: SimpleQueue[bool]) -> None:
-        while doorbell.get():
-            self.native.work(self._address, thread)
+
+def _serve(native: _Native, state: Array, thread: int, doorbell: SimpleQueue[bool]) -> None:
+    """A worker holds the state but not the machine, which can so be collected."""
+    address = address_of(state)
+    while doorbell.get():
+        native.work(address, thread)
+
+
+def _dismiss(state: Array, doorbells: list[SimpleQueue[bool]]) -> None:
+    state[State.RUNNING] = 0
+    for doorbell in doorbells:
+        doorbell.put(False)

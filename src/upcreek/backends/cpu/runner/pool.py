@@ -9,8 +9,8 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from upcreek.backends.cpu.runner.machine import Machine
 
@@ -24,20 +24,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)  # their threads do not come along
 
 
-@contextmanager
-def borrow_machine(threads: int) -> Iterator[Machine]:
+def lend_machine(threads: int, work: Callable[[Machine], None]) -> None:
+    """Not a context manager, whose own steps Ctrl-C could interrupt between the work and the clean-up."""
     idle = _idle[threads]
     try:
         machine = idle.pop()
     except IndexError:
         machine = Machine(threads)
     try:
-        yield machine
-    finally:
+        work(machine)
         machine.rest()
-        idle.append(machine)
-        if (machine.has_grown or len(idle) > 1) and not (_sweeper and _sweeper.is_alive()):
-            _sweep_later()
+    except BaseException:
+        machine.retire()  # it may have been stopped halfway through a change of its memory
+        raise
+    idle.append(machine)
+    if (machine.has_grown or len(idle) > 1) and not (_sweeper and _sweeper.is_alive()):
+        _sweep_later()
 
 
 def _sweep_later() -> None:

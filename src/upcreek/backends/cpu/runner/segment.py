@@ -15,7 +15,7 @@ from upcreek.backends.cpu.runner.assembler import Assembler
 from upcreek.backends.cpu.runner.layout import State, Status
 from upcreek.backends.cpu.runner.machine import Machine
 from upcreek.backends.cpu.runner.memory import address_of
-from upcreek.backends.cpu.runner.pool import borrow_machine
+from upcreek.backends.cpu.runner.pool import lend_machine
 from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Symbol, Type
 from upcreek.ir.sizes import evaluate
@@ -73,7 +73,8 @@ class CompiledSegment:
             if not output.in_arena:
                 results[output.address] = array = _empty(output.type, bindings, self._bound)
                 registers[symbols[output.address]] = address_of(array)
-        with borrow_machine(self._threads) as machine:
+
+        def work(machine: Machine) -> None:
             self._run(machine, registers)
             bindings.update((symbol, int(registers[symbols[symbol]])) for symbol in interface.found)
             for output in interface.outputs:
@@ -81,6 +82,8 @@ class CompiledSegment:
                     results[output.address] = array = _empty(output.type, bindings, self._bound)
                     stored = machine.read(int(registers[symbols[output.address]]), array.nbytes)
                     array.reshape(-1)[:] = stored.view(array.dtype)
+
+        lend_machine(self._threads, work)
         return [results[output.address] for output in interface.outputs]
 
     def _run(self, machine: Machine, registers: Array) -> None:

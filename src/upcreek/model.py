@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,6 +32,8 @@ from upcreek.ir import DType
 from upcreek.options import check_names, read_options
 from upcreek.plans import Plans, Target
 from upcreek.runtime.forking import planning
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,26 @@ def load(
         delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
     """
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
-    # First, as the model may be a long download.
-    target = open_target(device, threads, precision, fallback, delegate=delegate, **more)
-    program = fetch_program(path)
-    check_names(target.chain[0].options, program)
-    return Model(program, target)
+    with _collecting_rarely():
+        # First, as the model may be a long download.
+        target = open_target(device, threads, precision, fallback, delegate=delegate, **more)
+        program = fetch_program(path)
+        check_names(target.chain[0].options, program)
+        return Model(program, target)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Loading makes many small objects that live on, and searching them for garbage would take a tenth of its time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # as it is while another thread loads
+        yield
+        return
+    try:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def open_target(device: str, threads: int | None, precision: str, fallback: bool, **more: Any) -> Target:

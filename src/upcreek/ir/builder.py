@@ -105,11 +105,10 @@ class GraphBuilder:
 
     def fold(self, op: Op, inputs: Sequence[Value], types: Sequence[Type]) -> tuple[Value, ...] | None:
         """The outputs, if they follow from constants and symbolic sizes."""
-        if op.symbols or op.defines or op.regions or op.has_effect:
+        arrays = [array for value in inputs if (array := value.known) is not None]
+        if len(arrays) < len(inputs) or op.symbols or op.defines or op.regions or op.has_effect:
             return None
-        known = [value.known for value in inputs]
-        arrays = [array for array in known if array is not None]
-        if len(arrays) < len(known) or symbols_of(size for type_ in types for size in type_.shape):
+        if any(isinstance(size, Expression) for type_ in types for size in type_.shape):
             return None
         count = sum(evaluate(prod(type_.shape), {}) for type_ in types)
         if all(array.dtype != object for array in arrays):

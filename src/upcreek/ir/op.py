@@ -79,7 +79,7 @@ class Op:
         """The symbols that the attributes use."""
         return symbols_of(sizes_in(tuple(self.attributes.values())))
 
-    @property
+    @cached_property
     def regions(self) -> tuple[Graph, ...]:
         return tuple(value for value in self.attributes.values() if isinstance(value, Graph))
 

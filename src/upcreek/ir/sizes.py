@@ -78,19 +78,26 @@ class Expression:
     __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        # Doubled, since Python hashes -1 and -2 alike and a collision would compare unequal expressions.
-        self._hash = hash(tuple((monomial, 2 * coefficient) for monomial, coefficient in terms))
+        self.terms, self._hash = terms, 0
 
     def __hash__(self) -> int:
+        if not self._hash:
+            # Doubled, since Python hashes -1 and -2 alike and a collision would compare unequal expressions.
+            self._hash = hash(tuple([(monomial, 2 * coefficient) for monomial, coefficient in self.terms]))
         return self._hash
 
     def __add__(self, other: Size) -> Size:
+        if type(other) is int:  # the usual case, which keeps the order of the terms
+            monomial, last = self.terms[-1]
+            rest, total = (self.terms, other) if monomial else (self.terms[:-1], last + other)
+            return Expression((*rest, ((), total)) if total else rest)
         if not _is_size(other):
             return NotImplemented
         return _polynomial([*self.terms, *terms_of(other)])
 
     def __mul__(self, other: Size) -> Size:
+        if type(other) is int:
+            return Expression(tuple([(monomial, other * own) for monomial, own in self.terms])) if other else 0
         if not _is_size(other):
             return NotImplemented
         if isinstance(other, Expression):
@@ -124,7 +131,7 @@ class Expression:
         return other - other // self * self
 
     def __eq__(self, other: Any) -> Truth:  # type: ignore[override]
-        return _compare(self - other, "==") if _is_size(other) else False
+        return _is_size(other) and (same(self, other) or _compare(self - other, "=="))
 
     def __ne__(self, other: Any) -> Truth:  # type: ignore[override]
         return negate(self == other)
@@ -191,8 +198,8 @@ def as_symbol(size: Size) -> Symbol | None:
 
 
 def symbols_of(sizes: Iterable[Size]) -> frozenset[Symbol]:
-    atoms = (atom for size in sizes if isinstance(size, Expression) for factors, _ in size.terms for atom in factors)
-    return frozenset().union(*(atom.symbols for atom in atoms))
+    expressions = [size for size in sizes if isinstance(size, Expression)]
+    return frozenset().union(*[atom.symbols for size in expressions for factors, _ in size.terms for atom in factors])
 
 
 def terms_of(size: Size) -> Terms:
@@ -364,8 +371,10 @@ def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Size:
     for monomial, coefficient in terms:
         sums[monomial] = sums.get(monomial, 0) + coefficient
     kept = [term for term in sums.items() if term[1]]
-    if not any(monomial for monomial, _ in kept):
+    if not kept or (len(kept) == 1 and not kept[0][0]):
         return sums.get((), 0)
+    if len(kept) == 1:
+        return Expression((kept[0],))
     return Expression(tuple(sorted(kept, key=lambda term: (-len(term[0]), [atom.serial for atom in term[0]]))))
 
 

@@ -147,7 +147,7 @@ class Builder(GraphBuilder):
 
     def with_rank(self, x: Value, rank: int) -> Value:
         """`x` with leading axes of size 1."""
-        return self.reshape(x, (1,) * (rank - x.rank) + x.shape)
+        return x if x.rank == rank else self.reshape(x, (1,) * (rank - x.rank) + x.shape)
 
     def flatten(self, x: Value) -> Value:
         return self.reshape(x, [x.size])

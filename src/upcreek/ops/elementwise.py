@@ -175,7 +175,8 @@ def broadcast_shape(require: Require, shapes: Sequence[Shape]) -> Shape:
         wide = [size for size in column if not same(size, 1)] or [1]
         common = next((size for size in wide if isinstance(size, int)), wide[0])
         for size in wide:
-            require(size == common, "the shapes " + " and ".join(["{}"] * len(shapes)) + " do not broadcast", *shapes)
+            if size is not common:
+                require(size == common, f"the shapes {' and '.join(['{}'] * len(shapes))} do not broadcast", *shapes)
         result.append(common)
     return tuple(result)
 
@@ -194,7 +195,8 @@ class Elementwise(Op):
         function, dtype = FUNCTIONS[self.function], operands[-1].dtype
         wanted = [BOOL, dtype, dtype] if self.function == "where" else [dtype] * len(operands)
         found = [operand.dtype for operand in operands]
-        require(found == wanted, "{} cannot mix {}", self.function, " and ".join(map(str, found)))
+        if found != wanted:  # NumPy is slow to name its types
+            require(False, "{} cannot mix {}", self.function, " and ".join(map(str, found)))
         require(dtype.kind in function.kinds, "{} does not take {}", self.function, dtype)
         shape = broadcast_shape(require, [operand.shape for operand in operands if operand.rank])
         return Type(BOOL if function.predicate else dtype, shape)

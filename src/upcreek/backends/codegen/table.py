@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from upcreek.ir import Node, Op, Value
 from upcreek.passes.fusion import Formula, Fused
 from upcreek.runtime.views import View
@@ -49,7 +51,7 @@ class Table:
     """The converters that the modules of a package register, for elements of some types."""
 
     def __init__(self, package: str, dtypes: Collection[str]) -> None:
-        self._package, self._dtypes = package, dtypes
+        self._package, self._dtypes = package, frozenset(map(np.dtype, dtypes))
         self._registered: dict[type[Op], Converter] = {}
 
     def converts(
@@ -82,7 +84,7 @@ class Table:
         if type(node.op) not in self.converters:
             return f"it has no kernel for {node.op.name}"
         for value in (*node.inputs, *node.outputs):
-            if value.dtype.name not in self._dtypes:
+            if value.dtype not in self._dtypes:
                 return f"it has no kernels for {value.dtype}"
         for region in node.op.regions:
             for inner in region.nodes:

@@ -136,11 +136,13 @@ class KernelCode(Code):
 
 
 def _describe(thing: Any, arguments: dict[Expression, int]) -> str:
+    if thing is None or isinstance(thing, int | float | str):
+        return repr(thing)
     if isinstance(thing, Expression):
         return f"${arguments.setdefault(thing, len(arguments))}"
     if isinstance(thing, tuple):
         return f"({','.join([_describe(item, arguments) for item in thing])})"
-    if is_dataclass(thing):
-        return type(thing).__name__ + _describe(tuple(getattr(thing, item.name) for item in fields(thing)), arguments)
-    assert thing is None or isinstance(thing, int | float | str | np.dtype), f"a kernel cannot hold {thing!r}"
-    return repr(thing)
+    if isinstance(thing, np.dtype):
+        return thing.str
+    assert is_dataclass(thing), f"a kernel cannot hold {thing!r}"
+    return type(thing).__name__ + _describe(tuple([getattr(thing, item.name) for item in fields(thing)]), arguments)

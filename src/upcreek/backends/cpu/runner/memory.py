@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import mmap
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from upcreek.errors import DeviceError
-from upcreek.ir import Array
+from upcreek.ir import Array, DType
 
 _HUGE_PAGE = 2 << 20
 _CACHE_LINE = 64
 _FIRST_BLOCK = 256 << 10
+_LARGE_OUTPUT, _ALWAYS_MAPPED = 8 << 20, 32 << 20
 
 
 def address_of(array: Array) -> int:
@@ -29,6 +32,18 @@ def reserve(size: int) -> Array:
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
     return _aligned_part(np.frombuffer(mapping, np.uint8), size, _HUGE_PAGE)
+
+
+def new_output(shape: Sequence[int], dtype: DType) -> Array:
+    """An array for the caller. A large one goes back to the system when it is freed.
+
+    glibc keeps freed blocks for later, unless they were asked for above a certain size. So this asks for that much.
+    """
+    if not _LARGE_OUTPUT <= math.prod(shape) * dtype.itemsize < _ALWAYS_MAPPED:
+        return np.empty(shape, dtype)
+    array = np.empty(_ALWAYS_MAPPED // dtype.itemsize, dtype)
+    array.resize(shape, refcheck=False)
+    return array
 
 
 class WeightStore:

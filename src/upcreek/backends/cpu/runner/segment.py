@@ -14,7 +14,7 @@ from upcreek.backends.cpu.native.compiler import Library
 from upcreek.backends.cpu.runner.assembler import Assembler
 from upcreek.backends.cpu.runner.layout import State, Status
 from upcreek.backends.cpu.runner.machine import Machine
-from upcreek.backends.cpu.runner.memory import address_of
+from upcreek.backends.cpu.runner.memory import address_of, new_output
 from upcreek.backends.cpu.runner.pool import lend_machine
 from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Symbol, Type
@@ -103,4 +103,4 @@ def _empty(type_: Type, bindings: Bindings, bound: Bound) -> Array:
     if min(shape, default=0) < 0:
         raise InputError(f"these inputs give a tensor the impossible shape {shape}")
     bound.check(math.prod(filter(None, shape)) * type_.dtype.itemsize, "an output")
-    return np.empty(shape, type_.dtype)
+    return new_output(shape, type_.dtype)

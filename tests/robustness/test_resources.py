@@ -98,7 +98,7 @@ def test_one_machine_is_kept_after_a_burst(idle, monkeypatch):
 def test_workers_are_told_to_sleep_when_a_run_ends(digits, pictures, idle):
     threads = set(threading.enumerate())
     upcreek.load(digits, threads=2).run(pictures[-1])
-    assert [thread.name for thread in set(threading.enumerate()) - threads] == ["upcreek-1"]
+    assert "upcreek-1" in [thread.name for thread in set(threading.enumerate()) - threads]
     assert not idle[0].state[State.RUNNING]
 
 

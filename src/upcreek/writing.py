@@ -25,5 +25,6 @@ def write_whole(path: Path, content: bytes) -> None:
             draft.write_bytes(content)
             draft.replace(path)
     except OSError as error:
-        error.filename = error.filename and str(path)  # not the draft
+        if error.filename:
+            error.filename = str(path)  # not the draft
         raise

@@ -7,7 +7,7 @@ import upcreek
 from tests.support import pir
 from tests.support.programs import declare, op, write_model
 from upcreek.extend import operator
-from upcreek.frontend import registry
+from upcreek.frontends.paddle import registry
 
 X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
 

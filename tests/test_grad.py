@@ -7,7 +7,7 @@ import upcreek
 from tests.support.cases import inputs_of, recorded_runs
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
-from upcreek import plans
+from upcreek.engine import plans
 
 DEVICES = ["reference", "cpu"]
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -15,7 +15,7 @@ ALLOWED = {
     "formats": ["errors", "limits"],
     "ir": ["errors"],
     "ops": CORE,
-    "frontend": [*CORE, "formats"],
+    "frontends": [*CORE, "formats"],
     "passes": CORE,
     "runtime": CORE,
     **{f"backends.{path.stem}": FOR_BACK_ENDS for path in sorted(PACKAGE.glob("backends/[a-z]*"))},

@@ -14,7 +14,7 @@ from tests.support.cases import case_folder, inputs_of, list_cases, recorded_run
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import factor_of, write_scaler
 from upcreek.formats import read_program
-from upcreek.frontend import registry
+from upcreek.frontends.paddle import registry
 
 
 def restore(state):

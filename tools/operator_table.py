@@ -13,13 +13,13 @@ from pathlib import Path
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
 from upcreek.backends import backend_class
 from upcreek.cli.catalogue import COLUMNS, COVERAGE, catalogue, key_of, rows
-from upcreek.feed import flatten, read_feed
+from upcreek.engine.feed import flatten, read_feed
+from upcreek.engine.plans import Plans, Target
 from upcreek.formats import read_program
-from upcreek.frontend import lower, prepare, registry, require_supported
-from upcreek.frontend.lowering import describe
+from upcreek.frontends.paddle import lower, prepare, registry, require_supported
+from upcreek.frontends.paddle.lowering import describe
 from upcreek.ir import Node
 from upcreek.passes.rewrite import remove_dead
-from upcreek.plans import Plans, Target
 from upcreek.runtime import Backend, Options
 
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"

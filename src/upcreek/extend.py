@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from upcreek.errors import InputError
-from upcreek.frontend import registry
-from upcreek.frontend.custom import CustomOperator
+from upcreek.frontends.paddle import registry
+from upcreek.frontends.paddle.custom import CustomOperator
 
 __all__ = ["operator"]
 

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from upcreek import pickling
 from upcreek.backends import open_chain
-from upcreek.errors import UnsupportedError
-from upcreek.feed import (
+from upcreek.engine import pickling
+from upcreek.engine.feed import (
     RUN_FAILURES,
     Input,
     blame_inputs,
@@ -25,12 +24,13 @@ from upcreek.feed import (
     read_cotangents,
     read_feed,
 )
+from upcreek.engine.options import check_names, read_options
+from upcreek.engine.plans import Plans, Target
+from upcreek.errors import UnsupportedError
 from upcreek.formats import fetch_program
-from upcreek.formats.program import Program, Variable
-from upcreek.frontend import bind_definitions, prepare, require_supported
+from upcreek.formats.paddle.program import Program, Variable
+from upcreek.frontends.paddle import bind_definitions, prepare, require_supported
 from upcreek.ir import DType
-from upcreek.options import check_names, read_options
-from upcreek.plans import Plans, Target
 from upcreek.runtime.forking import planning
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -188,7 +188,7 @@ class Model:
         `shapes` is as for `load`. It fixes the sizes whose min is their max, and an engine needs it for the others.
         """
         with planning:
-            from upcreek.export import export  # it would add to the time of every import
+            from upcreek.engine.export import export  # it would add to the time of every import
 
         export(self._program, path, example, read_options(None, precision, shapes=shapes))
 

@@ -7,7 +7,7 @@ import pytest
 
 import upcreek
 from tests.support.programs import declare, op, write_model
-from upcreek.formats.program import Block
+from upcreek.formats.paddle.program import Block
 
 STRANGE = '"]; evil [label=<b>\\N &lt; 图\n\\'
 

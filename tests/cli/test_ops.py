@@ -1,6 +1,6 @@
 import json
 
-from upcreek.frontend import registry
+from upcreek.frontends.paddle import registry
 
 
 def test_the_list_has_a_line_for_every_name(command):

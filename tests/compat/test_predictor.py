@@ -7,7 +7,7 @@ from tests.support import pir
 from tests.support.cases import case_folder, inputs_of, recorded_runs
 from tests.support.compare import assert_matches
 from upcreek import InputError, UnsupportedError, inference
-from upcreek.plans import Plans
+from upcreek.engine.plans import Plans
 
 B, A = np.float32([[5, 7]]), np.float32([[1, 2]])
 

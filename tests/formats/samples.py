@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.support import lite, pir, programs
 from tests.support.programs import declare, op
-from upcreek.formats.program import Block
+from upcreek.formats.paddle.program import Block
 
 WEIGHTS = {
     "w": np.arange(6, dtype=np.float32).reshape(3, 2),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats.dtypes import dtype_of
+from upcreek.formats.paddle.dtypes import dtype_of
 
 
 @pytest.mark.parametrize(

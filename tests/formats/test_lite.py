@@ -6,7 +6,7 @@ from tests.support import lite
 from tests.support.programs import declare, describe, op
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
-from upcreek.formats.program import Block, Variable
+from upcreek.formats.paddle.program import Block, Variable
 
 each_form = pytest.mark.parametrize("form", lite.FORMS)
 

@@ -8,7 +8,7 @@ from tests.formats import samples
 from tests.support.pir import attribute, data, document, fetch, op, region, tensor, vector, write_model
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
-from upcreek.formats.program import Operation, Variable
+from upcreek.formats.paddle.program import Operation, Variable
 
 
 def read(*operations, version=4):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.programs import declare, op, write_model
-from upcreek.formats.program import Block
+from upcreek.formats.paddle.program import Block
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,7 +7,7 @@ import upcreek
 from tests.support.programs import declare, op, write_model
 from upcreek import UnsupportedError
 from upcreek.backends.cpu.native import compiler
-from upcreek.formats.program import Block
+from upcreek.formats.paddle.program import Block
 
 
 def run(folder, operations, **inputs):

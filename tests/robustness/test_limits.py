@@ -7,7 +7,7 @@ import pytest
 import upcreek
 from tests.support.programs import declare, op, write_model
 from upcreek import InputError
-from upcreek.formats.program import Block
+from upcreek.formats.paddle.program import Block
 
 each_device = pytest.mark.parametrize("device", ["cpu", "reference"])
 

@@ -18,9 +18,9 @@ import upcreek
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
 from tests.support.fences import fenced
 from tests.support.kernels import guarded
-from upcreek.formats.protos import parse_program
+from upcreek.formats.paddle.protos import parse_program
 from upcreek.formats.signatures import Content, recognise
-from upcreek.frontend.inert import is_inert
+from upcreek.frontends.paddle.inert import is_inert
 
 LIMITS = {"UPCREEK_MAX_TENSOR_BYTES": str(4 << 20), "UPCREEK_MAX_LOOP_TRIPS": "300"}
 """Low, so that what a mutant may rightly ask for is soon done."""

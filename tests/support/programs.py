@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from upcreek.formats.description import ATTRIBUTE_FIELDS
-from upcreek.formats.program import Block, Operation, Reference, Variable
-from upcreek.formats.protos import message_classes
+from upcreek.formats.paddle.description import ATTRIBUTE_FIELDS
+from upcreek.formats.paddle.program import Block, Operation, Reference, Variable
+from upcreek.formats.paddle.protos import message_classes
 
 DTYPE_NUMBERS = {
     "bool": 0,

@@ -13,7 +13,7 @@ import numpy as np
 
 from upcreek import InputError, Ragged, TensorInfo
 from upcreek.cli.pictures import Preparation, read_picture
-from upcreek.writing import write_whole
+from upcreek.engine.writing import write_whole
 
 
 def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], preparation: Preparation) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from upcreek import InputError, UnsupportedError, UpcreekError
 from upcreek.cli.text import without_controls
-from upcreek.feed import group
+from upcreek.engine.feed import group
+from upcreek.engine.plans import Plan
+from upcreek.engine.writing import check_place, write_whole
 from upcreek.ir import Graph, Node, Value
-from upcreek.plans import Plan
 from upcreek.runtime import Executor
-from upcreek.writing import check_place, write_whole
 
 _SOURCE_SUFFIXES = (".dot", ".gv")
 _RENDERED_SUFFIXES = (".svg", ".png", ".pdf")

@@ -14,13 +14,13 @@ from upcreek.cli.arrays import read_inputs
 from upcreek.cli.drawing import draw, prepare_drawing
 from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Device, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
-from upcreek.feed import blame_inputs, flatten, read_feed
-from upcreek.formats.program import Program
-from upcreek.frontend import prepare, require_supported
+from upcreek.engine.feed import blame_inputs, flatten, read_feed
+from upcreek.engine.options import read_options
+from upcreek.engine.plans import Plan, Plans, Target
+from upcreek.formats.paddle.program import Program
+from upcreek.frontends.paddle import prepare, require_supported
 from upcreek.ir import Graph, Node
 from upcreek.ops import Opaque
-from upcreek.options import read_options
-from upcreek.plans import Plan, Plans, Target
 from upcreek.runtime import Backend, Executable, Executor
 
 

@@ -13,10 +13,10 @@ from upcreek.cli.arrays import read_inputs
 from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
 from upcreek.cli.verification import RUNTIMES, verify_export
-from upcreek.export import check_destination, describe_limits, serialize
+from upcreek.engine.export import check_destination, describe_limits, serialize
+from upcreek.engine.options import read_options
+from upcreek.engine.writing import write_whole
 from upcreek.model import open_target
-from upcreek.options import read_options
-from upcreek.writing import write_whole
 
 _PICTURES = Preparation(None, None, 32, (0.0,), (1.0,), None)
 

@@ -24,8 +24,8 @@ from upcreek.cli.text import (
     read_model,
     show_type,
 )
+from upcreek.engine.writing import check_place
 from upcreek.model import open_target
-from upcreek.writing import check_place
 
 _VALUES_SHOWN = 10
 

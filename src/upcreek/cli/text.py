@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from upcreek.formats import fetch_program, hub
-from upcreek.formats.program import Program
+from upcreek.formats.paddle.program import Program
 
 ModelPath = Annotated[
     str, typer.Argument(metavar="MODEL", help="A folder, a graph file, a prefix, a .tar archive or hf://owner/name.")

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from upcreek import InputError, Model, Ragged, TensorInfo, UnsupportedError, UpcreekError
-from upcreek.feed import flatten, read_feed
+from upcreek.engine.feed import flatten, read_feed
 from upcreek.ir import Array
 from upcreek.runtime import Options
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from upcreek.compat.eager import EagerTensor
 from upcreek.compat.enums import DataType, data_type_of
+from upcreek.engine.feed import read_feed
 from upcreek.errors import InputError
-from upcreek.feed import read_feed
-from upcreek.formats.program import Program, Variable
+from upcreek.formats.paddle.program import Program, Variable
 from upcreek.ir import Array
 from upcreek.model import TensorInfo
 from upcreek.ragged import Ragged

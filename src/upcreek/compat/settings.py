@@ -11,12 +11,12 @@ from upcreek.compat.enums import PrecisionType
 from upcreek.compat.handles import listed_inputs
 from upcreek.compat.shape_ranges import read_ranges
 from upcreek.compat.tensorrt import TensorRT, read_converted
+from upcreek.engine.options import Ranges, checked_range, operator_names
+from upcreek.engine.plans import Target
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
-from upcreek.formats.program import Program
+from upcreek.formats.paddle.program import Program
 from upcreek.model import Model
-from upcreek.options import Ranges, checked_range, operator_names
-from upcreek.plans import Target
 from upcreek.runtime import Options
 from upcreek.runtime.cores import usable_cores
 

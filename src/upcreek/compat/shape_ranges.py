@@ -12,10 +12,10 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from upcreek.engine.options import Ranges, Shape
 from upcreek.errors import ModelError
-from upcreek.formats.protos import build_messages
+from upcreek.formats.paddle.protos import build_messages
 from upcreek.formats.source import blame
-from upcreek.options import Ranges, Shape
 
 _BOUNDS = ("min_shape", "opt_shape", "max_shape")
 

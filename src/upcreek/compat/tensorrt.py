@@ -15,11 +15,11 @@ import numpy as np
 
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.handles import listed_inputs
+from upcreek.engine.options import Ranges, checked_range
 from upcreek.errors import InputError, ModelError
 from upcreek.formats import read_program
 from upcreek.formats.files import find_weights
 from upcreek.formats.source import blame
-from upcreek.options import Ranges, checked_range
 
 _SETTINGS_SUFFIX = ".upcreek-tensorrt"
 

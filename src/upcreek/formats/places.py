@@ -7,8 +7,8 @@ import re
 
 from upcreek.errors import ModelError
 from upcreek.formats import hub
-from upcreek.formats.program import Program
-from upcreek.formats.reading import as_path, read_program
+from upcreek.formats.paddle.program import Program
+from upcreek.formats.paddle.reading import as_path, read_program
 from upcreek.formats.signatures import TAR, recognise
 from upcreek.formats.source import open_source
 

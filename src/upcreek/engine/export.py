@@ -1,0 +1,138 @@
+"""Writing a model in another runtime's format, which the file's suffix chooses."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from upcreek.engine.feed import Input, flatten, read_feed
+from upcreek.engine.options import check_names
+from upcreek.engine.plans import declared_signature, input_type
+from upcreek.engine.writing import check_place, write_whole
+from upcreek.errors import InputError, UnsupportedError
+from upcreek.formats.paddle.program import Program
+from upcreek.frontends.paddle import Lowered, lower
+from upcreek.ir import Graph, Node
+from upcreek.ir.assumptions import FeedNeeded
+from upcreek.ir.op import Check
+from upcreek.ir.sizes import Condition
+from upcreek.passes import optimize
+from upcreek.runtime import Options
+from upcreek.runtime.forking import planning
+
+
+class _Format(NamedTuple):
+    serializer: str
+    """A function from a graph, and the names of its inputs and outputs, to the file's bytes."""
+    modules: tuple[str, ...]
+    extra: str
+    """The modules of which it needs one, and the extra that installs that."""
+    takes_options: bool = False
+    """Whether the function takes `Options` too."""
+    has_fp16: bool = False
+
+
+_FORMATS = {
+    ".onnx": _Format("upcreek.backends.onnx:serialize", ("onnx",), "onnx"),
+    ".tflite": _Format("upcreek.backends.litert.standalone:serialize", ("ai_edge_litert",), "litert", True),
+    ".engine": _Format("upcreek.backends.tensorrt:serialize", ("tensorrt", "tensorrt_rtx"), "tensorrt", True, True),
+}
+_DEFAULTS = Options()
+
+
+def export(program: Program, path: str | os.PathLike[str], example: Any = None, options: Options = _DEFAULTS) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"an export's path must be a string or a path, not {type(path).__name__}")
+    destination = Path(path)
+    check_destination(destination)
+    with planning:
+        content, limits = serialize(program, destination, example, options)
+    if limits:
+        warnings.warn(describe_limits(limits), stacklevel=3)
+    write_whole(destination, content)
+
+
+def describe_limits(limits: Sequence[str]) -> str:
+    return f"the export is only for sizes where {' and '.join(limits)}"
+
+
+def check_destination(path: Path) -> None:
+    if not (chosen := _FORMATS.get(path.suffix.lower())):
+        raise InputError(f"cannot tell what to export as {path}: the name must end in {' or '.join(_FORMATS)}")
+    if not any(map(find_spec, chosen.modules)):
+        raise UnsupportedError(f"exporting {path.suffix} files needs: pip install 'upcreek[{chosen.extra}]'")
+    check_place(path)
+
+
+def serialize(
+    program: Program, path: Path, example: Any = None, options: Options = _DEFAULTS
+) -> tuple[bytes, list[str]]:
+    """What `export` would write to a path that `check_destination` accepts, and the limits on its inputs' sizes."""
+    chosen = _FORMATS[path.suffix.lower()]
+    if options.precision != "fp32" and not chosen.has_fp16:
+        raise UnsupportedError(f"{path.suffix} files are exported in fp32 only")
+    check_names(options, program)
+    try:
+        feed = None if example is None else read_feed(program.inputs, example)
+        lowered = _lower(_with_shapes(program, options), feed, has_shapes=bool(options.shapes))
+        inputs = [value.name for value in lowered.graph.inputs]
+        outputs = _output_names([name for name, _ in program.outputs], lowered.output_levels, inputs)
+        more = [options] if chosen.takes_options else []
+        guards = [item for item in lowered.assumptions.conditions if isinstance(item, Condition)]
+        content = pkgutil.resolve_name(chosen.serializer)(_guarded(lowered, guards), inputs, outputs, *more)
+        return content, list(map(str, guards))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"cannot export {program.path}: {error}") from error
+
+
+def _with_shapes(program: Program, options: Options) -> Program:
+    """As if the file declared the sizes that have no range, and left the others free."""
+    inputs = dict(program.inputs)
+    for name, (smallest, _, largest) in (options.shapes or {}).items():
+        if name in inputs:
+            inputs[name] = replace(inputs[name], shape=tuple(a if a == b else None for a, b in zip(smallest, largest)))
+    return replace(program, inputs=inputs)
+
+
+def _lower(program: Program, feed: Mapping[str, Input] | None, *, has_shapes: bool) -> Lowered:
+    """Always anew, so that what a model has run before leaves no mark on its export."""
+    advice = "give example inputs"
+    if feed is not None:
+        signature = {name: input_type(program.inputs[name].shape, item) for name, item in feed.items()}
+        return lower(program, signature, flatten(feed), for_any_size=True)
+    if (declared := declared_signature(program)) is None:
+        raise UnsupportedError(f"the file does not declare the types of its inputs: {advice}")
+    try:
+        return lower(program, declared, for_any_size=True)
+    except (FeedNeeded, InputError) as error:
+        if has_shapes and isinstance(error, InputError):
+            raise InputError(f"{error}: check shapes, or {advice}") from error
+        raise UnsupportedError(f"{str(error) or 'the file leaves open what its operators need'}: {advice}") from error
+
+
+def _guarded(lowered: Lowered, guards: Sequence[Condition]) -> Graph:
+    """The optimised graph, which stops where a guard fails, as an export has no other plan to turn to."""
+    graph, assumptions = lowered.graph, lowered.assumptions
+    if assumptions.pinned:
+        names = [graph.inputs[position].name for position in assumptions.pinned]
+        raise UnsupportedError(f"the values of the inputs {names} serve as axes or settings, which an export must fix")
+    checks = [Check(guard, "it is only for sizes where {}", (str(guard),), UnsupportedError) for guard in guards]
+    graph.nodes[:0] = [Node(check, (), (), ("this export",)) for check in checks]
+    return optimize(graph)
+
+
+def _output_names(names: Sequence[str], levels: Sequence[int], inputs: Iterable[str]) -> list[str]:
+    """Each followed by those of its offsets. A name that an input or an earlier output has gets underscores."""
+    taken, found = set(inputs), []
+    for name, count in zip(names, levels):
+        while not taken.isdisjoint(group := [name, *(f"{name}.offsets{level}" for level in range(count))]):
+            name += "_"
+        taken.update(group)
+        found += group
+    return found

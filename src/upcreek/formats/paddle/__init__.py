@@ -1,0 +1,1 @@
+"""Paddle's three formats, ProgramDesc, PIR and Lite, each read into one `Program`."""

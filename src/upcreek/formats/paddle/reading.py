@@ -1,0 +1,120 @@
+"""Reading a whole model: choose the reader for its graph, then fetch the weights that the graph asks for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from upcreek.errors import InputError, ModelError, UnsupportedError
+from upcreek.formats.files import content_by_name, find_graph, find_lite_weights, find_weights, weight_files
+from upcreek.formats.paddle import lite, pir, program_desc
+from upcreek.formats.paddle.program import Program, Variable
+from upcreek.formats.paddle.weights import read_records
+from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise, refuse_impostor
+from upcreek.formats.source import Pieces, Source, blame, open_source
+from upcreek.limits import GRAPH_BYTES
+
+_GRAPH_READERS = {
+    Content.PROGRAM_DESC: program_desc.read_graph,
+    Content.PIR: pir.read_graph,
+    Content.LITE_GRAPH: lite.read_graph,
+}
+
+
+def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> Program:
+    """Read the model at a folder, a graph file or a prefix.
+
+    `weights` is its weights file, or the folder with one file for each weight. By default they are found beside the
+    graph. A model that needs no separate weights ignores it.
+    """
+    given = as_path(path)
+    with blame(given):
+        graph = find_graph(given)
+    with open_source(graph) as source:
+        program, needed = _read_graph(source, graph)
+    if not needed:
+        return program
+
+    if weights is not None:
+        location = as_path(weights)
+    elif program.format == "Lite":
+        location = find_lite_weights(graph, needed)
+    else:
+        with blame(graph):
+            location = find_weights(graph, needed)
+
+    if os.path.isdir(location):
+        with blame(graph):
+            files = weight_files(location, needed, ".nb" if program.format == "Lite" else "")
+        _read_separate(program, files, needed)
+    else:
+        _read_combined(program, location, needed)
+    return program
+
+
+def read_program_from_bytes(
+    graph: bytes, weights: bytes | Mapping[str, bytes] = b"", label: Path = Path("<graph in memory>")
+) -> Program:
+    """Read a model from the contents of its graph file, and of its combined weights file or of each weight's."""
+    with open_source(graph, label) as source:
+        program, needed = _read_graph(source, label)
+    if isinstance(weights, Mapping):
+        _read_separate(program, {name: weights.get(name, b"") for name in needed}, needed)
+    elif needed:
+        _read_combined(program, weights, needed)
+    return program
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a model's path must be a string or a path, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise ModelError("the model's path is empty")
+    return Path(os.path.expanduser(os.fsdecode(path)))
+
+
+def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable]]:
+    """The program, and the weights that must still be read from other files."""
+    refuse_impostor(source.head)
+    content = recognise(source.head) or content_by_name(path)
+    if content is None:
+        raise ModelError("not a Paddle model: it is neither ProgramDesc, PIR json nor Paddle Lite, or it is encrypted")
+    if content in WEIGHT_CONTENTS:
+        raise ModelError("this is a weights file; give the graph file or the model's folder")
+
+    needed: dict[str, Variable] = {}
+    if content is Content.LITE:
+        program = lite.read_model(source, path)
+    else:
+        GRAPH_BYTES.check(source.size)
+        program, needed = _GRAPH_READERS[content](source.take(source.size), path)
+
+    if not program.outputs:
+        raise ModelError("the program has no outputs: it is truncated, or was not exported for inference")
+    for name, variable in program.inputs.items():
+        if variable.shape is not None and variable.dtype is None:
+            raise UnsupportedError(f"the input {name!r} has an element type that NumPy lacks, such as bfloat16")
+    program.original.graph = source.pieces
+    return program, needed
+
+
+def _read_combined(program: Program, file: Path | bytes, needed: dict[str, Variable]) -> None:
+    read = lite.read_parameters if program.format == "Lite" else read_records
+    with _open_weights(file) as source:
+        program.weights, program.original.weights = read(source, needed), source.pieces
+
+
+def _read_separate(program: Program, files: Mapping[str, Path | bytes], needed: dict[str, Variable]) -> None:
+    read = lite.read_parameter if program.format == "Lite" else read_records
+    originals: dict[str, Pieces] = {}
+    for name, file in files.items():
+        with _open_weights(file) as source:
+            program.weights |= read(source, {name: needed[name]})
+            originals[name] = source.pieces
+    program.original.weights = originals
+
+
+def _open_weights(file: Path | bytes) -> AbstractContextManager[Source]:
+    return open_source(file, None if isinstance(file, Path) else "<weights in memory>")

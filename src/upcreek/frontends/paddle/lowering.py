@@ -1,0 +1,217 @@
+"""Lowers a Program to a graph of core operators, for one signature."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from upcreek.errors import ModelError, UnsupportedError, UpcreekError
+from upcreek.formats.paddle.program import Block, Operation, Program, Version
+from upcreek.frontends.paddle import arguments, flow, registry
+from upcreek.frontends.paddle.arrays import Listed, TensorArray
+from upcreek.frontends.paddle.prepare import prepare
+from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences
+from upcreek.ir import Array, DType, Graph, Value
+from upcreek.ir.assumptions import Assumptions
+from upcreek.ir.sizes import symbol
+from upcreek.ops import Builder
+from upcreek.ops.indexing import INT64
+
+
+@dataclass(frozen=True)
+class InputType:
+    """What lowering may take as fixed of one input. A size that is None becomes a symbol."""
+
+    dtype: DType
+    shape: tuple[int | None, ...]
+    levels: int = 0
+
+
+Signature = Mapping[str, InputType]
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """In the graph's inputs and outputs, each tensor is followed by its levels of offsets."""
+
+    graph: Graph
+    assumptions: Assumptions
+    output_levels: tuple[int, ...]
+
+
+class Lowering(Builder):
+    """The builder that a definition gets as `g`. It also knows the file and the operation at hand."""
+
+    def __init__(self, program: Program, inputs: Sequence[Value], feed: Sequence[Array] | None) -> None:
+        super().__init__(inputs, feed)
+        self.program = program
+        self.operation = Operation("")
+        self.scope: dict[str, Any] = {}
+        """What each variable holds now: `Sequences` for any tensor. Assigning anew makes names single-use."""
+        self.following: deque[Operation] = deque()
+        """The rest of the block. A definition may take operations from the front, to lower them itself."""
+        self._needed: Collection[str] = ()
+
+    @property
+    def is_pir(self) -> bool:
+        return self.program.format == "PIR"
+
+    @property
+    def spelling(self) -> str:
+        """The name by which the file calls the operator."""
+        return self.operation.type.removesuffix("_") if self.is_pir else self.operation.type
+
+    def written_before(self, *version: int) -> bool:
+        """Whether a Paddle older than this saved the file. Those that do not say count as the oldest."""
+        writer: Version = self.program.writer
+        return writer < version
+
+    def read(self, name: str) -> Any:
+        if name not in self.scope:
+            if name not in self.program.weights:
+                raise ModelError(f"it reads the variable {name!r}, which nothing has computed")
+            self.scope[name] = Sequences(self.constant(self.program.weights[name]))
+        content = self.scope[name]
+        if not isinstance(content, PerhapsAssigned):
+            return content
+        if not isinstance(content.content, Sequences):
+            return content.content
+        complaint = f"it reads the variable {name!r}, which is only assigned in a block that did not run"
+        return Sequences(self.ensure(content.content.data, content.assigned, complaint), content.content.offsets)
+
+    def read_later(self, names: Sequence[str]) -> list[str]:
+        """Those of the variables whose content after the operation at hand may be read."""
+        read, replaced = flow.follow(self.following)
+        return [name for name in names if name in read or (name in self._needed and name not in replaced)]
+
+    @contextmanager
+    def own_scope(self) -> Iterator[None]:
+        """Forget afterwards what is assigned inside."""
+        outer, self.scope = self.scope, dict(self.scope)
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def run(self, block: Block, needed: Collection[str]) -> None:
+        """Lower a block. Of the variables that it assigns, only those `needed` are sure to be right afterwards."""
+        if not self.is_pir:
+            for name, variable in block.variables.items():
+                if variable.kind == "tensor_array":
+                    self.scope.setdefault(name, Listed())
+        outer = self.operation, self.origins, self.following, self._needed
+        self.following, self._needed = deque(block.operations), needed
+        try:
+            while self.following:
+                self.operation = self.following.popleft()
+                self.origins = (describe(self.operation),)
+                try:
+                    self._lower(self.operation)
+                except UpcreekError as error:
+                    raise type(error)(f"{self.origins[0]}: {error}") from error.__cause__
+        finally:
+            self.operation, self.origins, self.following, self._needed = outer
+
+    def _lower(self, operation: Operation) -> None:
+        # ProgramDesc has one name for slicing a tensor and slicing a tensor array.
+        sliced = operation.inputs.get("Input", ()) if operation.type == "slice" else ()
+        on_array = any(isinstance(self.scope.get(name), TensorArray) for name in sliced)
+        spelling = _spelling(self.program, "slice_array" if on_array else operation.type)
+        assert spelling is not None
+        definition = spelling.definition
+        bound, offsets = arguments.bind(self, operation, spelling)
+        returned = definition.function(self, **bound)
+        results = dict(zip(definition.outputs, returned if isinstance(returned, tuple) else [returned]))
+        if offsets and isinstance(first := results[definition.outputs[0]], Value) and first.rank:
+            results[definition.outputs[0]] = Sequences(first, offsets)
+        if spelling.is_pir:
+            order = definition.outputs if spelling.results is None else spelling.results
+            results = {str(position): results.get(slot) for position, slot in enumerate(order)}
+            if (target := _overwritten(operation)) and results["0"] is not None:
+                self._assign("0", target, [results["0"]])
+        for slot, names in operation.outputs.items():
+            if (result := results.get(slot)) is not None:
+                self._assign(slot, names, result if isinstance(result, list) else [result])
+
+    def _assign(self, slot: str, names: Sequence[str], contents: Sequence[Any]) -> None:
+        if len(names) != len(contents):
+            raise ModelError(f"its output {slot} names {len(names)} variables for {len(contents)} results")
+        for name, content in zip(names, contents):
+            self.scope[name] = Sequences(content) if isinstance(content, Value) else content
+
+
+def _overwritten(operation: Operation) -> tuple[str, ...]:
+    """The operand in which a PIR operation that works in place leaves its result, for later readers too."""
+    if not operation.type.endswith("_") or operation.type.endswith("batch_norm_"):
+        return ()
+    return operation.inputs.get("1" if operation.type == "assign_out_" else "0", ())
+
+
+def describe(operation: Operation) -> str:
+    """How messages name an operation: `conv2d (conv2d_3.tmp_0)`."""
+    main = next((operation.outputs[slot] for slot in ("Out", "Output", "Y") if slot in operation.outputs), None)
+    names = main or next(iter(operation.outputs.values()), ())
+    return f"{operation.type} ({names[0]})" if names else operation.type
+
+
+def _spelling(program: Program, name: str) -> registry.Spelling | None:
+    return program.definitions.get(name) or registry.find(name, is_pir=program.format == "PIR")
+
+
+def bind_definitions(program: Program) -> Program:
+    """A prepared program that keeps today's definitions, since it may be lowered again at any time."""
+    names = {operation.type for operation in program.block.walk()}
+    return replace(program, definitions={name: found for name in names if (found := _spelling(program, name))})
+
+
+def find_unsupported(program: Program) -> list[str]:
+    """Every operator that has no definition, and every setting that its definition does not know."""
+    problems = []
+    for operation in prepare(program).block.walk():
+        if spelling := _spelling(program, operation.type):
+            problems += [f"{operation.type} with {item}" for item in arguments.unknown_settings(operation, spelling)]
+        else:
+            problems.append(operation.type)
+    return sorted(set(problems))
+
+
+def require_supported(program: Program) -> None:
+    if problems := find_unsupported(program):
+        raise UnsupportedError(
+            f"{program.path} uses operators that upcreek does not have: {'; '.join(problems)}. "
+            "upcreek.extend.operator can add one of your own"
+        )
+
+
+def lower(
+    program: Program, signature: Signature, feed: Sequence[Array] | None = None, *, for_any_size: bool = False
+) -> Lowered:
+    """Lower a prepared program that `require_supported` accepts. `feed` holds an array for each graph input."""
+    program = flow.name_in_place_results(program)
+    fed = {name: _declare(name, signature[name]) for name in program.inputs}
+    with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
+        g.for_any_size = for_any_size
+        g.scope.update((program.inputs[name].name, item) for name, item in fed.items())
+        g.run(program.block, needed=[variable.name for _, variable in program.outputs])
+        outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]
+    graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
+    return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs))
+
+
+def _declare(name: str, type_: InputType) -> Sequences:
+    shape = tuple(symbol(f"{name}.{axis}") if size is None else size for axis, size in enumerate(type_.shape))
+    labels = [f"{name}.offsets{level}" for level in range(type_.levels)]
+    offsets = tuple(Value(INT64, (symbol(f"{label}.0", low=1),), name=label) for label in labels)
+    return Sequences(Value(type_.dtype, shape, name=name), offsets)
+
+
+def _fetch(g: Lowering, name: str, variable: str) -> Sequences:
+    if variable not in g.scope and variable not in g.program.weights:
+        raise ModelError(f"nothing computes the output {name!r}")
+    content = g.read(variable)
+    if not isinstance(content, Sequences):
+        raise UnsupportedError(f"the output {name!r} is not a tensor")
+    return content

@@ -1,0 +1,57 @@
+"""Turning ids into vectors."""
+
+from __future__ import annotations
+
+from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.operators.constants import FLOAT32
+from upcreek.ir import DType, Size
+
+_TRAINING_ONLY = """
+    sparse is_sparse is_distributed grad_inplace remote_prefetch trainer_id height_sections epmap table_names
+    entry entry_config table_class slot
+"""
+
+
+@operator(
+    "lookup_table",
+    "lookup_table_v2",
+    inputs=["Ids", "W"],
+    pir=["embedding", "lookup_table(table, ids)"],
+    ignores=_TRAINING_ONLY,
+    offsets="ids",
+)
+def embedding(g: Lowering, ids: Tensor, table: Tensor, *, padding_idx: int = -1) -> Tensor:
+    """The row of the table for each id, and zeros for `padding_idx`. Any other id outside the table is an error.
+
+    `lookup_table` wants the ids to end in an axis of size 1, which the rows replace.
+    """
+    g.require(table.rank == 2, "the table must be a matrix, not {}", table.shape)
+    ids = g.indices(_without_last_axis(g, ids) if g.spelling == "lookup_table" else ids)
+    if padding_idx == -1 or _is_zero_row(table, padding_idx):
+        return g.gather(table, ids)
+    is_padding = g.equal(ids, padding_idx)
+    return g.where(g.unsqueeze(is_padding, -1), 0, g.gather(table, g.where(is_padding, 0, ids)))
+
+
+@operator("one_hot", "one_hot_v2", pir="one_hot(ids, depth)", aliases={"depth": "depth_tensor"}, offsets="ids")
+def one_hot(
+    g: Lowering, ids: Tensor, *, depth: Size, dtype: DType = FLOAT32, allow_out_of_range: bool = False
+) -> Tensor:
+    """For each id, `depth` zeros with a one at that position.
+
+    An id outside them is an error or, with `allow_out_of_range`, gives only zeros. ProgramDesc's `one_hot` wants
+    the ids to end in an axis of size 1, which the vectors replace.
+    """
+    ids = g.indices(_without_last_axis(g, ids) if g.spelling == "one_hot" and not g.is_pir else ids)
+    if not allow_out_of_range:
+        ids = g.ensure(ids, (ids >= 0) & (ids < depth), "an id is outside [0, depth)")
+    return g.cast(g.equal(g.unsqueeze(ids, -1), g.iota(depth)), dtype)
+
+
+def _without_last_axis(g: Lowering, ids: Tensor) -> Tensor:
+    g.require(ids.rank > 0 and ids.shape[-1] == 1, "the ids must end in an axis of size 1, unlike {}", ids.shape)
+    return g.squeeze(ids, -1)
+
+
+def _is_zero_row(table: Tensor, row: int) -> bool:
+    return table.constant is not None and 0 <= row < len(table.constant) and not table.constant[row].any()

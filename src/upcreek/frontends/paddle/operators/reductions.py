@@ -1,0 +1,166 @@
+"""Sums, means, extremes and the like, along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from upcreek.errors import ModelError
+from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.operators.elements import early_offsets
+from upcreek.ir import DType, prod
+from upcreek.ops import ArgReduce
+from upcreek.ops.indexing import INT64
+
+Combine = Callable[[Lowering, Tensor, Sequence[int]], Tensor]
+"""Reduces along axes counted from the front, and keeps them with size 1."""
+
+
+def at_least_vector(g: Lowering, x: Tensor) -> Tensor:
+    """Before 2.5 Paddle had no scalars, and gave a vector of one in their place."""
+    return g.with_rank(x, 1) if g.written_before(2, 5) else x
+
+
+def chosen_axes(g: Lowering, x: Tensor, axes: Sequence[int]) -> list[int]:
+    """Rising axes counted from the front. An empty list stands for all, and a scalar accepts 0 and -1."""
+    chosen = {g.axis(axis, max(x.rank, 1)) for axis in axes}
+    return [axis for axis in range(x.rank) if axis in chosen or not chosen]
+
+
+def drop_axes(g: Lowering, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
+    return at_least_vector(g, x if keep else g.squeeze(x, *axes))
+
+
+def reduction(names: str, pir: str) -> Callable[[Combine], Combine]:
+    """Register a way of combining elements under the attributes that all reductions share, and leave it as it is."""
+
+    def register(combine: Combine) -> Combine:
+        def definition(
+            g: Lowering,
+            x: Sequences,
+            *,
+            axis: list[int] | None,
+            keepdim: bool = False,
+            reduce_all: bool = False,
+            dtype: DType | None,
+        ) -> Sequences:
+            named = axis if axis is not None else [] if g.is_pir else [0]
+            axes = chosen_axes(g, x.data, [] if reduce_all else named)
+            data = x.data if dtype is None else g.cast(x.data, dtype)
+            result = drop_axes(g, combine(g, data, axes), axes, keepdim)
+            result = result if dtype is None else g.cast(result, dtype)
+            return Sequences(result) if 0 in axes else early_offsets(g, result, x)
+
+        definition.__name__ = combine.__name__
+        definition.__doc__ = (
+            f"{combine.__doc__}\n\n`reduce_all`, or no axes, stands for every axis. `keepdim` keeps the reduced axes, "
+            "with size 1.\nThe elements are first converted to `dtype`, if that is given."
+        )
+        aliases = {"axis": "AxisTensor AxisTensorList dim", "keepdim": "keep_dim", "dtype": "out_dtype"}
+        spellings = [f"{name}(x, axis)" for name in pir.split()]
+        operator(*names.split(), pir=spellings, aliases=aliases, ignores="in_dtype")(definition)
+        return combine
+
+    return register
+
+
+@reduction("reduce_sum", "sum")
+def total(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The sum along `axis`. Booleans, and from Paddle 2.3 on int32, are summed as int64."""
+    widens = x.dtype == bool or (x.dtype == np.int32 and not g.written_before(2, 3))
+    return g.reduce("sum", g.cast(x, INT64) if widens else x, axes, keep=True)
+
+
+@reduction("reduce_mean", "mean")
+def mean(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The mean along `axis`. That of integers is rounded towards zero."""
+    if x.dtype.kind == "f":
+        return g.reduce("mean", x, axes, keep=True)
+    return g.cast(g.reduce("mean", g.cast(x, np.float64), axes, keep=True), x.dtype)
+
+
+@reduction("reduce_prod", "prod")
+def product(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The product along `axis`."""
+    return g.reduce("prod", x, axes, keep=True)
+
+
+@reduction("reduce_max reduce_amax", "max amax")
+def largest(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The largest element along `axis`."""
+    return g.reduce("max", x, axes, keep=True)
+
+
+@reduction("reduce_min reduce_amin", "min amin")
+def smallest(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The smallest element along `axis`."""
+    return g.reduce("min", x, axes, keep=True)
+
+
+@reduction("reduce_all", "all")
+def all_true(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Whether every element along `axis` is true."""
+    return smallest(g, g.cast(x, bool), axes)
+
+
+@reduction("reduce_any", "any")
+def any_true(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Whether any element along `axis` is true."""
+    return largest(g, g.cast(x, bool), axes)
+
+
+@reduction("logsumexp", "logsumexp")
+def log_sum_exp(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """`log(sum(exp(x)))` along `axis`, without overflow."""
+    peak = finite_or_zero(g, largest(g, x, axes))
+    return peak + g.apply("log", total(g, g.apply("exp", x - peak), axes))
+
+
+def finite_or_zero(g: Lowering, x: Tensor) -> Tensor:
+    """A shift for exponents that never makes NaN of an infinity."""
+    return g.where(g.apply("abs", x) < np.inf, x, 0)
+
+
+@operator("mean", pir="mean_all")
+def mean_all(g: Lowering, x: Tensor) -> Tensor:
+    """The mean of all elements."""
+    return at_least_vector(g, g.reduce("mean", x))
+
+
+@operator(pir=["var", "std"], ignores="unbiased")
+def spread(g: Lowering, x: Tensor, *, axis: list[int], keepdim: bool = False, correction: float = 1.0) -> Tensor:
+    """The variance along `axis`, or for `std` its square root. `correction` is taken off the count in the divisor."""
+    axes = chosen_axes(g, x, axis)
+    centred = x - mean(g, x, axes)
+    count = g.tensor(prod(x.shape[axis] for axis in axes), x.dtype)
+    variance = total(g, centred * centred, axes) / g.maximum(count - correction, 0)
+    return drop_axes(g, g.apply("sqrt", variance) if g.spelling == "std" else variance, axes, keepdim)
+
+
+def _position(kind: Literal["max", "min"], extreme: str) -> None:
+    def definition(
+        g: Lowering, x: Tensor, *, axis: int = -1, keepdims: bool = False, flatten: bool = False, dtype: DType | None
+    ) -> Tensor:
+        if dtype not in (None, np.int32, np.int64):
+            raise ModelError(f"dtype must be int32 or int64, not {dtype}")
+        line = g.flatten(x) if flatten or x.rank == 0 else x
+        axis = 0 if flatten else g.axis(axis, line.rank)
+        found = g.emit(ArgReduce(axis, kind), line)
+        if line is not x:
+            found = g.reshape(found, (1,) * x.rank if keepdims else ())
+        elif not keepdims:
+            found = g.squeeze(found, axis)
+        return at_least_vector(g, g.cast(found, INT64 if dtype is None else dtype))
+
+    definition.__name__ = f"arg_{kind}"
+    definition.__doc__ = (
+        f"The position of the first {extreme} element along `axis`, or with `flatten` among all elements.\n\n"
+        "`keepdims` keeps the reduced axes, with size 1. The result is int64 unless `dtype` says int32."
+    )
+    operator(f"arg_{kind}", pir=f"arg{kind}(x, axis)")(definition)
+
+
+_position("max", "largest")
+_position("min", "smallest")

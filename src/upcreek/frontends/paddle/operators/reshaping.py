@@ -1,0 +1,127 @@
+"""Operators that give the same elements another shape or another order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.operators.flatten import reshape_rows, with_offsets_of
+from upcreek.ir import Shape, Size, prod, same
+from upcreek.ir.sizes import choose, floor_divide, maximum, minimum
+
+
+def unless_negative(g: Lowering, size: Size, default: Size) -> Size:
+    """A size, or `default` where it is negative: Paddle's way to leave one open."""
+    if g.should_guard(size):
+        return size if g.decide(size >= 0, likely=True) else default
+    return size if (size >= 0) is True else choose(size < 0, default, maximum(size, 0))
+
+
+@operator(
+    "reshape",
+    "reshape2",
+    outputs=["Out", "XShape"],
+    pir=["reshape(x, shape)", "view_shape"],
+    aliases={"shape": "ShapeTensor Shape dims"},
+)
+def reshape(g: Lowering, x: Sequences, *, shape: list[Size] | None) -> Sequences:
+    """The same elements under `shape`, in which 0 keeps the input's size on that axis and one -1 takes what is left.
+
+    Offsets survive if the rows do, and from Paddle 2 on always.
+    """
+    sizes = _resolve(g, x.data.shape, shape or [])
+    return reshape_rows(g, x, sizes) if g.written_before(2) else with_offsets_of(x, g.reshape(x.data, sizes))
+
+
+def _resolve(g: Lowering, old: Shape, wanted: Sequence[Size]) -> Shape:
+    """A shape with what its 0s and its -1 stand for."""
+    complaint = ("cannot reshape {} to {}", old, tuple(wanted))
+    sizes: list[Size] = []
+    is_open: list[Size] = []
+    for axis, size in enumerate(wanted):
+        kept = old[axis] if axis < len(old) else 0
+        g.require(size >= -1, *complaint)
+        if g.can_guard(size) or (size >= 0) is True:
+            # A size computed from other shapes is 0 only where tensors are empty, and then it means itself.
+            is_open.append(int(not g.decide(size >= 0, likely=True)))
+            sizes.append(1 if is_open[-1] else kept if same(size, 0) else size)
+        else:
+            is_open.append(choose(size < 0, 1, 0))
+            sizes.append(choose(size == 0, kept, maximum(size, 1)))
+    g.require(sum(is_open) <= 1, *complaint)
+    rest = _quotient(old, sizes)
+    return tuple(choose(flag >= 1, rest, size) for flag, size in zip(is_open, sizes))
+
+
+def _quotient(whole: Shape, parts: Sequence[Size]) -> Size:
+    """Equal sizes cancel first: that keeps the expression short, and right where one of them is zero."""
+    left, divisors = list(whole), []
+    for part in parts:
+        match = next((position for position, size in enumerate(left) if same(size, part)), None)
+        if match is None:
+            divisors.append(part)
+        else:
+            del left[match]
+    return floor_divide(prod(left), prod(divisors))
+
+
+@operator("squeeze", "squeeze2", outputs=["Out", "XShape"], pir="squeeze(x, axes)")
+def squeeze(g: Lowering, x: Sequences, *, axes: list[int] | None) -> Sequences:
+    """Drop those of `axes` whose size is 1, or every such axis if none is named. Offsets survive if the rows do."""
+    shape = x.data.shape
+    named = {g.axis(axis, len(shape) or 1) for axis in axes} if axes else range(len(shape))
+    kept = [size for axis, size in enumerate(shape) if not (axis in named and g.decide(size == 1, likely=bool(axes)))]
+    return reshape_rows(g, x, tuple(kept))
+
+
+@operator(
+    "unsqueeze",
+    "unsqueeze2",
+    outputs=["Out", "XShape"],
+    pir="unsqueeze(x, axes)",
+    aliases={"axes": "AxesTensorList AxesTensor"},
+)
+def unsqueeze(g: Lowering, x: Sequences, *, axes: list[int] | None) -> Sequences:
+    """Insert an axis of size 1 at each of `axes`, one after another. Offsets survive if the rows do."""
+    shape = x.data.shape
+    for axis in axes or []:
+        position = g.axis(axis, len(shape) + 1)
+        shape = (*shape[:position], 1, *shape[position:])
+    return reshape_rows(g, x, shape)
+
+
+@operator(
+    "transpose",
+    "transpose2",
+    outputs=["Out", "XShape"],
+    pir="transpose",
+    aliases={"perm": "axis"},
+    ignores="data_format",
+)
+def transpose(g: Lowering, x: Tensor, *, perm: list[int]) -> Tensor:
+    """Reorder the axes: axis `i` of the result is axis `perm[i]` of the input."""
+    return g.transpose(x, perm)
+
+
+@operator("flip", "reverse", pir=["flip", "reverse(x, axis)"], aliases={"axis": "dims"})
+def flip(g: Lowering, x: Sequences, *, axis: list[int] | None) -> Sequences:
+    """Reverse the order of the entries along each of the axes in `axis`."""
+    flipped = x.data
+    for each in sorted({g.axis(each, flipped.rank) for each in axis or []} if flipped.rank else []):
+        flipped = g.flip(flipped, each)
+    return with_offsets_of(x, flipped, when=g.spelling == "flip" or not g.written_before(2))
+
+
+@operator("roll", pir="roll(x, shifts)", aliases={"shifts": "ShiftsTensor", "axis": "dims"}, offsets="x")
+def roll(g: Lowering, x: Tensor, *, shifts: list[Size], axis: list[int] | None) -> Tensor:
+    """Move the entries along each of the axes in `axis` forwards, and those that fall off the end to the front.
+
+    With no axis, the elements move as one vector.
+    """
+    rolled, axes = (x, axis) if axis else (g.flatten(x), [0])
+    g.require(len(shifts) == len(axes), "it has {} shifts for {} axes", len(shifts), len(axes))
+    for each, shift in zip(axes, shifts):
+        size = rolled.shape[g.axis(each, rolled.rank)]
+        moved = minimum(maximum(shift % size, 0), size) if not same(size, 0) else 0
+        rolled = g.concat(g.split(rolled, each, [size - moved, moved])[::-1], each)
+    return g.reshape(rolled, x.shape)

@@ -1,0 +1,106 @@
+"""The dense recurrent network that `paddle.nn.LSTM`, `GRU` and `SimpleRNN` save."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+from upcreek.errors import ModelError
+from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.offsets import ends_of, even_offsets, pack, starts_of, unpack
+from upcreek.ops import Recurrent
+from upcreek.ops.segments import require_shape
+
+# Each mode's layer, and where its weights keep each of that layer's gates.
+_MODES = {
+    "LSTM": (Recurrent("lstm"), [2, 0, 1, 3]),
+    "GRU": (Recurrent("gru", reset_after=True, update_keeps=True), [1, 0, 2]),
+    "RNN_TANH": (Recurrent("rnn"), [0]),
+    "RNN_RELU": (Recurrent("rnn", candidate="relu"), [0]),
+}
+
+
+@operator(
+    "rnn",
+    inputs=["Input", "PreState", "WeightList", "SequenceLength"],
+    outputs=["Out", "State"],
+    pir="rnn(x, states, weights, lengths, dropout_state_in) -> Out, DropoutState, State",
+    ignores="dropout_prob seed input_size hidden_size dropout_state_in",
+)
+def rnn(
+    g: Lowering,
+    x: Tensor,
+    states: list[Tensor],
+    weights: list[Tensor],
+    lengths: Tensor | None,
+    *,
+    mode: Literal["LSTM", "GRU", "RNN_TANH", "RNN_RELU"] = "RNN_TANH",
+    num_layers: int = 1,
+    is_bidirec: bool = False,
+) -> tuple[Tensor, list[Tensor]]:
+    """Stacked recurrent layers over [steps, batch, features], in one direction or both, and their last states.
+
+    With `lengths`, each sequence stops at its own end and its later outputs are zero. Dropout does nothing.
+    """
+    layer, order = _MODES[mode]
+    directions = 2 if is_bidirec else 1
+    count = num_layers * directions
+    if count < 1 or len(weights) != 4 * count or len(states) != layer.states:
+        raise ModelError(f"{len(weights)} weights and {len(states)} states do not suit {count} {mode} layers")
+    g.require(x.rank == 3, "its input must be [steps, batch, features], not {}", x.shape)
+    steps, batch, width = x.shape
+    for state in states:
+        require_shape(g.require, "the initial state", state, (count, batch, *weights[1].shape[-1:]))
+    padded = g.transpose(x, [1, 0, 2])
+    if lengths is None:
+        rows, offsets = g.reshape(padded, (batch * steps, width)), even_offsets(g, batch, steps)
+    else:
+        packed = pack(g, padded, lengths)
+        rows, offsets = packed.data, packed.offsets[0]
+    finals: list[list[Tensor]] = []
+    for first in range(0, count, directions):
+        outputs = []
+        for index in range(first, first + directions):
+            # All the layers' matrices come first, and then all their biases.
+            parameters = [*weights[2 * index :][:2], *weights[2 * (count + index) :][:2]]
+            initial = [g.squeeze(g.part(state, 0, index, 1), 0) for state in states]
+            directed = replace(layer, reverse=index > first)
+            results = _run(g, directed, order, rows, offsets, initial, parameters)
+            outputs.append(results[0])
+            finals.append(
+                [_last(g, result, start, offsets, directed.reverse) for result, start in zip(results, initial)]
+            )
+        rows = g.concat(outputs, 1)
+    padded = g.reshape(rows, (batch, steps, rows.shape[1])) if lengths is None else unpack(g, rows, offsets, steps)
+    return g.transpose(padded, [1, 0, 2]), [g.stack(each, 0) for each in zip(*finals)]
+
+
+def _run(
+    g: Lowering,
+    layer: Recurrent,
+    order: list[int],
+    rows: Tensor,
+    offsets: Tensor,
+    initial: list[Tensor],
+    parameters: list[Tensor],
+) -> tuple[Tensor, ...]:
+    size = initial[0].shape[1]
+    for parameter, tail in zip(parameters, [rows.shape[1:], (size,), (), ()]):
+        require_shape(g.require, "for this input and state, a weight", parameter, (len(order) * size, *tail))
+    input_weight, weight, bias, hidden_bias = (
+        g.concat([g.part(parameter, 0, gate * size, size) for gate in order], 0) for parameter in parameters
+    )
+    extra = []
+    if layer.reset_after:
+        # The reset gate scales the candidate's share of this bias, so that share cannot join the projection's.
+        gates_bias, *extra = g.split(hidden_bias, 0, [2 * size, size])
+        hidden_bias = g.pad(gates_bias, [(0, size)])
+    projected = g.matmul(rows, g.transpose(input_weight, [1, 0])) + (bias + hidden_bias)
+    return g.emit_all(layer, projected, offsets, g.transpose(weight, [1, 0]), *initial, *extra)
+
+
+def _last(g: Lowering, rows: Tensor, initial: Tensor, offsets: Tensor, reverse: bool) -> Tensor:
+    """Each sequence's state after its last step. An empty one keeps its initial state."""
+    starts, ends = starts_of(g, offsets), ends_of(g, offsets)
+    places = g.where(starts < ends, starts if reverse else ends - 1, g.iota(initial.shape[0]) + rows.shape[0])
+    return g.gather(g.concat([rows, initial], 0), places)

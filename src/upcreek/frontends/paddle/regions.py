@@ -1,0 +1,160 @@
+"""Branches and loops over Paddle's variables, which may hold offsets, tensor arrays, or nothing yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from upcreek.errors import UnsupportedError
+from upcreek.frontends.paddle.arrays import Column, ElementType, Listed, Packed, TensorArray, pack, with_levels
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Tensor
+from upcreek.ops.regions import Horizon, State, branch, loop
+
+_Form: TypeAlias = int | tuple[int, ...] | ElementType | None
+"""How a variable travels: as a tensor with so many levels of offsets, as a list of those, or as a packed array.
+
+None is a packed array whose elements have yet to be seen.
+"""
+
+_UNDEFINED = 1.77113e27
+"""What `paddle.jit.to_static` stores in a Python variable that has no value yet."""
+
+
+def fork(
+    g: Lowering, condition: Tensor, names: Sequence[str], then: Callable[[], None], otherwise: Callable[[], None]
+) -> None:
+    """Take one of two ways, which assign variables. Those in `names` keep what they were given."""
+    variables = _Variables(g, names)
+
+    def way(lower: Callable[[], None]) -> Callable[[], State]:
+        return lambda: variables.after({}, lower)
+
+    variables.settle(lambda: branch(g, condition, way(then), way(otherwise)))
+
+
+def repeat(
+    g: Lowering, condition: Tensor, names: Sequence[str], trip: Callable[[], Tensor], replaced: Collection[str] = ()
+) -> None:
+    """Make trips, which assign variables and give the next condition. Those in `names` are carried.
+
+    Every trip assigns those that are `replaced`, and reads nothing that they held before.
+    """
+    if condition.constant is not None and condition.constant.all():
+        # Such a variable often starts as a dummy of the wrong type, which nothing can see now.
+        for name in replaced:
+            g.scope.pop(name, None)
+    variables = _Variables(g, names)
+
+    def body(state: State) -> tuple[Tensor, State]:
+        conditions: list[Tensor] = []
+        following = variables.after(state, lambda: conditions.append(trip()))
+        return conditions[0], following
+
+    variables.settle(lambda: loop(g, condition, variables.flatten(), body))
+
+
+class _Widened(Exception):
+    """A variable needs a more general form than the one that it has travelled in so far."""
+
+
+class _Variables:
+    """Turns the contents of some variables into plain values, and back."""
+
+    def __init__(self, g: Lowering, names: Sequence[str]) -> None:
+        self.g, self.names, self.horizon = g, names, Horizon()
+        self.forms: dict[str, _Form] = {}
+        for name in g.program.weights.keys() & names:
+            g.read(name)
+        self.uncertain = [name for name in names if name not in g.scope or isinstance(g.scope[name], PerhapsAssigned)]
+
+    def settle(self, build: Callable[[], State]) -> None:
+        """Build until the forms suit every content, and assign the results."""
+        while True:
+            with suppress(_Widened):
+                return self._assign(build())
+
+    def after(self, state: State, lower: Callable[[], None]) -> State:
+        """What the variables hold after `lower`, which starts from `state` in a scope of its own."""
+        with self.g.own_scope():
+            if state:
+                self._assign(state)
+            lower()
+            return self.flatten()
+
+    def flatten(self) -> State:
+        g = self.g
+        state: dict[Any, Tensor] = {(name, "assigned"): g.constant(name in g.scope) for name in self.uncertain}
+        contents = {}
+        for name in (name for name in self.names if name in g.scope):
+            content = g.scope[name]
+            if isinstance(content, PerhapsAssigned):
+                state[name, "assigned"], content = content.assigned, content.content
+            if not _is_undefined(content):
+                contents[name] = content
+        self._widen(contents)
+        for name, content in contents.items():
+            state.update(((name, index), value) for index, value in enumerate(self._values(content, self.forms[name])))
+        return state
+
+    def _widen(self, contents: Mapping[str, Any]) -> None:
+        before = dict(self.forms)
+        self.forms.update((name, self._form(name, content)) for name, content in contents.items())
+        if any(self.forms[name] != form for name, form in before.items()):
+            raise _Widened
+
+    def _form(self, name: str, content: Any) -> _Form:
+        """A form that suits this content, and all that the variable has held before."""
+        is_new, form = name not in self.forms, self.forms.get(name)
+        if isinstance(content, Sequences) and (is_new or isinstance(form, int)):
+            return max(len(content.offsets), form if isinstance(form, int) else 0)
+        if not isinstance(content, TensorArray) or isinstance(form, int):
+            raise UnsupportedError(f"the variable {name!r} changes, and is not always a tensor or always an array")
+        if isinstance(content, Listed):
+            levels = tuple(len(item.offsets) for item in content.items)
+            if is_new or (isinstance(form, tuple) and len(form) == len(levels)):
+                return tuple(map(max, levels, form)) if isinstance(form, tuple) else levels
+        known = form if isinstance(form, ElementType) else None
+        if (found := content.element_type()) is None:
+            return known
+        shape = tuple(size if size is not None and self.horizon.sees(size) else None for size in found.shape)
+        return known | replace(found, shape=shape) if known else replace(found, shape=shape)
+
+    def _values(self, content: Any, form: _Form) -> Iterator[Tensor]:
+        if isinstance(form, int):
+            ragged = with_levels(self.g, content, form)
+            yield from (ragged.data, *ragged.offsets)
+        elif isinstance(form, tuple):
+            for item, levels in zip(content.items, form):
+                yield from self._values(item, levels)
+        elif form:
+            for column in pack(self.g, content, form).columns:
+                yield from (column.elements, column.shapes)
+
+    def _assign(self, state: State) -> None:
+        for name, form in self.forms.items():
+            if (name, 0) not in state and form not in ((), None):
+                continue
+            content = _rebuild(form, (state[name, index] for index in range(len(state))))
+            flag = state.get((name, "assigned"))
+            is_sure = flag is None or (flag.constant is not None and flag.constant.all())
+            self.g.scope[name] = content if is_sure or flag is None else PerhapsAssigned(content, flag)
+
+
+def _rebuild(form: _Form, values: Iterator[Tensor]) -> Any:
+    if isinstance(form, int):
+        return Sequences(next(values), tuple([next(values) for _ in range(form)]))
+    if isinstance(form, ElementType):
+        return Packed(form, tuple([Column(next(values), next(values)) for _ in range(1 + form.levels)]))
+    return Listed(tuple([_rebuild(levels, values) for levels in form or ()]))
+
+
+def _is_undefined(content: Any) -> bool:
+    array = content.data.constant if isinstance(content, Sequences) else None
+    return (
+        array is not None and array.size == 1 and array.dtype.kind == "f" and bool(np.isclose(array.item(), _UNDEFINED))
+    )

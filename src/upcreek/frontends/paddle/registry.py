@@ -1,0 +1,147 @@
+"""The table of Paddle operators. One function defines an operator in all its spellings.
+
+Its signature is the schema, its docstring the manual, and its body the shape checks and the lowering:
+
+    @operator("slice", inputs=["Input"], pir="slice(x, starts, ends)", aliases={"starts": "StartsTensor"})
+    def slice_(g: Lowering, x: Tensor, *, axes: list[int], starts: list[Size], ends: list[Size]) -> Tensor:
+
+`frontend.arguments` says which annotations a parameter may have.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, TypeVar, get_type_hints
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: Any
+    default: Any
+    sources: tuple[str, ...]
+    """The slots and attributes that may give the argument. The first that a file has wins."""
+    is_input: bool
+
+
+@dataclass(frozen=True)
+class Definition:
+    function: Callable[..., Any]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    aliases: Mapping[str, str]
+    ignores: frozenset[str]
+    offsets: str | None
+    spellings: list[Spelling] = field(default_factory=list, compare=False, repr=False)
+
+    @property
+    def documentation(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        hints = get_type_hints(self.function)
+        _, *declared = inspect.signature(self.function).parameters.values()
+        positional = [item.name for item in declared if item.kind is not item.KEYWORD_ONLY]
+        slots = dict(zip(positional, self.inputs, strict=True))
+        return {
+            item.name: Parameter(
+                item.name,
+                hints[item.name],
+                item.default,
+                (*slots.get(item.name, "").split(), *self.aliases.get(item.name, "").split(), item.name.rstrip("_")),
+                item.name in slots,
+            )
+            for item in declared
+        }
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """One name of an operator. PIR's also say which parameter each operand is, and which output each result is."""
+
+    name: str
+    is_pir: bool
+    definition: Definition = field(repr=False)
+    operands: tuple[str, ...] | None = None
+    results: tuple[str, ...] | None = None
+
+
+_spellings: dict[tuple[str, bool], Spelling] = {}
+
+
+def operator(
+    *names: str,
+    inputs: Sequence[str] = ("X",),
+    outputs: Sequence[str] = ("Out",),
+    pir: str | Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+    ignores: str = "",
+    offsets: str | None = None,
+) -> Callable[[Function], Function]:
+    """Register a function as the definition of a Paddle operator.
+
+    Args:
+        names: What ProgramDesc and Lite files call it.
+        inputs: The slot of each positional parameter after the builder; spaces separate alternatives.
+        outputs: The slot of each thing returned. One that is None, or left off the end, may not be read.
+        pir: What PIR calls it: `"name(operand, ...) -> Result, ..."`, by parameter and output slot. Without the
+            brackets the operands are the positional parameters; without the arrow the results are `outputs`.
+            A last operand `*name` takes all that are left.
+        aliases: For a parameter, other slots and attributes that give it, best first, separated by spaces.
+        ignores: Slots, attributes and PIR operands that do not change what inference computes. Any other that is
+            set and unknown is an error.
+        offsets: The parameter whose offsets the first output shares.
+    """
+
+    def register(function: Function) -> Function:
+        definition = Definition(function, inputs, outputs, aliases or {}, frozenset(ignores.split()), offsets)
+        found = [Spelling(name, False, definition) for name in names]
+        found += [_pir_spelling(text, definition) for text in ([pir] if isinstance(pir, str) else pir)]
+        for spelling in found:
+            if (spelling.name, spelling.is_pir) in _spellings:
+                raise ValueError(f"the operator {spelling.name!r} is already defined")
+        definition.spellings.extend(found)
+        _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in found})
+        return function
+
+    return register
+
+
+def override(definition: Definition) -> None:
+    """Put a user's definition in the place of any other of its names."""
+    spellings()  # the built-in ones must come first
+    _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in definition.spellings})
+
+
+def find(name: str, *, is_pir: bool) -> Spelling | None:
+    known = spellings()
+    # In PIR a trailing underscore marks the twin that works in place.
+    return known.get((name, is_pir)) or (known.get((name.removesuffix("_"), True)) if is_pir else None)
+
+
+@cache
+def spellings() -> Mapping[tuple[str, bool], Spelling]:
+    """Every spelling, by its name and whether it is PIR's."""
+    package = importlib.import_module("upcreek.frontends.paddle.operators")
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return _spellings
+
+
+def _pir_spelling(text: str, definition: Definition) -> Spelling:
+    parts = re.fullmatch(r"([\w.]+)(?:\((.*)\))?(?: -> (.*))?", text)
+    if parts is None:
+        raise ValueError(f"{text!r} is not of the form 'name(operand, ...) -> Result, ...'")
+    operands, results = (None if part is None else tuple(re.findall(r"\*?\w+", part)) for part in parts.groups()[1:])
+    return Spelling(parts[1], True, definition, operands, results)

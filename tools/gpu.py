@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from upcreek import DeviceError
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.runtime import Options
 
 
@@ -19,7 +19,7 @@ def python(*arguments: str) -> int:
 if __name__ == "__main__":
     # Without this the tests would pass, on the simulated GPU.
     try:
-        open_chain("cuda", Options())
+        open_backends("cuda", Options())
     except DeviceError as error:
         sys.exit(str(error))
     tests = python("pytest", "tests/backends/cuda", "-m", "slow", "--numprocesses", "4", "--tb", "short", "-q")

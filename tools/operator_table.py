@@ -14,7 +14,7 @@ from tests.support.cases import case_folder, inputs_of, list_cases, recorded_run
 from upcreek.backends import backend_class
 from upcreek.cli.catalogue import COLUMNS, COVERAGE, catalogue, key_of, rows
 from upcreek.engine.feed import flatten, read_feed
-from upcreek.engine.plans import Plans, Target
+from upcreek.engine.plans import DeviceConfig, Plans
 from upcreek.formats import read_program
 from upcreek.frontends.paddle import lower, prepare, registry, require_supported
 from upcreek.frontends.paddle.lowering import describe
@@ -46,7 +46,7 @@ def uses(case: str) -> Iterator[tuple[str, list[Node]]]:
     program = prepare(read_program(case_folder(case)))
     require_supported(program)
     feed = read_feed(program.inputs, inputs_of(recorded_runs(case)[0]))
-    signature = Plans(program, Target([], fallback=True)).signature_for(feed)
+    signature = Plans(program, DeviceConfig([], fallback=True)).signature_for(feed)
     nodes = defaultdict(list)
     for node in remove_dead(lower(program, signature, flatten(feed)).graph).walk():
         # Sizes and checks on them are the host's work on any device.

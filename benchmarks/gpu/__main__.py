@@ -22,7 +22,7 @@ from benchmarks.gpu.networks import SEEDED
 from benchmarks.models import Unavailable, find_model
 from benchmarks.report import Table
 from benchmarks.workloads import new_lines, printed
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.runtime import Options
 
 WORKLOADS = {
@@ -134,7 +134,7 @@ def main() -> int:
     if unknown := set(names) - {*WORKLOADS, WIDTHS}:
         parser.error(f"there is no {', '.join(unknown)}")
     try:
-        print(f"{open_chain('cuda', Options())[0].connect()}. PyTorch {torch.__version__}.\n", flush=True)
+        print(f"{open_backends('cuda', Options())[0].connect()}. PyTorch {torch.__version__}.\n", flush=True)
     except upcreek.DeviceError as error:
         parser.exit(1, f"{error}\n")
     if options.profile:

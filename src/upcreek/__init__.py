@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from upcreek import extend
-from upcreek.errors import DeviceError, InputError, ModelError, UnsupportedError, UpcreekError
+from upcreek.errors import DeadlineError, DeviceError, InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.model import Model, TensorInfo, load
 from upcreek.ragged import Ragged
 
@@ -29,6 +29,7 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "DeadlineError",
     "DeviceError",
     "InputError",
     "Model",

@@ -19,3 +19,7 @@ class InputError(UpcreekError):
 
 class DeviceError(UpcreekError):
     """The device is absent, unusable or out of memory."""
+
+
+class DeadlineError(UpcreekError, TimeoutError):
+    """A run did not end within its timeout. The model is as it was."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.engine import pickling
 from upcreek.engine.feed import (
     RUN_FAILURES,
@@ -25,7 +25,7 @@ from upcreek.engine.feed import (
     read_feed,
 )
 from upcreek.engine.options import check_names, read_options
-from upcreek.engine.plans import Plans, Target
+from upcreek.engine.plans import DeviceConfig, Plans
 from upcreek.errors import UnsupportedError
 from upcreek.formats import fetch_program
 from upcreek.formats.paddle.program import Program, Variable
@@ -69,7 +69,7 @@ def load(
         precision: "fp32", or "fp16" on devices that have it.
         fallback: Whether what the device cannot run goes to the next back end, or raises UnsupportedError.
         shapes: The (min, opt, max) shapes of inputs, or the one shape, for a device that builds for a range.
-        smallest_segment: A segment of fewer nodes goes to the next back end. Each device has its own default.
+        smallest_segment: A partition of fewer nodes goes to the next back end. Each device has its own default.
         exclude: Operators that go to the next back end, by type or by the name of their output.
         keep_fp32: Operators, named in the same way, that keep float32 under precision="fp16".
         delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
@@ -77,10 +77,10 @@ def load(
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
     with _collecting_rarely():
         # First, as the model may be a long download.
-        target = open_target(device, threads, precision, fallback, delegate=delegate, **more)
+        config = open_device(device, threads, precision, fallback, delegate=delegate, **more)
         program = fetch_program(path)
-        check_names(target.chain[0].options, program)
-        return Model(program, target)
+        check_names(config.backends[0].options, program)
+        return Model(program, config)
 
 
 @contextmanager
@@ -97,15 +97,15 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def open_target(device: str, threads: int | None, precision: str, fallback: bool, **more: Any) -> Target:
+def open_device(device: str, threads: int | None, precision: str, fallback: bool, **more: Any) -> DeviceConfig:
     options = read_options(threads, precision, **more)
     with planning:
-        chain = open_chain(device, options)
-    if options.keep_fp32 and precision != "fp32" and not chain[0].mixes_precisions:
-        raise UnsupportedError(f"{chain[0].name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
-    if options.delegate and chain[0].name != "litert":
-        raise UnsupportedError(f"{chain[0].name} takes no delegate: use the device 'litert'")
-    return Target(chain, fallback)
+        backends = open_backends(device, options)
+    if options.keep_fp32 and precision != "fp32" and not backends[0].mixes_precisions:
+        raise UnsupportedError(f"{backends[0].name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
+    if options.delegate and backends[0].name != "litert":
+        raise UnsupportedError(f"{backends[0].name} takes no delegate: use the device 'litert'")
+    return DeviceConfig(backends, fallback)
 
 
 class Model:
@@ -113,12 +113,12 @@ class Model:
 
     __module__ = "upcreek"  # what pickles record, so it must outlast any move of this file
 
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(self, program: Program, config: DeviceConfig) -> None:
         with planning:
             program = bind_definitions(prepare(program))
             require_supported(program)
         self._program = program
-        self._plans = Plans(program, target)
+        self._plans = Plans(program, config)
         self._inputs = [_declared(name, variable) for name, variable in program.inputs.items()]
         self._outputs = [_declared(name, variable) for name, variable in program.outputs]
         if plan := self._plans.declared():
@@ -144,7 +144,7 @@ class Model:
         `inputs` maps names to arrays or `Ragged`. A model with one input also takes it bare.
         On "cuda" an input may lie on the GPU, and then the dense outputs stay there.
         """
-        device = self._plans.target.chain[0]
+        device = self._plans.config.backends[0]
         feed = read_feed(self._program.inputs, inputs, device)
         arrays = flatten(feed)
         try:  # not `_blaming`, whose microseconds a small model would feel
@@ -194,21 +194,21 @@ class Model:
 
     def explain(self) -> str:
         """Say what runs where, and why the rest fell back."""
-        lines = [f"{self._program.path} on {self._plans.target.chain[0].name}"]
+        lines = [f"{self._program.path} on {self._plans.config.backends[0].name}"]
         lines += [line for plan in reversed(self._plans.plans) for line in plan.describe()]
         if not self._plans.plans:
             lines.append("The file does not say enough of its inputs to plan by: run the model first.")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"<upcreek.Model {str(self._program.path)!r} on {self._plans.target.chain[0].name}>"
+        return f"<upcreek.Model {str(self._program.path)!r} on {self._plans.config.backends[0].name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.pack(self._program, self._plans.target)
+        return pickling.pack(self._program, self._plans.config)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         program, options = pickling.unpack(state)
-        Model.__init__(self, program, open_target(**options))
+        Model.__init__(self, program, open_device(**options))
 
     @contextmanager
     def _blaming(self, feed: Mapping[str, Input]) -> Iterator[None]:

@@ -23,7 +23,7 @@ main(sys.argv[1:])
 def test_explain_needs_no_library_of_the_device(device):
     arguments = ["explain", case_folder(NETWORK), "--device", device, "--json"]
     output = subprocess.check_output([sys.executable, "-c", WITHOUT_LIBRARIES, *arguments])
-    assert [segment["device"] for segment in json.loads(output)["segments"]] == [device]
+    assert [partition["device"] for partition in json.loads(output)["segments"]] == [device]
 
 
 def test_export_for_litert_and_verify(command):

@@ -36,7 +36,7 @@ def test_a_plan_for_an_absent_device(command, absent_device):
         upcreek.load("model", device="absent")
     text = command("explain", "model", "--device", "absent:1").out
     assert "softmax (b); declined by absent: it has no softmax" in text
-    assert "segment 3 on absent" in text and "Nodes: 2 on absent, 1 on " in text
+    assert "partition 3 on absent" in text and "Nodes: 2 on absent, 1 on " in text
     first, second, third = json.loads(command("explain", "model", "--device", "absent", "--json").out)["segments"]
     assert (first["device"], third["device"], first["fallbacks"]) == ("absent", "absent", [])
     (fallback,) = second["fallbacks"]
@@ -51,8 +51,8 @@ def test_it_agrees_with_a_loaded_model(command):
 def test_the_regions_of_a_loop(command):
     write_loop()
     report = json.loads(command("explain", "model", "--device", "reference", "--json", "--draw", "plan.dot").out)
-    (loop,) = (segment for segment in report["segments"] if segment["device"] is None)
-    assert any("softmax" in segment["operators"] for region in loop["regions"] for segment in region)
+    (loop,) = (partition for partition in report["segments"] if partition["device"] is None)
+    assert any("softmax" in partition["operators"] for region in loop["regions"] for partition in region)
     assert report["nodes"]["reference"] >= 4
 
 

@@ -78,7 +78,7 @@ def test_the_summary(run, command):
     ]
     report = json.loads(command("run", "model", "odd.npy", "zeros.npy", "--json", "--explain").out)
     assert (report["outputs"][0]["max"], report["outputs"][0]["first"][:2]) == (5, [0, "nan"])
-    assert "segment 1" in " ".join(report["explanation"])
+    assert "partition 1" in " ".join(report["explanation"])
 
 
 def test_a_failed_write_keeps_the_older_file(run, command, monkeypatch):

@@ -4,13 +4,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from upcreek.ops.partitions import SegmentReduce, Viterbi
 
 from tests.support.gradients import assert_agrees_with_differences, compiled, gradients_of_sum, random_cotangents, trace
 from upcreek import ops
 from upcreek.ir import Op
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.ops.regions import branch
-from upcreek.ops.segments import SegmentReduce, Viterbi
 from upcreek.passes import optimize
 from upcreek.passes.gradient import differentiate
 

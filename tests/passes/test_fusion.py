@@ -10,7 +10,7 @@ def groups(function, *shapes):
     graph = rewritten(lambda graph: fuse(graph, lambda node: isinstance(node.op, Conv)), function, *shapes)
     ops = [node.op for node in graph.nodes]
     return [
-        [*([op.anchor.name] if op.anchor else []), *op.formula.functions] if isinstance(op, Fused) else [op.name]
+        [*([op.anchor.name] if op.anchor else []), *op.expression.functions] if isinstance(op, Fused) else [op.name]
         for op in ops
     ]
 

@@ -11,7 +11,7 @@ import pytest
 
 import upcreek
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
-from upcreek.backends.cpu.runner import pool
+from upcreek.backends.cpu.runner import context_pool
 from upcreek.runtime import cores
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
@@ -44,7 +44,7 @@ def test_a_run_needs_no_new_thread(digits, pictures, monkeypatch):
         raise RuntimeError("can't start new thread")
 
     expected = upcreek.load(digits, threads=11).run(pictures[0])
-    monkeypatch.setattr(pool, "_idle", pool.defaultdict(list))
+    monkeypatch.setattr(context_pool, "_idle", context_pool.defaultdict(list))
     monkeypatch.setattr(threading.Thread, "start", refuse)
     np.testing.assert_equal(upcreek.load(digits, threads=11).run(pictures[0]), expected)
 

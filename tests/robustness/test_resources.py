@@ -13,7 +13,7 @@ import pytest
 
 import upcreek
 from upcreek.backends.cpu.native.compiler import Library
-from upcreek.backends.cpu.runner import pool
+from upcreek.backends.cpu.runner import context_pool
 from upcreek.backends.cpu.runner.layout import State
 
 HUGE = np.zeros((8000, 1, 28, 28), np.float32)
@@ -23,8 +23,8 @@ HUGE = np.zeros((8000, 1, 28, 28), np.float32)
 def idle(monkeypatch):
     """The idle machines of two threads, in a pool of the test's own."""
     machines = defaultdict(list)
-    monkeypatch.setattr(pool, "_idle", machines)
-    monkeypatch.setattr(pool, "_sweeper", None)
+    monkeypatch.setattr(context_pool, "_idle", machines)
+    monkeypatch.setattr(context_pool, "_sweeper", None)
     return machines[2]
 
 
@@ -60,7 +60,7 @@ def test_new_shapes_leave_nothing_behind(digits, monkeypatch):
 
 
 def test_usual_runs_shrink_the_arena_of_a_huge_one(digits, pictures, idle, monkeypatch):
-    monkeypatch.setattr(pool, "_sweep_later", lambda: None)
+    monkeypatch.setattr(context_pool, "_sweep_later", lambda: None)
     model = upcreek.load(digits, threads=2)
     expected = model.run(pictures[0])
     model.run(HUGE)
@@ -71,7 +71,7 @@ def test_usual_runs_shrink_the_arena_of_a_huge_one(digits, pictures, idle, monke
 
 
 def test_an_idle_process_gives_back_the_arena_of_a_huge_run(digits, pictures, idle, monkeypatch):
-    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(context_pool, "_PATIENCE_SECONDS", 0.01)
     model, threads = upcreek.load(digits, threads=2), set(threading.enumerate())
     model.run(pictures[0])
     machine = weakref.ref(idle[0])
@@ -84,11 +84,11 @@ def test_an_idle_process_gives_back_the_arena_of_a_huge_run(digits, pictures, id
 
 
 def test_one_machine_is_kept_after_a_burst(idle, monkeypatch):
-    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(context_pool, "_PATIENCE_SECONDS", 0.01)
 
     def hold(count):
         if count:
-            pool.lend_machine(2, lambda _: hold(count - 1))
+            context_pool.lend_context(2, lambda _: hold(count - 1))
 
     hold(5)
     wait_for_sweeps()
@@ -108,7 +108,7 @@ def test_ctrl_c_at_any_line_of_a_run_leaves_no_worker_and_no_broken_machine(digi
 
     def interrupt(frame, event, _):
         place = (Path(frame.f_code.co_filename).name, frame.f_lineno)
-        if event == "line" and place[0] in ("machine.py", "pool.py") and place not in interrupts:
+        if event == "line" and place[0] in ("context.py", "context_pool.py") and place not in interrupts:
             interrupts.append(place)
             raise KeyboardInterrupt
         return interrupt

@@ -8,7 +8,7 @@ from tests.support.graphs import build, names, run
 from upcreek.backends.reference import ReferenceBackend
 from upcreek.ops.regions import branch
 from upcreek.runtime import Executor, Options
-from upcreek.runtime.partition import partition
+from upcreek.runtime.partition import partition_graph
 
 
 class Picky(ReferenceBackend):
@@ -29,7 +29,9 @@ def chain(*lacks, smallest_segment=1):
 
 
 def places(graph, backends, **options):
-    return [(part.backend and part.backend.name, names(part.graph)) for part in partition(graph, backends, **options)]
+    return [
+        (part.backend and part.backend.name, names(part.graph)) for part in partition_graph(graph, backends, **options)
+    ]
 
 
 def sandwich():
@@ -45,12 +47,12 @@ def test_a_declined_node_goes_to_the_next_back_end():
     assert "  sin; declined by picky: it has no sin" in Executor(graph, chain("sin")).explain()
 
 
-def test_a_segment_too_small_to_repay_its_copies_is_given_up():
+def test_a_partition_too_small_to_repay_its_copies_is_given_up():
     expected = [("reference", ["add", "sin"]), ("picky", ["multiply", "exp", "negative"])]
     assert places(sandwich(), chain("sin", smallest_segment=2)) == expected
 
 
-def test_parallel_branches_share_their_segments():
+def test_parallel_branches_share_their_partitions():
     graph = build(lambda g, x: g.apply("sin", x + 1) * g.apply("sin", x - 1), (3,))
     expected = [("picky", ["add", "subtract"]), ("reference", ["sin", "sin"]), ("picky", ["multiply"])]
     assert places(graph, chain("sin")) == expected
@@ -58,10 +60,10 @@ def test_parallel_branches_share_their_segments():
 
 def test_without_fallback_every_declined_node_is_listed():
     with pytest.raises(upcreek.UnsupportedError, match=r"picky cannot run: sin.*no sin; exp.*no exp.*fallback=True"):
-        partition(sandwich(), chain("sin", "exp"), fallback=False)
+        partition_graph(sandwich(), chain("sin", "exp"), fallback=False)
 
 
-def test_without_fallback_sizes_may_stay_on_the_host_and_no_segment_is_too_small():
+def test_without_fallback_sizes_may_stay_on_the_host_and_no_partition_is_too_small():
     graph = build(lambda g, x: x * g.apply("sin", g.tensor(x.shape[0], x.dtype)), ("n",))
     found = places(graph, chain("sin", smallest_segment=10), fallback=False)
     assert found[-2:] == [("reference", ["sin"]), ("picky", ["multiply"])]
@@ -71,17 +73,17 @@ def test_the_runtime_drives_a_branch_that_no_back_end_takes():
     graph = build(lambda g, x, y: branch(g, y > 0, lambda: {0: -x}, lambda: {0: x * x})[0], (2,), ())
     assert places(graph, chain())[-1] == (None, ["if"])
     with pytest.raises(upcreek.UnsupportedError, match="control flow"):
-        partition(graph, chain(), fallback=False)
+        partition_graph(graph, chain(), fallback=False)
 
 
-def test_a_size_that_depends_on_data_crosses_segments():
+def test_a_size_that_depends_on_data_crosses_partitions():
     graph = build(lambda g, x: g.iota(g.nonzero(x > 0).shape[0]), (9,))
     assert places(graph, chain("iota"))[-1] == ("reference", ["iota"])
     np.testing.assert_array_equal(run(graph, chain("iota"))[0], run(graph)[0])
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_segments_of_a_random_graph_have_no_cycle(seed):
+def test_partitions_of_a_random_graph_have_no_cycle(seed):
     draw = random.Random(seed)
     functions = ["add", "subtract", "maximum", "minimum"]
 
@@ -93,11 +95,13 @@ def test_segments_of_a_random_graph_have_no_cycle(seed):
 
     graph = build(network, (4,), (4,))
     backends = chain(*draw.sample(functions, 2), smallest_segment=draw.randint(1, 4))
-    segments = partition(graph, backends)
+    partitions = partition_graph(graph, backends)
     ready = set(graph.inputs)
-    for segment in segments:
-        assert ready >= set(segment.graph.inputs)
-        assert not any(map(segment.backend.declines, segment.graph.nodes))
-        ready.update(segment.graph.outputs)
-    assert sorted(id(node) for segment in segments for node in segment.graph.nodes) == sorted(map(id, graph.nodes))
+    for partition in partitions:
+        assert ready >= set(partition.graph.inputs)
+        assert not any(map(partition.backend.declines, partition.graph.nodes))
+        ready.update(partition.graph.outputs)
+    assert sorted(id(node) for partition in partitions for node in partition.graph.nodes) == sorted(
+        map(id, graph.nodes)
+    )
     np.testing.assert_array_equal(run(graph, backends), run(graph))

@@ -1,4 +1,4 @@
-"""Whatever a device declines, the segments have no cycle and the results stay the same."""
+"""Whatever a device declines, the partitions have no cycle and the results stay the same."""
 
 import random
 
@@ -9,11 +9,11 @@ from tests.support import magicmind
 from tests.support.compare import assert_matches
 from tests.support.graphs import build, convolve, normal, run
 from upcreek import ops
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.backends.reference import ReferenceBackend
 from upcreek.ops.regions import branch
 from upcreek.runtime import Backend, Options
-from upcreek.runtime.partition import partition
+from upcreek.runtime.partition import partition_graph
 
 
 def through_a_size_from_data(g, x, y, draw):
@@ -80,16 +80,16 @@ class Fickle(Backend):
         return "it was drawn" if node in self.refused else self.inner.declines(node)
 
 
-def assert_well_ordered(graph, segments):
-    """Each segment needs only what earlier ones give, and no node overtakes a check."""
+def assert_well_ordered(graph, partitions):
+    """Each partition needs only what earlier ones give, and no node overtakes a check."""
     ready = {*graph.inputs, *graph.defines}
-    for segment in segments:
-        part = segment.graph
+    for partition in partitions:
+        part = partition.graph
         assert ready >= {*part.inputs, *part.free_symbols}
-        assert segment.backend is None or not any(map(segment.backend.declines, part.nodes))
+        assert partition.backend is None or not any(map(partition.backend.declines, part.nodes))
         ready.update(part.outputs, part.exports)
     assert ready >= set(graph.outputs)
-    order = [node for segment in segments for node in segment.graph.nodes]
+    order = [node for partition in partitions for node in partition.graph.nodes]
     assert sorted(order, key=graph.nodes.index) == graph.nodes
     for position, node in enumerate(graph.nodes):
         if node.op.has_effect:
@@ -101,7 +101,7 @@ def test_a_chain_of_fickle_back_ends_changes_no_bit(seed):
     draw, last = random.Random(seed), ReferenceBackend(Options())
     graph = random_graph(draw)
     chain, before = [Fickle(last, graph, draw), Fickle(last, graph, draw), last], str(graph)
-    assert_well_ordered(graph, partition(graph, chain))
+    assert_well_ordered(graph, partition_graph(graph, chain))
     for actual, expected in zip(run(graph, chain), run(graph), strict=True):
         np.testing.assert_array_equal(actual, expected)
     assert str(graph) == before
@@ -113,11 +113,11 @@ def test_a_channels_last_device_changes_no_result(device, seed, monkeypatch, tmp
     magicmind.install(monkeypatch, tmp_path)
     draw = random.Random(seed)
     graph = random_graph(draw)
-    inner, _, last = open_chain(device, Options(threads=1))
+    inner, _, last = open_backends(device, Options(threads=1))
     chain = [Fickle(inner, graph, draw), last]
     chain[0].smallest_segment = 1
-    segments = partition(graph, chain)
-    assert_well_ordered(graph, segments)
-    assert chain[0] in [segment.backend for segment in segments]
+    partitions = partition_graph(graph, chain)
+    assert_well_ordered(graph, partitions)
+    assert chain[0] in [partition.backend for partition in partitions]
     for actual, expected in zip(run(graph, chain), run(graph), strict=True):
         assert_matches(actual, expected)

@@ -17,7 +17,7 @@ from tests.support.compare import assert_matches
 from tests.support.kernels import sample
 from tools.environments import environment_python
 from upcreek import Ragged
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.backends.onnx import serialize
 from upcreek.ir import Value
 from upcreek.ir.sizes import symbol
@@ -95,7 +95,7 @@ class Exported:
         names = [[f"{stem}{i}" for i in range(len(xs))] for stem, xs in (("x", inputs), ("y", graph.outputs))]
         content = serialize(graph, *names)
         self.run, self.operators = runtime(content), operators(content)
-        self.reference = Executor(graph, open_chain("reference", Options()))
+        self.reference = Executor(graph, open_backends("reference", Options()))
 
     def check(self, *arrays, **sizes):
         """Compare with `reference` on some arrays, or else on seeded ones with the symbols at these sizes."""

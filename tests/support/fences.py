@@ -8,7 +8,7 @@ import numpy as np
 
 from tests.support.kernels import guarded
 from upcreek.backends.cpu import emitter
-from upcreek.backends.cpu.runner import machine, memory, pool, segment
+from upcreek.backends.cpu.runner import context, context_pool, executable, memory
 from upcreek.backends.cpu.runner.layout import State
 
 _STALE = 0xFF
@@ -16,7 +16,7 @@ _STALE = 0xFF
 _STALE_BYTES = 2 << 20
 
 
-class _TightMachine(machine.Machine):
+class _TightMachine(context.ExecutionContext):
     """Each run finds rubbish in the arena, and has no more scratch memory than its kernels have asked for."""
 
     def run(self, *arguments):
@@ -36,7 +36,7 @@ _idle = defaultdict(list)
 @contextmanager
 def fenced(at_start=False):
     """For compiling and for running. Weights and outputs end where memory does, or with `at_start` begin there."""
-    empty = segment._empty
+    empty = executable._empty
 
     def output(*arguments):
         array = empty(*arguments)
@@ -48,9 +48,9 @@ def fenced(at_start=False):
         return store.blocks[-1]
 
     with (
-        mock.patch.object(segment, "_empty", output),
+        mock.patch.object(executable, "_empty", output),
         mock.patch.object(memory.WeightStore, "add", weights),
         mock.patch.object(emitter, "aligned", lambda array: guarded(array, at_start=at_start)),
-        mock.patch.multiple(pool, Machine=_TightMachine, _idle=_idle),
+        mock.patch.multiple(context_pool, ExecutionContext=_TightMachine, _idle=_idle),
     ):
         yield

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.ir import Value
 from upcreek.ir.sizes import symbol
 from upcreek.ir.verifier import verify
@@ -23,7 +23,7 @@ def trace(function, arrays, *, symbolic=False):
 
 def compiled(graph, device="reference"):
     verify(graph)
-    executor = Executor(graph, open_chain(device, Options()))
+    executor = Executor(graph, open_backends(device, Options()))
     return lambda arrays: executor(arrays, {})
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from tests.support.compare import assert_matches
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.ir import Value
 from upcreek.ir.sizes import evaluate, symbol
 from upcreek.ir.verifier import verify
@@ -58,7 +58,7 @@ def run(graph, chain=None):
     sizes = dict.fromkeys(graph.defines, SYMBOLIC_SIZE)
     random = np.random.default_rng(0)
     arrays = [random.normal(size=[evaluate(n, sizes) for n in x.shape]).astype(x.dtype) for x in graph.inputs]
-    return Executor(graph, chain or open_chain("reference", Options()))(arrays, {})
+    return Executor(graph, chain or open_backends("reference", Options()))(arrays, {})
 
 
 def rewritten(change, function, *shapes):

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 from tests.support.compare import assert_matches
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.backends.cpu.native.targets import SETTING, host_targets
 from upcreek.ir import Value
 from upcreek.ir.sizes import symbol
@@ -90,9 +90,9 @@ class Compiled:
             results = function(g, *inputs)
         self.graph = g.finish(results if isinstance(results, list | tuple) else [results])
         verify(self.graph)
-        self.reference = Executor(self.graph, open_chain("reference", Options()))
+        self.reference = Executor(self.graph, open_backends("reference", Options()))
         with mock.patch.dict(os.environ, {SETTING: isa}):
-            self.cpu = Executor(self.graph, open_chain("cpu", Options(threads=threads))[:1], fallback=False)
+            self.cpu = Executor(self.graph, open_backends("cpu", Options(threads=threads))[:1], fallback=False)
 
     def __call__(self, *arrays):
         """The outputs on `cpu`."""

@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tests.support.cases import replay
 from tests.support.graphs import graph_of
 from tests.support.kernels import Compiled
-from upcreek.backends import _BUILT_IN, open_chain
+from upcreek.backends import _BUILT_IN, open_backends
 from upcreek.runtime import Executor, Options
 
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
@@ -20,8 +20,8 @@ class Offloaded(Compiled):
 
     def __init__(self, device, function, *types):
         self.types, self.graph = types, graph_of(function, *types)
-        self.reference = Executor(self.graph, open_chain("reference", Options()))
-        self.run = Executor(self.graph, open_chain(device, Options(threads=1))[:1], fallback=False)
+        self.reference = Executor(self.graph, open_backends("reference", Options()))
+        self.run = Executor(self.graph, open_backends(device, Options(threads=1))[:1], fallback=False)
 
     def __call__(self, *arrays):
         return self.run(list(map(np.asarray, arrays)), {})

@@ -10,7 +10,7 @@ from tests.support.compare import TOLERANCE, assert_matches
 from tests.support.fences import fenced
 from tests.support.kernels import ISAS, guarded, spoiled
 from tests.support.random_graphs import RandomGraph
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.backends.cpu.native.targets import SETTING
 from upcreek.errors import InputError
 from upcreek.ir.verifier import verify
@@ -41,7 +41,7 @@ def check(seed, count=3):
     feeds, expected = clean + odd, {}
     for optimized, graph in graphs.items():
         verify(graph)
-        reference = Executor(graph, open_chain("reference", Options()))
+        reference = Executor(graph, open_backends("reference", Options()))
         expected[optimized] = [_outcome(reference, arrays) for arrays in feeds]
     for run in range(len(clean)):
         if expected[False][run] is not None:  # a refusal may be optimised away
@@ -49,7 +49,7 @@ def check(seed, count=3):
     at_start = seed % 5 == 4
     for setting in settings(seed)[:count]:
         with fenced(at_start), mock.patch.dict(os.environ, {SETTING: setting.isa}):
-            chain = open_chain("cpu", Options(threads=setting.threads))[:1]
+            chain = open_backends("cpu", Options(threads=setting.threads))[:1]
             cpu = Executor(graphs[setting.optimized], chain, fallback=False)
             for run, (arrays, wanted) in enumerate(zip(feeds, expected[setting.optimized])):
                 _compare(
@@ -61,7 +61,7 @@ def check_device(seed, device):
     """Compare a device, given every node that it takes, with `reference`."""
     made = RandomGraph(seed)
     graph = optimize(made.graph.copy()) if seed % 2 else made.graph
-    first, *_, last = open_chain(device, Options(threads=1 + seed % 3, smallest_segment=1))
+    first, *_, last = open_backends(device, Options(threads=1 + seed % 3, smallest_segment=1))
     reference, offloaded = Executor(graph, [last]), Executor(graph, [first, last])
     for run in range(len(made.runs)):
         arrays = made.arrays(run)

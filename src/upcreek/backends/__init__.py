@@ -22,15 +22,15 @@ _BUILT_IN = {
 }
 
 
-def open_chain(device: str, options: Options) -> list[Backend]:
-    """The back ends of `plan_chain`, ready to compile."""
-    chain = plan_chain(device, options)
-    for backend in chain:
+def open_backends(device: str, options: Options) -> list[Backend]:
+    """The back ends of `fallback_order`, ready to compile."""
+    backends = fallback_order(device, options)
+    for backend in backends:
         backend.connect()
-    return chain
+    return backends
 
 
-def plan_chain(device: str, options: Options) -> list[Backend]:
+def fallback_order(device: str, options: Options) -> list[Backend]:
     """The device's back end, then those that take what it declines. The device need not be there."""
     parts = re.fullmatch(r"(\w+)(?::([0-9]+))?", device) if isinstance(device, str) else None
     if parts is None:

@@ -13,8 +13,8 @@ from upcreek.ir.op import resolve
 from upcreek.ir.sizes import bind
 from upcreek.ops import Control, ReadSizes
 from upcreek.runtime import Backend, Executable
-from upcreek.runtime.bulk import Bulk
 from upcreek.runtime.executor import Step, Steps
+from upcreek.runtime.size_check import SizeCheck
 
 
 class ReferenceBackend(Backend):
@@ -32,10 +32,10 @@ class ReferenceBackend(Backend):
 
 def _interpret(node: Node) -> Executable:
     types = [value.type for value in node.outputs]
-    bulk = Bulk([node], node.needs)
+    size_check = SizeCheck([node], node.needs)
 
     def run(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
-        bulk.check(bindings)
+        size_check.check(bindings)
         try:
             outputs = compute(node.op.resolved(bindings), inputs, types)
         except UpcreekError as error:

@@ -48,7 +48,7 @@ def _source(plan: Plan, outputs: Sequence[str], devices: Sequence[str]) -> str:
     drawing = _Drawing(dict(zip(devices, cycle(_CHAIN_COLOURS))) | {_RUNTIME: _RUNTIME_COLOUR})
     for value in plan.graph.inputs:
         drawing.sources[value] = drawing.add([value.name, repr(value)], shape="ellipse")
-    drawing.add_segments(plan.executor)
+    drawing.add_partitions(plan.executor)
     for name, values in zip(outputs, group(plan.graph.outputs, plan.output_levels)):
         drawing.connect(values, drawing.add([name, repr(values[0])], shape="ellipse"))
     drawing.add_legend()
@@ -76,11 +76,11 @@ class _Drawing:
         sources = dict.fromkeys(self.sources[value] for value in values if value in self.sources)
         self.edges += [f"{source} -> {target};" for source in sources]
 
-    def add_segments(self, executor: Executor) -> None:
-        for segment in executor.segments:
-            device = segment.backend.name if segment.backend else _RUNTIME
-            for node in segment.graph.nodes:
-                self._add_node(node, device, segment.reasons[node], executor.regions.get(node))
+    def add_partitions(self, executor: Executor) -> None:
+        for partition in executor.partitions:
+            device = partition.backend.name if partition.backend else _RUNTIME
+            for node in partition.graph.nodes:
+                self._add_node(node, device, partition.reasons[node], executor.regions.get(node))
 
     def add_legend(self) -> None:
         self.lines.append('subgraph cluster_legend { label="Runs on";')
@@ -97,7 +97,7 @@ class _Drawing:
             self.sources.update(dict.fromkeys(region.inputs, identifier))
             self.lines.append(f"subgraph cluster_{len(self.lines)} {{ style=dashed; label={_quote([node.origin])};")
             if regions:
-                self.add_segments(regions[position])
+                self.add_partitions(regions[position])
             else:
                 self._add_whole(region, device)
             self.lines.append("}")

@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import typer
 
 from upcreek import InputError, TensorInfo
-from upcreek.backends import plan_chain
+from upcreek.backends import fallback_order
 from upcreek.cli.arrays import read_inputs
 from upcreek.cli.drawing import draw, prepare_drawing
 from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Device, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
 from upcreek.engine.feed import blame_inputs, flatten, read_feed
 from upcreek.engine.options import read_options
-from upcreek.engine.plans import Plan, Plans, Target
+from upcreek.engine.plans import DeviceConfig, Plan, Plans
 from upcreek.formats.paddle.program import Program
 from upcreek.frontends.paddle import prepare, require_supported
 from upcreek.ir import Graph, Node
@@ -45,18 +45,20 @@ def explain(
       upcreek explain lac sentences.npz --device reference --json
       upcreek explain picodet --draw plan.svg
     """
-    chain = [_DryRun(backend) for backend in plan_chain(device, read_options(None, precision))]
+    backends = [_DryRun(backend) for backend in fallback_order(device, read_options(None, precision))]
     if drawing:
         prepare_drawing(drawing)
     program = prepare(read_model(model))
     with progress("Planning"):
-        plan = _plan(program, Target(chain, fallback=True), inputs)
+        plan = _plan(program, DeviceConfig(backends, fallback=True), inputs)
     if drawing:
         with progress("Drawing"):
-            draw(drawing, plan, [name for name, _ in program.outputs], [backend.name for backend in chain])
+            draw(drawing, plan, [name for name, _ in program.outputs], [backend.name for backend in backends])
     counts = _count(plan.executor)
     if as_json:
-        print_json({"path": str(program.path), "device": device, "nodes": counts, "segments": _segments(plan.executor)})
+        print_json(
+            {"path": str(program.path), "device": device, "nodes": counts, "segments": _partitions(plan.executor)}
+        )
     else:
         shares = ", ".join(f"{count} on {name}" for name, count in counts.most_common())
         for line in (f"{program.path} on {device}", *plan.describe(), f"Nodes: {shares or 'none'}"):
@@ -80,9 +82,9 @@ class _DryRun(Backend):
         return refuse
 
 
-def _plan(program: Program, target: Target, arguments: list[str] | None) -> Plan:
+def _plan(program: Program, config: DeviceConfig, arguments: list[str] | None) -> Plan:
     require_supported(program)
-    plans = Plans(program, target)
+    plans = Plans(program, config)
     if not arguments:
         if plan := plans.declared():
             return plan
@@ -97,24 +99,26 @@ def _plan(program: Program, target: Target, arguments: list[str] | None) -> Plan
 
 def _count(executor: Executor) -> Counter[str]:
     counts = Counter[str]()
-    for segment in executor.segments:
-        if segment.backend:
-            counts[segment.backend.name] += sum(1 for _ in segment.graph.walk())
+    for partition in executor.partitions:
+        if partition.backend:
+            counts[partition.backend.name] += sum(1 for _ in partition.graph.walk())
     return sum((_count(region) for regions in executor.regions.values() for region in regions), counts)
 
 
-def _segments(executor: Executor) -> list[dict[str, Any]]:
-    """A segment with no device is control flow that the runtime drives, and its regions have segments of their own."""
+def _partitions(executor: Executor) -> list[dict[str, Any]]:
+    """A partition with no device is control flow that the runtime drives. Its regions are partitioned in turn."""
     return [
         {
-            "device": segment.backend.name if segment.backend else None,
-            "operators": Counter(node.op.name for node in segment.graph.walk()),
+            "device": partition.backend.name if partition.backend else None,
+            "operators": Counter(node.op.name for node in partition.graph.walk()),
             "fallbacks": [
                 {"origin": node.origin, "opaque": isinstance(node.op, Opaque), "reasons": reasons}
-                for node, reasons in segment.reasons.items()
+                for node, reasons in partition.reasons.items()
                 if reasons
             ],
-            "regions": [_segments(region) for node in segment.graph.nodes for region in executor.regions.get(node, ())],
+            "regions": [
+                _partitions(region) for node in partition.graph.nodes for region in executor.regions.get(node, ())
+            ],
         }
-        for segment in executor.segments
+        for partition in executor.partitions
     ]

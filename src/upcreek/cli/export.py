@@ -16,7 +16,7 @@ from upcreek.cli.verification import RUNTIMES, verify_export
 from upcreek.engine.export import check_destination, describe_limits, serialize
 from upcreek.engine.options import read_options
 from upcreek.engine.writing import write_whole
-from upcreek.model import open_target
+from upcreek.model import open_device
 
 _PICTURES = Preparation(None, None, 32, (0.0,), (1.0,), None)
 
@@ -60,7 +60,7 @@ def export(
     options = read_options(None, precision, shapes=dict(map(_read_shape, shapes)) if shapes else None)
     program = read_model(model)
     with progress("Exporting"):
-        loaded = upcreek.Model(program, open_target("reference", None, "fp32", fallback=True))
+        loaded = upcreek.Model(program, open_device("reference", None, "fp32", fallback=True))
         example = read_inputs(inputs, loaded.inputs, _PICTURES) if inputs else None
         content, limits = serialize(loaded._program, file, example, options)
     error = None

@@ -25,7 +25,7 @@ from upcreek.cli.text import (
     show_type,
 )
 from upcreek.engine.writing import check_place
-from upcreek.model import open_target
+from upcreek.model import open_device
 
 _VALUES_SHOWN = 10
 
@@ -71,10 +71,10 @@ def run(
         if output.suffix.lower() != ".npz":
             raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
         check_place(output)
-    target = open_target(device, threads, precision, fallback)
+    config = open_device(device, threads, precision, fallback)
     program = read_model(model)
     with progress(f"Compiling for {device}"):
-        loaded = upcreek.Model(program, target)
+        loaded = upcreek.Model(program, config)
     with progress("Running"):
         results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
     named = [(info.name, result) for info, result in zip(loaded.outputs, results)]

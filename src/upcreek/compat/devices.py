@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import count
 
 import upcreek
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.errors import DeviceError
 from upcreek.runtime import Options
 
@@ -32,7 +32,7 @@ def get_trt_runtime_version() -> tuple[int, ...]:
 
 def usable(device: str) -> bool:
     try:
-        open_chain(device, Options())
+        open_backends(device, Options())
     except DeviceError:
         return False
     return True
@@ -67,7 +67,7 @@ class Place:
     """A device that is there."""
 
     def __init__(self, kind: str, index: int | str = 0) -> None:
-        open_chain(f"{'cuda' if kind == 'gpu' else kind}:{index}", Options())
+        open_backends(f"{'cuda' if kind == 'gpu' else kind}:{index}", Options())
         self.name = kind if kind == "cpu" else f"{kind}:{index}"
 
     def __repr__(self) -> str:

@@ -6,13 +6,13 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.handles import listed_inputs
 from upcreek.compat.shape_ranges import read_ranges
 from upcreek.compat.tensorrt import TensorRT, read_converted
 from upcreek.engine.options import Ranges, checked_range, operator_names
-from upcreek.engine.plans import Target
+from upcreek.engine.plans import DeviceConfig
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program, read_program_from_bytes
 from upcreek.formats.paddle.program import Program
@@ -53,7 +53,7 @@ class Settings:
         """Every setting reaches the engine through here."""
         device, threads, precision, shapes = self.choices()
         if precision not in _PRECISIONS:
-            open_chain(device, Options())  # an absent device is the first thing to put right
+            open_backends(device, Options())  # an absent device is the first thing to put right
             raise UnsupportedError(f"there is no precision {precision.name}: use PrecisionType.Float32 or Half")
         program = self._read_program()
         program.inputs = listed_inputs(program)
@@ -66,7 +66,7 @@ class Settings:
                 exclude=operator_names("the disabled operators", tensorrt.excluded_operators),
                 keep_fp32=operator_names("the operators kept in float", tensorrt.fp32_operators),
             )
-        return Model(program, Target(open_chain(device, options), fallback=True))
+        return Model(program, DeviceConfig(open_backends(device, options), fallback=True))
 
     def choices(self) -> Choices:
         # Programs ask for ten threads on any machine, and more threads than cores are slower.

@@ -14,8 +14,8 @@ from google.protobuf import text_format
 
 from upcreek.engine.options import Ranges, Shape
 from upcreek.errors import ModelError
+from upcreek.formats.byte_reader import blame
 from upcreek.formats.paddle.protos import build_messages
-from upcreek.formats.source import blame
 
 _BOUNDS = ("min_shape", "opt_shape", "max_shape")
 

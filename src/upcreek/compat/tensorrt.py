@@ -18,8 +18,8 @@ from upcreek.compat.handles import listed_inputs
 from upcreek.engine.options import Ranges, checked_range
 from upcreek.errors import InputError, ModelError
 from upcreek.formats import read_program
+from upcreek.formats.byte_reader import blame
 from upcreek.formats.files import find_weights
-from upcreek.formats.source import blame
 
 _SETTINGS_SUFFIX = ".upcreek-tensorrt"
 

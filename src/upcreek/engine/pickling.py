@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from upcreek.engine.plans import Target
+from upcreek.engine.plans import DeviceConfig
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats import read_program_from_bytes
+from upcreek.formats.byte_reader import Pieces
 from upcreek.formats.paddle.program import Program
-from upcreek.formats.source import Pieces
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.custom import CustomOperator, as_custom
 
@@ -23,8 +23,8 @@ _RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32", "delegate
 _OPERATOR_FIELDS = ("name", "function", "inputs", "outputs", "shape", "dtype")
 
 
-def pack(program: Program, target: Target) -> dict[str, Any]:
-    backend, weights = target.chain[0], program.original.weights
+def pack(program: Program, config: DeviceConfig) -> dict[str, Any]:
+    backend, weights = config.backends[0], program.original.weights
     operators = filter(None, map(as_custom, program.definitions.values()))
     return {
         "version": _VERSION,
@@ -35,7 +35,7 @@ def pack(program: Program, target: Target) -> dict[str, Any]:
             "device": f"{backend.name}:{backend.options.index}",
             "threads": backend.options.threads,
             "precision": backend.options.precision,
-            "fallback": bool(target.fallback),
+            "fallback": bool(config.fallback),
             **{name: given for name in _RARE_OPTIONS if (given := getattr(backend.options, name))},
         },
         "python": sys.implementation.cache_tag,

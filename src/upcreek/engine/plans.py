@@ -18,8 +18,8 @@ from upcreek.ir.sizes import bind
 from upcreek.passes import optimize
 from upcreek.passes.gradient import differentiate
 from upcreek.runtime import Backend, Executor
-from upcreek.runtime.bulk import Bulk
 from upcreek.runtime.forking import planning
+from upcreek.runtime.size_check import SizeCheck
 
 _MOST_PLANS = 32
 _MOST_SHAPES = 256
@@ -27,25 +27,25 @@ _MOST_BACKWARD_GRAPHS = 8
 
 
 @dataclass(frozen=True)
-class Target:
+class DeviceConfig:
     """Where graphs run."""
 
-    chain: Sequence[Backend]
+    backends: Sequence[Backend]
     fallback: bool
 
     def compile(self, graph: Graph, signature: Signature) -> Executor:
         """The graph's first inputs are those of the signature."""
         is_offsets = [position > 0 for type_ in signature.values() for position in range(1 + type_.levels)]
         offsets = [value for value, flag in zip(graph.inputs, is_offsets) if flag]
-        return Executor(graph, self.chain, fallback=self.fallback, on_host=offsets)
+        return Executor(graph, self.backends, fallback=self.fallback, on_host=offsets)
 
 
 class Plan:
-    def __init__(self, signature: Signature, lowered: Lowered, target: Target) -> None:
+    def __init__(self, signature: Signature, lowered: Lowered, config: DeviceConfig) -> None:
         self.signature, self.assumptions, self.output_levels = signature, lowered.assumptions, lowered.output_levels
         self.graph = optimize(lowered.graph)
-        bulk = Bulk(self.graph.nodes, self.assumptions.symbols)
-        self.executor = target.compile(self.graph, signature)
+        size_check = SizeCheck(self.graph.nodes, self.assumptions.symbols)
+        self.executor = config.compile(self.graph, signature)
         assumptions, graph = self.assumptions, self.graph
 
         @lru_cache(_MOST_SHAPES)
@@ -55,13 +55,13 @@ class Plan:
                 bind(value.shape, shape, bindings)
             if not assumptions.accept_sizes(bindings):
                 return None
-            bulk.check(bindings)
+            size_check.check(bindings)
             return bindings
 
         @lru_cache(_MOST_BACKWARD_GRAPHS)
         def backward(*chosen: int) -> Executor:
             with planning:
-                return target.compile(optimize(differentiate(graph, chosen)), signature)
+                return config.compile(optimize(differentiate(graph, chosen)), signature)
 
         self._settle, self._backward = settle, backward
 
@@ -96,8 +96,8 @@ class Plan:
 class Plans:
     """The plans of one program, made as inputs call for them."""
 
-    def __init__(self, program: Program, target: Target) -> None:
-        self.program, self.target = program, target
+    def __init__(self, program: Program, config: DeviceConfig) -> None:
+        self.program, self.config = program, config
         self.plans: tuple[Plan, ...] = ()
         """Newest first. Replaced whole, so that runs need no lock."""
         self._shapes = {name: variable.shape for name, variable in program.inputs.items()}
@@ -133,7 +133,7 @@ class Plans:
         return None
 
     def _add(self, signature: Signature, arrays: Sequence[Array] | None) -> Plan:
-        plan = Plan(signature, lower(self.program, signature, arrays), self.target)
+        plan = Plan(signature, lower(self.program, signature, arrays), self.config)
         self.plans = (plan, *self.plans[: _MOST_PLANS - 1])
         self._shapes = {name: type_.shape for name, type_ in signature.items()}
         return plan

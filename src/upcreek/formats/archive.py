@@ -11,10 +11,10 @@ from gzip import BadGzipFile
 from pathlib import Path, PureWindowsPath
 
 from upcreek.errors import ModelError, UpcreekError
+from upcreek.formats.byte_reader import blame
 from upcreek.formats.files import find_model_folders
 from upcreek.formats.paddle.program import Program
 from upcreek.formats.paddle.reading import read_program
-from upcreek.formats.source import blame
 from upcreek.limits import FILE_BYTES
 
 

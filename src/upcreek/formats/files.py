@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path, PurePath
 
 from upcreek.errors import ModelError
+from upcreek.formats.byte_reader import HEAD_BYTES
 from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise
-from upcreek.formats.source import HEAD_BYTES
 
 _GRAPH_NAMES = {
     ".json": Content.PIR,

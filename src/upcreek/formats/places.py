@@ -7,10 +7,10 @@ import re
 
 from upcreek.errors import ModelError
 from upcreek.formats import hub
+from upcreek.formats.byte_reader import open_reader
 from upcreek.formats.paddle.program import Program
 from upcreek.formats.paddle.reading import as_path, read_program
 from upcreek.formats.signatures import TAR, recognise
-from upcreek.formats.source import open_source
 
 
 def fetch_program(place: str | os.PathLike[str]) -> Program:
@@ -21,8 +21,8 @@ def fetch_program(place: str | os.PathLike[str]) -> Program:
     # The path may go on inside an archive, to choose among the models there.
     file = next((part for part in (path, *path.parents) if os.path.isfile(part)), None)
     if file is not None:
-        with open_source(file) as source:
-            head = source.head
+        with open_reader(file) as reader:
+            head = reader.head
         if recognise(head) is None and re.match(TAR, head):
             from upcreek.formats.archive import read_archive
 

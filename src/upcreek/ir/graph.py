@@ -87,7 +87,7 @@ class Node:
 
 @dataclass(eq=False)
 class Graph:
-    """A model, a segment of one, or a region of a `while` or an `if`.
+    """A model, a partition of one, or a region of a `while` or an `if`.
 
     A region sees the symbols of the graphs around it, but their values only through its own inputs.
     """
@@ -98,7 +98,7 @@ class Graph:
     defines: tuple[Symbol, ...] = ()
     """Symbols that take their values from the shapes of the inputs, each time that the graph runs."""
     exports: frozenset[Symbol] = frozenset()
-    """Symbols that its nodes define and later segments need, whether or not its outputs do."""
+    """Symbols that its nodes define and later partitions need, whether or not its outputs do."""
 
     @staticmethod
     def of(node: Node) -> Graph:

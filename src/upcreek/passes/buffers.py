@@ -77,9 +77,9 @@ def _hosts(graph: Graph) -> dict[Value, Node]:
             for value in [value for value, symbols in earlier.items() if symbols & node.op.symbols]:
                 del hosts[value], earlier[value]
         symbols = frozenset[Symbol]().union(*(earlier.pop(value, ()) for value in node.outputs))
-        has_home = isinstance(node.op, Reshape) and (node.output in hosts or node.output in graph.outputs)
+        has_destination = isinstance(node.op, Reshape) and (node.output in hosts or node.output in graph.outputs)
         # The host's buffer must exist before its parts are computed, so its size cannot wait for data.
-        if (has_home or isinstance(node.op, Concat)) and late.isdisjoint(symbols_of(node.output.shape)):
+        if (has_destination or isinstance(node.op, Concat)) and late.isdisjoint(symbols_of(node.output.shape)):
             hosts.update(dict.fromkeys(node.inputs, node))
             earlier.update(dict.fromkeys(node.inputs, symbols | node.needs))
     return hosts

@@ -1,4 +1,4 @@
-"""The machine pass that turns a product with one column into dot products, and takes in the formula before it.
+"""The machine pass that turns a product with one column into dot products, and takes in the expression before it.
 
 Additive attention scores `tanh(keys + query) @ v` on every trip of a loop. This way the tanh is never stored.
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from upcreek.ir import Array, Graph, Node, Op, Require, Type, Value, same
 from upcreek.ops import MatMul
-from upcreek.passes.fusion import Formula, Fused
+from upcreek.passes.fusion import Fused, ScalarExpression
 
 _SHORTEST = 32
 """Below this, adding up the lanes of each row costs more than a product's idle lanes do."""
@@ -18,15 +18,15 @@ _SHORTEST = 32
 
 @dataclass(frozen=True)
 class Dot(Op):
-    """A formula of the other inputs, times the first, which is a column [depth, 1]."""
+    """An expression of the other inputs, times the first, which is a column [depth, 1]."""
 
-    formula: Formula
+    expression: ScalarExpression
 
     def infer(self, require: Require, column: Value, *operands: Value) -> Type:
-        return Type(column.dtype, (*Fused(self.formula).infer(require, *operands).shape[:-1], 1))
+        return Type(column.dtype, (*Fused(self.expression).infer(require, *operands).shape[:-1], 1))
 
     def compute(self, column: Array, *operands: Array) -> Array:
-        return self.formula.compute(operands) @ column
+        return self.expression.compute(operands) @ column
 
 
 def fuse_dots(graph: Graph) -> Graph:
@@ -39,11 +39,11 @@ def fuse_dots(graph: Graph) -> Graph:
             fuse_dots(region)
         if _has_one_column(node):
             x, column, *rest = node.inputs
-            formula, operands, origins = Formula.identity(x.dtype), node.inputs[:1], node.origins
+            expression, operands, origins = ScalarExpression.identity(x.dtype), node.inputs[:1], node.origins
             if uses[x] == 1 and (source := producers.get(x)) and isinstance(source.op, Fused):
-                formula, operands, origins = source.op.formula, source.inputs, source.origins + origins
+                expression, operands, origins = source.op.expression, source.inputs, source.origins + origins
                 absorbed.add(source)
-            dot = Dot(formula)
+            dot = Dot(expression)
             op = replace(node.op, anchor=dot, arity=1 + len(operands)) if isinstance(node.op, Fused) else dot
             node = Node(op, (column, *operands, *rest), node.outputs, origins)
         nodes.append(node)

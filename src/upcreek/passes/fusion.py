@@ -1,6 +1,6 @@
 """The machine pass that groups elementwise operators, with each other and with the operator that feeds them.
 
-A bias, an activation and a residual after a convolution become one `Fused` node, whose formula a kernel applies
+A bias, an activation and a residual after a convolution become one `Fused` node, whose expression a kernel applies
 while the sums are still in registers.
 """
 
@@ -33,14 +33,14 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Formula:
+class ScalarExpression:
     """A scalar expression. Its result is its last step."""
 
     steps: tuple[Step, ...]
 
     @staticmethod
-    def identity(dtype: DType) -> Formula:
-        return Formula((Step("operand", dtype),))
+    def identity(dtype: DType) -> ScalarExpression:
+        return ScalarExpression((Step("operand", dtype),))
 
     @property
     def dtype(self) -> DType:
@@ -74,9 +74,9 @@ class Formula:
 
 @dataclass(frozen=True)
 class Fused(Op):
-    """A formula of its inputs. With an `anchor`, the first `arity` inputs are that operator's, and give operand 0."""
+    """An expression of its inputs. The first `arity` of them go to the `anchor`, whose result is operand 0."""
 
-    formula: Formula
+    expression: ScalarExpression
     anchor: Op | None = None
     arity: int = 0
 
@@ -90,11 +90,11 @@ class Fused(Op):
             first = self.anchor.infer(require, *inputs[: self.arity])
             assert isinstance(first, Type)
             shapes.insert(0, first.shape)
-        return Type(self.formula.dtype, broadcast_shape(require, shapes))
+        return Type(self.expression.dtype, broadcast_shape(require, shapes))
 
     def compute(self, *inputs: Array) -> Array:
         first = compute(self.anchor, inputs[: self.arity], [Type(inputs[0].dtype, ())]) if self.anchor else []
-        return self.formula.compute([*first, *inputs[self.arity :]])
+        return self.expression.compute([*first, *inputs[self.arity :]])
 
 
 def fuse(graph: Graph, takes_epilogue: Callable[[Node], bool]) -> Graph:
@@ -174,6 +174,6 @@ def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
         steps.append(Step(node.op.name, node.output.dtype, arguments))
     origins = tuple(dict.fromkeys(name for node in ([anchor, *group] if anchor else group) for name in node.origins))
     if anchor is None:
-        return Node(Fused(Formula(tuple(steps))), tuple(operands), group[-1].outputs, origins)
-    op = Fused(Formula(tuple(steps)), anchor.op, len(anchor.inputs))
+        return Node(Fused(ScalarExpression(tuple(steps))), tuple(operands), group[-1].outputs, origins)
+    op = Fused(ScalarExpression(tuple(steps)), anchor.op, len(anchor.inputs))
     return Node(op, (*anchor.inputs, *operands[1:]), group[-1].outputs, origins)

@@ -36,6 +36,8 @@ class Options:
     keep_fp32: tuple[str, ...] = ()
     delegate: tuple[str, Mapping[str, str]] | None = None
     """The library of a LiteRT delegate, and its settings."""
+    in_memory: bool = False
+    """Whether the model was given as bytes. It may have been decrypted there, so no weight may reach the disk."""
 
 
 def names_of(origin: str) -> tuple[str, str]:
@@ -58,7 +60,7 @@ class Backend:
     name: str
 
     smallest_segment = 1
-    """A segment of fewer nodes does not repay its copies, and goes to the next back end."""
+    """A partition of fewer nodes does not repay its copies, and goes to the next back end."""
 
     mixes_precisions = False
     """Whether it heeds `Options.keep_fp32`."""

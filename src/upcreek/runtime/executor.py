@@ -1,4 +1,4 @@
-"""Runs a graph as a row of steps: the segments of a partition, or the single nodes of `reference`."""
+"""Runs a graph as a row of steps: the partitions of a partition, or the single nodes of `reference`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from upcreek.ir.sizes import bind
 from upcreek.ops import Control, Opaque
 from upcreek.runtime.contract import Backend, Declined, Executable
 from upcreek.runtime.forking import planning
-from upcreek.runtime.partition import Segment, partition
+from upcreek.runtime.partition import Partition, partition_graph
 
 
 @dataclass(frozen=True)
@@ -52,42 +52,42 @@ class Steps:
 
 
 class Executor(Steps):
-    """A graph, partitioned along a chain of back ends and compiled."""
+    """A graph, partitioned along back ends in their fallback order and compiled."""
 
     def __init__(
-        self, graph: Graph, chain: Sequence[Backend], *, fallback: bool = True, on_host: Collection[Value] = ()
+        self, graph: Graph, backends: Sequence[Backend], *, fallback: bool = True, on_host: Collection[Value] = ()
     ) -> None:
-        self.segments = partition(graph, chain, fallback=fallback, on_host=on_host)
+        self.partitions = partition_graph(graph, backends, fallback=fallback, on_host=on_host)
         self.regions: dict[Node, list[Executor]] = {}
 
-        def step(segment: Segment, part: Graph | Node, run: Executable) -> Step:
-            downloads = chain[0].keeps_arrays and segment.backend is not chain[0]
+        def step(partition: Partition, part: Graph | Node, run: Executable) -> Step:
+            downloads = backends[0].keeps_arrays and partition.backend is not backends[0]
             return Step(part.inputs, part.outputs, _from_host(run) if downloads else run)
 
         steps = []
-        for segment in self.segments:
-            part = segment.graph
-            if segment.backend:
-                run = segment.backend.compile(part.copy())
-                if fallback and segment.backend.declines_runs:
-                    run = _with_stand_by(run, part, chain[chain.index(segment.backend) + 1 :])
-                steps.append(step(segment, part, run))
+        for partition in self.partitions:
+            part = partition.graph
+            if partition.backend:
+                run = partition.backend.compile(part.copy())
+                if fallback and partition.backend.declines_runs:
+                    run = _with_stand_by(run, part, backends[backends.index(partition.backend) + 1 :])
+                steps.append(step(partition, part, run))
                 continue
             for node in part.nodes:
-                self.regions[node] = [Executor(region, chain) for region in node.op.regions]
-                steps.append(step(segment, node, _drive(node, self.regions[node])))
+                self.regions[node] = [Executor(region, backends) for region in node.op.regions]
+                steps.append(step(partition, node, _drive(node, self.regions[node])))
         super().__init__(graph, steps)
 
     def explain(self) -> Iterator[str]:
         """Lines that say what runs where, and why."""
-        for number, segment in enumerate(self.segments, 1):
-            place = segment.backend.name if segment.backend else "the runtime"
-            count = sum(1 for _ in segment.graph.walk())
-            yield f"segment {number} on {place}: {count} node{'s' * (count != 1)}"
-            yield from ("  " + line for line in self._remarks(segment))
+        for number, partition in enumerate(self.partitions, 1):
+            place = partition.backend.name if partition.backend else "the runtime"
+            count = sum(1 for _ in partition.graph.walk())
+            yield f"partition {number} on {place}: {count} node{'s' * (count != 1)}"
+            yield from ("  " + line for line in self._remarks(partition))
 
-    def _remarks(self, segment: Segment) -> Iterator[str]:
-        for node, reasons in segment.reasons.items():
+    def _remarks(self, partition: Partition) -> Iterator[str]:
+        for node, reasons in partition.reasons.items():
             opaque = ", an opaque NumPy node" if isinstance(node.op, Opaque) else ""
             if reasons or opaque:
                 yield f"{node.origin}{opaque}" + "".join(f"; declined by {reason}" for reason in reasons)
@@ -95,14 +95,14 @@ class Executor(Steps):
                 yield from ("  " + line for line in region.explain())
 
 
-def _with_stand_by(run: Executable, graph: Graph, chain: Sequence[Backend]) -> Executable:
-    """Hand the runs that a device declines to the rest of the chain, which compiles the graph when it first must."""
+def _with_stand_by(run: Executable, graph: Graph, backends: Sequence[Backend]) -> Executable:
+    """Hand the runs that a device declines to the rest of the back ends, which compile the graph when they first must."""
 
     @cache
     def stand_by(reason: str) -> Executable:
-        warnings.warn(f"{reason}, so such runs of a segment go to {chain[0].name}", RuntimeWarning, stacklevel=1)
+        warnings.warn(f"{reason}, so such runs go to {backends[0].name}", RuntimeWarning, stacklevel=1)
         with planning:
-            return Executor(graph, chain)
+            return Executor(graph, backends)
 
     def attempt(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
         try:
@@ -110,7 +110,7 @@ def _with_stand_by(run: Executable, graph: Graph, chain: Sequence[Backend]) -> E
         except Declined as refusal:
             return stand_by(str(refusal))(inputs, bindings)
 
-    return attempt if chain else run
+    return attempt if backends else run
 
 
 def _from_host(run: Executable) -> Executable:

@@ -1,4 +1,4 @@
-"""Splits a graph into segments, each for one back end, in an order in which they can run."""
+"""Splits a graph into partitions, each for one back end, in an order in which they can run."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from upcreek.runtime.contract import Backend, is_named
 
 
 @dataclass
-class Segment:
+class Partition:
     """Nodes for one back end. With none, it is a `while` or an `if` that the runtime drives itself."""
 
     backend: Backend | None
     graph: Graph
     reasons: dict[Node, list[str]]
-    """For each node, why the back ends earlier in the chain did not take it."""
+    """For each node, why the back ends earlier in the fallback order did not take it."""
 
 
 @dataclass
 class _Placement:
-    """How far down the chain a node has been handed."""
+    """How far down the fallback order a node has been handed."""
 
     position: int = 0
     reasons: list[str] = field(default_factory=list)
@@ -33,9 +33,9 @@ class _Placement:
         self.reasons.append(f"{backend.name}: {reason}")
         self.position += 1
 
-    def settle(self, node: Node, chain: Sequence[Backend]) -> None:
-        while self.position < len(chain) and (reason := _declines(chain[self.position], node)):
-            self.hand_down(chain[self.position], reason)
+    def settle(self, node: Node, backends: Sequence[Backend]) -> None:
+        while self.position < len(backends) and (reason := _declines(backends[self.position], node)):
+            self.hand_down(backends[self.position], reason)
 
 
 def _declines(backend: Backend, node: Node) -> str | None:
@@ -43,36 +43,36 @@ def _declines(backend: Backend, node: Node) -> str | None:
     return "it is excluded" if excluded and any(is_named(part, excluded) for part in parts) else backend.declines(node)
 
 
-def partition(
-    graph: Graph, chain: Sequence[Backend], *, fallback: bool = True, on_host: Collection[Value] = ()
-) -> list[Segment]:
-    """Give each node to the first back end of the chain that takes it. The graph does not change.
+def partition_graph(
+    graph: Graph, backends: Sequence[Backend], *, fallback: bool = True, on_host: Collection[Value] = ()
+) -> list[Partition]:
+    """Give each node to the first back end that takes it. The graph does not change.
 
     Without `fallback`, only nodes that depend on nothing but sizes, constants and `on_host` may leave the first.
     """
     placements = {node: _Placement() for node in graph.nodes}
     while True:
         for node, placement in placements.items():
-            placement.settle(node, chain)
+            placement.settle(node, backends)
         groups = _group(graph.nodes, {node: placement.position for node, placement in placements.items()})
-        backends = [(*chain, None)[placements[group[0]].position] for group in groups]
-        small = [(g, b) for g, b in zip(groups, backends) if b and len(g) < b.smallest_segment and len(groups) > 1]
+        owners = [(*backends, None)[placements[group[0]].position] for group in groups]
+        small = [(g, b) for g, b in zip(groups, owners) if b and len(g) < b.smallest_segment and len(groups) > 1]
         if not (fallback and small):
             break
         for group, backend in small:
             for node in group:
-                placements[node].hand_down(backend, f"a segment of {len(group)} would not repay its copies")
-    _refuse_strays(graph, chain, placements, fallback, on_host)
-    segments = []
-    for chosen, part in zip(backends, _cut(graph, groups)):
+                placements[node].hand_down(backend, f"a partition of {len(group)} would not repay its copies")
+    _refuse_strays(graph, backends, placements, fallback, on_host)
+    partitions = []
+    for chosen, part in zip(owners, _cut(graph, groups)):
         reasons = {node: placements[node].reasons for node in part.nodes}
-        segments.append(Segment(chosen, part, reasons))
-    return segments
+        partitions.append(Partition(chosen, part, reasons))
+    return partitions
 
 
 def _refuse_strays(
     graph: Graph,
-    chain: Sequence[Backend],
+    backends: Sequence[Backend],
     placements: dict[Node, _Placement],
     fallback: bool,
     on_host: Collection[Value],
@@ -81,17 +81,17 @@ def _refuse_strays(
     for node, placement in placements.items():
         if not node.op.regions and all(value in light or value.constant is not None for value in node.inputs):
             light.update(node.outputs)
-            allowed = placement.position < len(chain)
+            allowed = placement.position < len(backends)
         else:
             allowed = placement.position == 0 or (
-                fallback and (placement.position < len(chain) or bool(node.op.regions))
+                fallback and (placement.position < len(backends) or bool(node.op.regions))
             )
         # A size read from a tensor is a matter for the host, however the tensor came about.
         if not allowed and node.outputs:
             problems.append(f"{node.origin}, as {placement.reasons[0]}")
     if problems:
         advice = "" if fallback else ". Load with fallback=True to run them on the next back end"
-        raise UnsupportedError(f"{chain[0].name} cannot run: {'; '.join(dict.fromkeys(problems))}{advice}")
+        raise UnsupportedError(f"{backends[0].name} cannot run: {'; '.join(dict.fromkeys(problems))}{advice}")
 
 
 def _group(nodes: Sequence[Node], positions: dict[Node, int]) -> list[list[Node]]:

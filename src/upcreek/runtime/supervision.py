@@ -1,4 +1,4 @@
-"""What the host does around a segment that another runtime computes."""
+"""What the host does around a partition that another runtime computes."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from tests.support.failures import assert_refused_alike
 from tests.support.gpu.graphs import OnCuda
 from tests.support.kernels import floats, sample, spoiled, tensor
 from upcreek import InputError
-from upcreek.backends.cuda.kernels.formula import supports
+from upcreek.backends.cuda.kernels.expression import supports
 from upcreek.ops import ArgReduce, Cumsum, Normalize, SearchSorted, SegmentReduce, Softmax
 from upcreek.ops.elementwise import FUNCTIONS
 

@@ -14,7 +14,7 @@ from tests.support.models import PPOCR
 from tests.support.offloading import Offloaded, graph_of, replay_offloaded
 from tests.support.self_check import check_device
 from upcreek import ops
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.backends.mlu.dialect import declines
 from upcreek.runtime import Executor, Options
 
@@ -89,7 +89,7 @@ def test_an_inner_segment_is_told_the_sizes_that_its_inputs_do_not_show(sdk):
         return g.reshape(sums, x.shape[::-1]) * 2
 
     graph = graph_of(network, floats("n", "w"))
-    np.testing.assert_array_equal(run(graph, open_chain("mlu", Options(smallest_segment=1))), run(graph))
+    np.testing.assert_array_equal(run(graph, open_backends("mlu", Options(smallest_segment=1))), run(graph))
     assert [len(model.graph.input) for model, _ in sdk.builds] == [1, 2]
 
 
@@ -102,7 +102,7 @@ def test_empty_tensors_never_reach_the_card(sdk):
 def test_with_fallback_a_run_with_an_empty_tensor_goes_to_the_host(sdk):
     graph = graph_of(lambda g, x: g.reduce("sum", x, [0]) + 1, floats("n", 2))
     with pytest.warns(RuntimeWarning, match="no empty tensor.* go to cpu"):
-        (sums,) = Executor(graph, open_chain("mlu", Options()))([np.zeros((0, 2), np.float32)], {})
+        (sums,) = Executor(graph, open_backends("mlu", Options()))([np.zeros((0, 2), np.float32)], {})
     assert sums.tolist() == [1, 1]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.tensorrt_stand_in import StandIn
+from tests.support.tensorrt_mock import StandIn
 
 
 @pytest.fixture

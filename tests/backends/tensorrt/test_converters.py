@@ -14,7 +14,7 @@ from tests.support.graphs import convolve, normal
 from tests.support.kernels import floats, sample, tensor
 from tests.support.self_check import check_device
 from upcreek import InputError, ops
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.backends.tensorrt.library import open_library
 from upcreek.ir import Graph, Value
 from upcreek.ir.sizes import symbol
@@ -42,9 +42,9 @@ class OnTensorRT:
             results = function(g, *inputs)
         graph = g.finish(results if isinstance(results, list | tuple) else [results])
         options = Options(shapes={name: ([low], [5], [20]) for name in symbols})
-        self.reference = Executor(graph, open_chain("reference", Options()))
-        self.tensorrt = Executor(graph, open_chain("tensorrt", options)[:1], fallback=False)
-        assert [segment.backend.name for segment in self.tensorrt.segments] == ["tensorrt"]
+        self.reference = Executor(graph, open_backends("reference", Options()))
+        self.tensorrt = Executor(graph, open_backends("tensorrt", options)[:1], fallback=False)
+        assert [segment.backend.name for segment in self.tensorrt.partitions] == ["tensorrt"]
 
     def check(self, *arrays, **sizes):
         """Inputs that are None, or left out, are made up."""

@@ -7,7 +7,7 @@ import numpy as np
 from tests.support.compare import assert_matches
 from tests.support.graphs import graph_of
 from tests.support.kernels import Compiled, sample
-from upcreek.backends import open_chain
+from upcreek.backends import open_backends
 from upcreek.runtime import Executor, Options
 
 
@@ -15,8 +15,8 @@ class OnCuda(Compiled):
     def __init__(self, function, *types, precision="fp32", multiprocessors=None):
         """Few `multiprocessors` make small inputs take the large tiles."""
         self.types, self.graph, self.precision = types, graph_of(function, *types), precision
-        self.reference = Executor(self.graph, open_chain("reference", Options()))
-        backend, *_ = open_chain("cuda", Options(precision=precision))
+        self.reference = Executor(self.graph, open_backends("reference", Options()))
+        backend, *_ = open_backends("cuda", Options(precision=precision))
         with mock.patch.object(backend.gpu, "multiprocessors", multiprocessors or backend.gpu.multiprocessors):
             self.run = Executor(self.graph, [backend], fallback=False)
 

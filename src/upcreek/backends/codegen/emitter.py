@@ -14,7 +14,7 @@ from upcreek.backends.codegen.table import Table
 from upcreek.ir import Array, DType, Graph, Node, Size, Value
 from upcreek.ops import Concat
 from upcreek.passes.buffers import BufferPlan
-from upcreek.passes.fusion import Formula, Step
+from upcreek.passes.fusion import ScalarExpression, Step
 from upcreek.runtime.views import Buffer, View
 
 
@@ -26,7 +26,7 @@ class ViewEmitter:
         self.origins: tuple[str, ...] = ()
         self.plan: BufferPlan[Buffer] = BufferPlan(graph, carried)
         self._parts: dict[Node, list[View]] = {}
-        self.homes: dict[Value, View] = {}
+        self.destinations: dict[Value, View] = {}
         """Where values that are not yet computed should go."""
         self._views = dict(zip(graph.inputs, inputs, strict=True))
 
@@ -57,8 +57,8 @@ class ViewEmitter:
     def release(self, buffer: Buffer) -> None:
         raise NotImplementedError
 
-    def map(self, formula: Formula, operands: Sequence[View], output: View) -> View:
-        """Compute a formula of operands that broadcast to the output."""
+    def map(self, expression: ScalarExpression, operands: Sequence[View], output: View) -> View:
+        """Compute an expression of operands that broadcast to the output."""
         raise NotImplementedError
 
     def stored_type(self, value: Value) -> DType:
@@ -93,25 +93,25 @@ class ViewEmitter:
 
     def output(self, value: Value, *, strided: bool = False) -> View:
         """Where to write a node's result. It is dense, or with `strided` may be a part of a larger tensor."""
-        home = self.home(value)
-        if home and (home.is_dense or (strided and home.is_strided)):
-            return home if strided else View.dense(home.address, value.shape, home.buffer)
+        destination = self.destination(value)
+        if destination and (destination.is_dense or (strided and destination.is_strided)):
+            return destination if strided else View.dense(destination.address, value.shape, destination.buffer)
         return self.temporary(self.stored_type(value), value.shape)
 
-    def home(self, value: Value) -> View | None:
+    def destination(self, value: Value) -> View | None:
         """The place of a value in a concat, or in the caller's array, which saves a copy if it is written there."""
-        if value not in self.homes and (host := self.plan.hosts.get(value)):
+        if value not in self.destinations and (host := self.plan.hosts.get(value)):
             if isinstance(host.op, Concat):
                 return self.parts(host)[host.inputs.index(value)]
-            whole = self.home(host.output)
+            whole = self.destination(host.output)
             return whole and whole.reshaped(value.shape)
-        return self.homes.get(value)
+        return self.destinations.get(value)
 
     def parts(self, concat: Node) -> list[View]:
         """The place of each input of a concat in its output."""
         assert isinstance(concat.op, Concat)
         if concat not in self._parts:
-            whole = self.homes[concat.output] = self.output(concat.output, strided=True)
+            whole = self.destinations[concat.output] = self.output(concat.output, strided=True)
             self.plan.hold(whole.buffer, concat.output)
             counts = [part.shape[concat.op.axis] for part in concat.inputs]
             starts = accumulate([0, *counts])
@@ -123,11 +123,13 @@ class ViewEmitter:
     def copy(self, source: View, destination: View) -> View:
         if source.is_same(destination):
             return destination
-        return self.map(Formula.identity(source.dtype), [source], destination)
+        return self.map(ScalarExpression.identity(source.dtype), [source], destination)
 
     def cast(self, source: View, destination: View) -> View:
         return self.map(
-            Formula((Step("operand", source.dtype), Step("cast", destination.dtype, (0,)))), [source], destination
+            ScalarExpression((Step("operand", source.dtype), Step("cast", destination.dtype, (0,)))),
+            [source],
+            destination,
         )
 
     def fill(self, destination: View, number: float) -> View:

@@ -11,7 +11,7 @@ from upcreek.backends.codegen.emitter import ViewEmitter
 from upcreek.backends.codegen.table import Table
 from upcreek.ir import Node, Shape, Size, same
 from upcreek.ops import Concat, Expand, Pad, Reshape, Resize, Slice, Transpose
-from upcreek.runtime.views import Run, View, merged
+from upcreek.runtime.views import Dimension, View, merged
 
 LONGEST_EXACT = 1 << 22
 """Up to this extent, float32 is too fine for rounding to move a place on to the next pixel."""
@@ -61,7 +61,7 @@ def slice_(e: ViewEmitter, op: Slice, node: Node) -> View:
 def concat(e: ViewEmitter, op: Concat, node: Node) -> View:
     for value, place in zip(node.inputs, e.parts(node)):
         e.copy(e.view(value), place)
-    return e.homes[node.output]
+    return e.destinations[node.output]
 
 
 def pad(e: ViewEmitter, op: Pad, node: Node) -> View:
@@ -87,7 +87,7 @@ def repeated(e: ViewEmitter, op: Resize, node: Node) -> View | None:
     for position, axis in enumerate(op.axes):
         if not (factor := _repeats(op, position, x.shape[axis])):
             return None
-        axes[axis] = merged([*axes[axis], Run(factor, 0)])
+        axes[axis] = merged([*axes[axis], Dimension(factor, 0)])
     return replace(view, axes=tuple(axes))
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from upcreek.ir import Node, Op, Value
-from upcreek.passes.fusion import Formula, Fused
+from upcreek.passes.fusion import Fused, ScalarExpression
 from upcreek.runtime.views import View
 
 Function = TypeVar("Function", bound=Callable[..., View | Sequence[View]])
@@ -20,10 +20,10 @@ Objection = Callable[[Node], str | None]
 
 
 @dataclass(frozen=True)
-class Finish:
-    """What is still to be done to an operator's result: a formula of it and of `operands`, which gives `output`."""
+class PostOps:
+    """What is still to be done to an operator's result: an expression of it and of `operands`, which gives `output`."""
 
-    formula: Formula
+    expression: ScalarExpression
     operands: Sequence[Value]
     output: Value
 
@@ -40,11 +40,11 @@ class Converter:
         return self.function(e, *take_apart(node))
 
 
-def take_apart(node: Node) -> tuple[Op, Sequence[Value], Finish]:
+def take_apart(node: Node) -> tuple[Op, Sequence[Value], PostOps]:
     """The operator of a node with one output, its inputs, and what is done to its result."""
     if isinstance(op := node.op, Fused) and op.anchor:
-        return op.anchor, node.inputs[: op.arity], Finish(op.formula, node.inputs[op.arity :], node.output)
-    return op, node.inputs, Finish(Formula.identity(node.output.dtype), (), node.output)
+        return op.anchor, node.inputs[: op.arity], PostOps(op.expression, node.inputs[op.arity :], node.output)
+    return op, node.inputs, PostOps(ScalarExpression.identity(node.output.dtype), (), node.output)
 
 
 class Table:
@@ -59,7 +59,7 @@ class Table:
     ) -> Callable[[Function], Function]:
         """Register `function(e, op, node)`, which gives a view of each output. Each of `unless` may decline a node.
 
-        With `takes_epilogue` it is `function(e, op, inputs, finish)`, and applies the elementwise operators after it.
+        With `takes_epilogue` it is `function(e, op, inputs, post_ops)`, and applies the elementwise operators after it.
         """
 
         def register(function: Function) -> Function:

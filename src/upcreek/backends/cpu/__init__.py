@@ -10,15 +10,15 @@ from functools import cached_property
 
 from upcreek.backends.cpu.converters.chains import joins
 from upcreek.backends.cpu.converters.table import TABLE
-from upcreek.backends.cpu.emitter import compile_segment
+from upcreek.backends.cpu.emitter import compile_partition
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node
-from upcreek.passes.chains import chain
 from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
 from upcreek.passes.lookups import tabulate_products
+from upcreek.passes.producer_consumer import chain
 from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.cores import usable_cores
@@ -49,4 +49,4 @@ class CpuBackend(Backend):
     def compile(self, graph: Graph) -> Executable:
         graph = tabulate_products(unfold_computed_filters(graph))
         fused = fuse_dots(fuse(to_channels_last(graph), TABLE.takes_epilogue))
-        return compile_segment(chain(fused, joins), self.target, self.threads)
+        return compile_partition(chain(fused, joins), self.target, self.threads)

@@ -12,17 +12,17 @@ from upcreek.backends.codegen.emitter import ViewEmitter
 from upcreek.backends.cpu.converters.table import TABLE
 from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.map import Map, conflicting
-from upcreek.backends.cpu.kernels.turn import Turn
+from upcreek.backends.cpu.kernels.transpose import TransposeKernel
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.assembler import Assembler, Failure
+from upcreek.backends.cpu.runner.executable import CpuExecutable, Interface, Output
 from upcreek.backends.cpu.runner.memory import WeightStore, address_of, aligned
-from upcreek.backends.cpu.runner.segment import CompiledSegment, Interface, Output
 from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Graph, Node, Size, Symbol, Value, prod
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import symbols_of
 from upcreek.limits import TENSOR_BYTES, Bound
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import Address, Buffer, View
 
 
@@ -38,23 +38,25 @@ class Shared:
     tensor_bytes: Bound = field(default_factory=TENSOR_BYTES.read)
 
 
-def compile_segment(graph: Graph, target: Target, threads: int) -> CompiledSegment:
+def compile_partition(graph: Graph, target: Target, threads: int) -> CpuExecutable:
     shared, given = Shared(Assembler(target), threads), graph.free_symbols
     inputs = [Symbol() for _ in graph.inputs]
     outputs = [Output(value.type, Symbol(), not symbols_of(value.shape) <= given) for value in graph.outputs]
     views = [View.dense(Address(value.dtype, at.size), value.shape) for value, at in zip(graph.inputs, inputs)]
-    homes = [View.dense(Address(o.type.dtype, o.address.size), o.type.shape) for o in outputs]
+    destinations = [View.dense(Address(o.type.dtype, o.address.size), o.type.shape) for o in outputs]
     e = Emitter(shared, graph, views)
-    e.homes.update((value, home) for value, home, o in zip(graph.outputs, homes, outputs) if not o.in_arena)
-    for result, home, output in zip(e.run(), homes, outputs):
+    e.destinations.update(
+        (value, destination) for value, destination, o in zip(graph.outputs, destinations, outputs) if not o.in_arena
+    )
+    for result, destination, output in zip(e.run(), destinations, outputs):
         if output.in_arena:
             shared.program.assign([output.address], [e.own(result).address.byte])
         else:
-            e.copy(result, home)
+            e.copy(result, destination)
     shared.program.halt()
     found = [symbol for node in graph.nodes for symbol in node.op.defines]
     kept = [*shared.weights, *shared.store.blocks]
-    return CompiledSegment(shared.program, Interface(inputs, outputs, list(given), found), kept, threads)
+    return CpuExecutable(shared.program, Interface(inputs, outputs, list(given), found), kept, threads)
 
 
 class Emitter(ViewEmitter):
@@ -128,16 +130,16 @@ class Emitter(ViewEmitter):
     def call(self, kernel: Kernel, message: str = "an integer is divided by zero", *details: Size) -> None:
         """Run a kernel. `message` says why it may `fail`, with a `{}` for the kernel's detail and each of these.
 
-        Any kernel with a formula may fail in the way that the default says.
+        Any kernel with an expression may fail in the way that the default says.
         """
         self.program.call(kernel, self.origins, self._failure(message, details))
 
-    def map(self, formula: Formula, operands: Sequence[View], output: View) -> View:
+    def map(self, expression: ScalarExpression, operands: Sequence[View], output: View) -> View:
         operands = [operand.broadcast(output.shape) for operand in operands]
         while (index := conflicting([output, *operands])) is not None:
             operands[index - 1] = self.dense(operands[index - 1])
-        kernel = Map.of(formula, operands, output)
-        self.call(Turn.instead_of(kernel) or kernel)
+        kernel = Map.of(expression, operands, output)
+        self.call(TransposeKernel.instead_of(kernel) or kernel)
         return output
 
     def _failure(self, message: str, details: tuple[Size, ...]) -> Failure:

@@ -15,7 +15,7 @@ import numpy as np
 
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import FLOAT32, INT32, INT64, UINT8, Index, Pointer, Term
+from upcreek.backends.cpu.native.values import FLOAT32, INT32, INT64, UINT8, Index, Pointer, SimdValue
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import Expression
 from upcreek.runtime.views import Address, Axis
@@ -28,7 +28,7 @@ _FLUSH_TO_ZERO = 1 << 15
 class Work:
     """How much a kernel has to do."""
 
-    units: Size
+    items: Size
     """Pieces that any thread may do, in any order. No result may depend on how they are shared out."""
     flops: Size
     bytes: Size
@@ -49,7 +49,7 @@ class Kernel:
         raise NotImplementedError
 
     def generate(self, k: KernelCode) -> None:
-        """Write the code that does the units from `k.start` to `k.stop`. It may use nothing but the fields."""
+        """Write the code that does the work items from `k.start` to `k.stop`. It may use nothing but the fields."""
         raise NotImplementedError
 
     @property
@@ -77,7 +77,7 @@ class KernelCode(Code):
 
     def __init__(self, target: Target, name: str, arguments: Sequence[Expression]) -> None:
         super().__init__(target, name, {"arguments": "ptr", "start": "i64", "stop": "i64", "scratch": "ptr noalias"})
-        self.start, self.stop = Term(self, INT64, 1, "%start"), Term(self, INT64, 1, "%stop")
+        self.start, self.stop = SimdValue(self, INT64, 1, "%start"), SimdValue(self, INT64, 1, "%stop")
         self.scratch = Pointer(self, FLOAT32, "%scratch")
         self._callers_mode: Pointer | None = None
         self._free_scratch = self.scratch.to(UINT8)
@@ -115,7 +115,7 @@ class KernelCode(Code):
 
     def dot(self, coordinates: Sequence[Index], strides: Sequence[Size]) -> Index:
         pairs = zip(coordinates, self.sizes(strides), strict=True)
-        return sum(place * stride for place, stride in pairs if isinstance(stride, Term) or stride)
+        return sum(place * stride for place, stride in pairs if isinstance(stride, SimdValue) or stride)
 
     def flush_denormals(self) -> None:
         self._callers_mode, mode = self.array(INT32, 1), self.array(INT32, 1)
@@ -128,7 +128,7 @@ class KernelCode(Code):
             self.call("x86.sse.ldmxcsr", "void", [self._callers_mode])
         super().leave(result)
 
-    def fail(self, condition: Term, detail: Index = 0) -> None:
+    def fail(self, condition: SimdValue, detail: Index = 0) -> None:
         """Stop the run where the condition holds. `detail` goes into the message that the call was given."""
         with self.when(condition):
             self._table[-1] = self.index(detail)

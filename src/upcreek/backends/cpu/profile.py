@@ -10,12 +10,12 @@ import numpy as np
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.native.targets import choose_target
-from upcreek.backends.cpu.native.terms import FLOAT32, Span
+from upcreek.backends.cpu.native.values import FLOAT32, TailMask
 from upcreek.backends.cpu.runner.assembler import Assembler
+from upcreek.backends.cpu.runner.context import native
+from upcreek.backends.cpu.runner.executable import CpuExecutable, Interface, tallies
 from upcreek.backends.cpu.runner.layout import Tally
-from upcreek.backends.cpu.runner.machine import native
 from upcreek.backends.cpu.runner.memory import address_of, reserve
-from upcreek.backends.cpu.runner.segment import CompiledSegment, Interface, tallies
 from upcreek.errors import DeviceError
 from upcreek.ir import Array
 from upcreek.runtime.views import Address
@@ -42,7 +42,7 @@ def profile(run: Callable[[], object], runs: int) -> list[Entry]:
     clock, samples = native().clock, []
     first_tick, start = clock(), time.perf_counter()
     for _ in range(runs):
-        sample: dict[CompiledSegment, Array] = {}
+        sample: dict[CpuExecutable, Array] = {}
         token = tallies.set(sample)
         try:
             run()
@@ -68,7 +68,7 @@ def peaks(threads: int) -> tuple[float, float]:
     for kernel in (_Multiplying(program.target.lanes), _Reading(address)):
         program.call(kernel, (), lambda *_: DeviceError("the machine could not be measured"))
     program.halt()
-    segment = CompiledSegment(program, Interface([], [], [], []), [memory], threads)
+    segment = CpuExecutable(program, Interface([], [], [], []), [memory], threads)
     rounds = [profile(lambda: segment([], {}), 1) for _ in range(8)]
     return max(e.flops / e.seconds for e, _ in rounds), max(e.bytes / e.seconds for _, e in rounds)
 
@@ -83,7 +83,7 @@ class _Multiplying(Kernel):
         return Work(_UNITS, _UNITS * _STEPS_PER_UNIT * self.chains * 2 * self.lanes, 0, scratch=4 * self.lanes)
 
     def generate(self, k: KernelCode) -> None:
-        factor = k.start.to(FLOAT32).spread(self.lanes) + 0.5
+        factor = k.start.to(FLOAT32).splat(self.lanes) + 0.5
         sums = [k.variable(factor + chain) for chain in range(self.chains)]
         for _ in k.range((k.stop - k.start) * _STEPS_PER_UNIT):
             for total in sums:
@@ -100,7 +100,7 @@ class _Reading(Kernel):
         return Work(_UNITS, 0, _UNITS * _BYTES_PER_UNIT, scratch=64)
 
     def generate(self, k: KernelCode) -> None:
-        line, count = Span(16), _BYTES_PER_UNIT // 4
+        line, count = TailMask(16), _BYTES_PER_UNIT // 4
         total = k.variable(k.constant(0, FLOAT32, line.lanes))
         for offset in k.range(k.start * count, k.stop * count, line.lanes):
             total.value += (k.pointer(self.address) + offset).load(line)

@@ -14,7 +14,7 @@ from upcreek.backends.cuda.converters.table import TABLE
 from upcreek.backends.cuda.emitter import Emitter
 from upcreek.backends.cuda.precision import choose_halves
 from upcreek.backends.cuda.program import Program
-from upcreek.backends.cuda.runner.segment import CompiledSegment
+from upcreek.backends.cuda.runner.executable import CompiledSegment
 from upcreek.backends.nvidia import DeviceArray, open_gpu
 from upcreek.errors import DeviceError
 from upcreek.ir import Array, Graph, Node

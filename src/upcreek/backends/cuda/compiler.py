@@ -23,7 +23,7 @@ from rich.console import Console
 from rich.progress import track
 
 from upcreek.backends.cuda import worker
-from upcreek.backends.cuda.kernel import Source
+from upcreek.backends.cuda.kernel import KernelSource
 from upcreek.errors import DeviceError
 from upcreek.runtime import cache
 
@@ -46,7 +46,7 @@ def triton_version() -> str:
         raise DeviceError("the cuda device needs Triton, which upcreek's `cuda` extra installs") from None
 
 
-def compile_kernels(sources: Iterable[Source], capability: int, workers: int) -> dict[Source, Binary]:
+def compile_kernels(sources: Iterable[KernelSource], capability: int, workers: int) -> dict[KernelSource, Binary]:
     version = triton_version()
     names = {source: f"sm{capability}_triton{version}_{source.name}" for source in sources}
     entries = {source: entry for source, name in names.items() if (entry := cache.read(name))}
@@ -66,7 +66,7 @@ def _unpack(entry: bytes) -> Binary:
     return Binary(fields["threads"], fields["shared_memory"], base64.b64decode(fields["cubin"]))
 
 
-def _compile(source: Source, capability: int) -> bytes:
+def _compile(source: KernelSource, capability: int) -> bytes:
     job = {"name": source.name, "text": source.text, "parameters": source.parameters, "options": dict(source.options)}
     try:
         process = _idle.pop()

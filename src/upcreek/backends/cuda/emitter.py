@@ -17,14 +17,14 @@ from numpy.typing import DTypeLike
 from upcreek.backends.codegen.emitter import ViewEmitter
 from upcreek.backends.cuda.converters.table import TABLE
 from upcreek.backends.cuda.kernel import FLOAT, HALF, INT64, WIDEST_ACCESS, Kernel, KernelCode
-from upcreek.backends.cuda.kernels.formula import Epilogue, Map, Operand
+from upcreek.backends.cuda.kernels.expression import Epilogue, Map, Operand
 from upcreek.backends.cuda.program import FIRST_INPUT, NO_MEMORY, STATUS, WEIGHTS, Failure, Launch, Program
 from upcreek.backends.nvidia.memory import aligned
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Array, Bindings, DType, Graph, Size, Symbol, Truth, Value, prod, same
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import choose, symbols_of, terms_of
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import Address, Buffer, View
 
 _MOST_ELEMENTS = (1 << 31) - (1 << 16)
@@ -61,7 +61,7 @@ class Emitter(ViewEmitter):
         ]
         super().__init__(graph, views[: len(graph.inputs)], {})
         self._results = views[len(graph.inputs) :]
-        self.homes.update(zip(graph.outputs, self._results))
+        self.destinations.update(zip(graph.outputs, self._results))
 
     def finish(self) -> Program:
         for view, result in zip(self.run(), self._results):
@@ -98,9 +98,9 @@ class Emitter(ViewEmitter):
     def stored_type(self, value: Value) -> DType:
         return HALF if self.halves and value in self.halves else value.dtype
 
-    def home(self, value: Value) -> View | None:
-        home = super().home(value)
-        return None if home and home.dtype == HALF != self.stored_type(value) else home
+    def destination(self, value: Value) -> View | None:
+        destination = super().destination(value)
+        return None if destination and destination.dtype == HALF != self.stored_type(value) else destination
 
     def multiplied_type(self, *weights: Array) -> DType:
         """What the operands of a product are rounded to. Weights that fp16 cannot hold keep it in fp32."""
@@ -108,7 +108,7 @@ class Emitter(ViewEmitter):
         return HALF if self.halves is not None and fit else FLOAT
 
     def operand(self, value: Value, shape: Sequence[Size]) -> Operand:
-        """An operand of a formula whose result has this shape."""
+        """An operand of an expression whose result has this shape."""
         if value.constant is not None and value.constant.size == 1 and value.dtype == FLOAT:
             return float(value.constant.item())
         return self.view(value).broadcast(shape)
@@ -134,8 +134,8 @@ class Emitter(ViewEmitter):
             block.writers |= done
         launches.append(Launch(k.source, blocks, [*map(self._locate, k.arguments)], after, self.origins))
 
-    def map(self, formula: Formula, operands: Sequence[View], output: View) -> View:
-        self.call(Map(Epilogue(formula, tuple(view.broadcast(output.shape) for view in operands)), output))
+    def map(self, expression: ScalarExpression, operands: Sequence[View], output: View) -> View:
+        self.call(Map(Epilogue(expression, tuple(view.broadcast(output.shape) for view in operands)), output))
         return output
 
     def require(self, condition: Truth, failure: Failure) -> None:

@@ -29,7 +29,7 @@ WIDEST_ACCESS = 16
 
 
 @dataclass(frozen=True)
-class Source:
+class KernelSource:
     """All that the compiler is given."""
 
     title: str
@@ -59,7 +59,7 @@ class Kernel:
         raise NotImplementedError
 
 
-class Span(NamedTuple):
+class TileRange(NamedTuple):
     """A dimension of a kernel's work. Each program takes `tile` places along it, or with none a single one."""
 
     extent: Size
@@ -101,7 +101,7 @@ class KernelCode:
         kernel.generate(self)
         options = ("num_warps", self.warps), ("num_stages", self.stages), ("enable_fp_fusion", kernel.contracts)
         title = type(kernel).__name__.lower()
-        self.source = Source(title, tuple(self._parameters.values()), "\n".join(self._lines[0]), options)
+        self.source = KernelSource(title, tuple(self._parameters.values()), "\n".join(self._lines[0]), options)
 
     # Statements
 
@@ -159,7 +159,7 @@ class KernelCode:
 
     # Indices
 
-    def grid(self, **spans: Span) -> list[Index]:
+    def grid(self, **spans: TileRange) -> list[Index]:
         """Share the spans out among programs, the last one fastest. Two with tiles make a column and a row."""
         counts = [ceil_divide(span.extent, span.tile or 1) for span in spans.values()]
         self.blocks = prod(counts)
@@ -173,7 +173,7 @@ class KernelCode:
             for (name, span), place in zip(spans.items(), places)
         ]
 
-    def tile(self, start: str, span: Span, shape: str = "", stem: str = "i") -> Index:
+    def tile(self, start: str, span: TileRange, shape: str = "", stem: str = "i") -> Index:
         """The places from `start`, a multiple of the tile, on."""
         code = self.value(f"{start} + tl.arange(0, {span.tile})", stem) + shape
         whole = same(span.extent % span.tile, 0) and not same(span.extent, 0)
@@ -226,7 +226,7 @@ class KernelCode:
     def _access(self, view: View, indices: Sequence[Index], everywhere: bool) -> tuple[str, str]:
         offsets, masks, axis = [], [], 0
         for index in indices:
-            offset = self.offset(view.runs(axis, axis + index.axes), index.code)
+            offset = self.offset(view.dimensions(axis, axis + index.axes), index.code)
             if offset or everywhere:
                 offsets.append(offset or self.let(f"{index.code} * 0"))
                 masks.append(index.mask)

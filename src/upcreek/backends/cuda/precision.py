@@ -23,7 +23,7 @@ def choose_halves(graph: Graph) -> set[Value]:
     for whole in reversed(graph.nodes):
         for node in links(whole):
             op, arity = anchor(node), node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
-            gentle = not isinstance(node.op, Fused) or _GENTLE.issuperset(node.op.formula.functions)
+            gentle = not isinstance(node.op, Fused) or _GENTLE.issuperset(node.op.expression.functions)
             if isinstance(op, _MULTIPLY):
                 wanted.update(node.inputs[:arity])
             elif op is None or isinstance(op, _MOVE + _BLEND):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from upcreek.backends.cuda.kernel import Source
+from upcreek.backends.cuda.kernel import KernelSource
 from upcreek.errors import UpcreekError
 from upcreek.ir import Array, Bindings, Size, Symbol, Truth, Type
 
@@ -19,7 +19,7 @@ NO_MEMORY, WEIGHTS, STATUS, FIRST_INPUT = range(4)
 
 @dataclass(frozen=True)
 class Launch:
-    source: Source
+    source: KernelSource
     blocks: Size
     """With none it is left out, which is how a shape chooses among the kernels for one node."""
     arguments: list[tuple[int, Size]]

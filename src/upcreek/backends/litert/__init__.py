@@ -41,9 +41,9 @@ class LiteRtBackend(Backend):
         return declines(node)
 
     def compile(self, graph: Graph) -> Executable:
-        from upcreek.backends.litert.segment import Segment
+        from upcreek.backends.litert.executable import PartitionExecutable
 
-        return supervised("LiteRT", graph, partial(Segment, open_interpreter=self._open_interpreter))
+        return supervised("LiteRT", graph, partial(PartitionExecutable, open_interpreter=self._open_interpreter))
 
     def _open_interpreter(self, content: bytes) -> Any:
         from ai_edge_litert.interpreter import Interpreter

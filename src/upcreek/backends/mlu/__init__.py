@@ -8,8 +8,8 @@ from __future__ import annotations
 from functools import partial
 
 from upcreek.backends.mlu.dialect import declines
+from upcreek.backends.mlu.executable import PartitionExecutable
 from upcreek.backends.mlu.sdk import Card
-from upcreek.backends.mlu.segment import Segment
 from upcreek.ir import Graph, Node
 from upcreek.runtime import Backend, Executable
 from upcreek.runtime.supervision import supervised
@@ -28,4 +28,6 @@ class MluBackend(Backend):
         return declines(node)
 
     def compile(self, graph: Graph) -> Executable:
-        return supervised("MagicMind", graph, partial(Segment, card=self._card, precision=self.options.precision))
+        return supervised(
+            "MagicMind", graph, partial(PartitionExecutable, card=self._card, precision=self.options.precision)
+        )

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from upcreek.backends.nvidia import open_gpu
 from upcreek.backends.tensorrt.building import build
 from upcreek.backends.tensorrt.converters import convert, declines
+from upcreek.backends.tensorrt.executable import PartitionExecutable
 from upcreek.backends.tensorrt.library import Library, open_library
 from upcreek.backends.tensorrt.profiles import Range, given_ranges, profile_for
-from upcreek.backends.tensorrt.segment import Segment
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.ops import Check
@@ -40,7 +40,7 @@ class TensorRTBackend(Backend):
         return declines(node, self._library)
 
     def compile(self, graph: Graph) -> Executable:
-        return Segment(open_library(), self._gpu, graph, self.options)
+        return PartitionExecutable(open_library(), self._gpu, graph, self.options)
 
 
 def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> bytes:

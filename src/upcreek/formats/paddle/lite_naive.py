@@ -6,7 +6,7 @@ import struct
 from types import SimpleNamespace
 from typing import Any
 
-from upcreek.formats.source import Source
+from upcreek.formats.byte_reader import ByteReader
 
 # Each structure's fields. A type is a `struct` code, "enum", "text", "bytes" or a structure. A star marks a list.
 _STRUCTURES = {
@@ -32,21 +32,21 @@ _FIELDS = {name: [field.split(":") for field in fields.split()] for name, fields
 _PADDLE_ENUMS = dict(enumerate((0, 1, 2, 3, 4, 5, 6, 19, 20, 21, 7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18)))
 
 
-def read(type_: str, source: Source) -> Any:
+def read(type_: str, reader: ByteReader) -> Any:
     if len(type_) == 1:
-        return source.number(type_)
+        return reader.number(type_)
     if type_ in _FIELDS:
-        return SimpleNamespace(**{name: read(field, source) for name, field in _FIELDS[type_]})
+        return SimpleNamespace(**{name: read(field, reader) for name, field in _FIELDS[type_]})
     if type_ == "enum":
-        return _PADDLE_ENUMS.get(source.number("i"), -1)
-    count = source.number("Q")
+        return _PADDLE_ENUMS.get(reader.number("i"), -1)
+    count = reader.number("Q")
     if type_ == "text":
-        return source.take(count)
+        return reader.take(count)
     if type_ == "bytes":
-        return source.buffer(count)
+        return reader.buffer(count)
     element = type_.removeprefix("*")
     if len(element) == 1:
-        data = source.take(count * struct.calcsize("<" + element))
+        data = reader.take(count * struct.calcsize("<" + element))
         return list(struct.unpack(f"<{count}{element}", data))
-    source.require(count)
-    return [read(element, source) for _ in range(count)]
+    reader.require(count)
+    return [read(element, reader) for _ in range(count)]

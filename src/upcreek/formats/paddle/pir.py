@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError
+from upcreek.formats.byte_reader import blame
 from upcreek.formats.paddle import pir_values
 from upcreek.formats.paddle.pir_values import declaration, expect, member
 from upcreek.formats.paddle.program import Block, Operation, Program, Variable
-from upcreek.formats.source import blame
 from upcreek.limits import NESTING
 
 # The first release that writes each version. Development builds write 0.

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from upcreek.formats.source import Pieces
+from upcreek.formats.byte_reader import Pieces
 
 Version = tuple[int, int, int]
 

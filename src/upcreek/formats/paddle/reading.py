@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from upcreek.errors import InputError, ModelError, UnsupportedError
+from upcreek.formats.byte_reader import ByteReader, Pieces, blame, open_reader
 from upcreek.formats.files import content_by_name, find_graph, find_lite_weights, find_weights, weight_files
 from upcreek.formats.paddle import lite, pir, program_desc
 from upcreek.formats.paddle.program import Program, Variable
 from upcreek.formats.paddle.weights import read_records
 from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise, refuse_impostor
-from upcreek.formats.source import Pieces, Source, blame, open_source
 from upcreek.limits import GRAPH_BYTES
 
 _GRAPH_READERS = {
@@ -32,8 +32,8 @@ def read_program(path: str | os.PathLike[str], weights: str | os.PathLike[str] |
     given = as_path(path)
     with blame(given):
         graph = find_graph(given)
-    with open_source(graph) as source:
-        program, needed = _read_graph(source, graph)
+    with open_reader(graph) as reader:
+        program, needed = _read_graph(reader, graph)
     if not needed:
         return program
 
@@ -58,8 +58,8 @@ def read_program_from_bytes(
     graph: bytes, weights: bytes | Mapping[str, bytes] = b"", label: Path = Path("<graph in memory>")
 ) -> Program:
     """Read a model from the contents of its graph file, and of its combined weights file or of each weight's."""
-    with open_source(graph, label) as source:
-        program, needed = _read_graph(source, label)
+    with open_reader(graph, label) as reader:
+        program, needed = _read_graph(reader, label)
     if isinstance(weights, Mapping):
         _read_separate(program, {name: weights.get(name, b"") for name in needed}, needed)
     elif needed:
@@ -75,10 +75,10 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(os.fsdecode(path)))
 
 
-def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable]]:
+def _read_graph(reader: ByteReader, path: Path) -> tuple[Program, dict[str, Variable]]:
     """The program, and the weights that must still be read from other files."""
-    refuse_impostor(source.head)
-    content = recognise(source.head) or content_by_name(path)
+    refuse_impostor(reader.head)
+    content = recognise(reader.head) or content_by_name(path)
     if content is None:
         raise ModelError("not a Paddle model: it is neither ProgramDesc, PIR json nor Paddle Lite, or it is encrypted")
     if content in WEIGHT_CONTENTS:
@@ -86,35 +86,35 @@ def _read_graph(source: Source, path: Path) -> tuple[Program, dict[str, Variable
 
     needed: dict[str, Variable] = {}
     if content is Content.LITE:
-        program = lite.read_model(source, path)
+        program = lite.read_model(reader, path)
     else:
-        GRAPH_BYTES.check(source.size)
-        program, needed = _GRAPH_READERS[content](source.take(source.size), path)
+        GRAPH_BYTES.check(reader.size)
+        program, needed = _GRAPH_READERS[content](reader.take(reader.size), path)
 
     if not program.outputs:
         raise ModelError("the program has no outputs: it is truncated, or was not exported for inference")
     for name, variable in program.inputs.items():
         if variable.shape is not None and variable.dtype is None:
             raise UnsupportedError(f"the input {name!r} has an element type that NumPy lacks, such as bfloat16")
-    program.original.graph = source.pieces
+    program.original.graph = reader.pieces
     return program, needed
 
 
 def _read_combined(program: Program, file: Path | bytes, needed: dict[str, Variable]) -> None:
     read = lite.read_parameters if program.format == "Lite" else read_records
-    with _open_weights(file) as source:
-        program.weights, program.original.weights = read(source, needed), source.pieces
+    with _open_weights(file) as reader:
+        program.weights, program.original.weights = read(reader, needed), reader.pieces
 
 
 def _read_separate(program: Program, files: Mapping[str, Path | bytes], needed: dict[str, Variable]) -> None:
     read = lite.read_parameter if program.format == "Lite" else read_records
     originals: dict[str, Pieces] = {}
     for name, file in files.items():
-        with _open_weights(file) as source:
-            program.weights |= read(source, {name: needed[name]})
-            originals[name] = source.pieces
+        with _open_weights(file) as reader:
+            program.weights |= read(reader, {name: needed[name]})
+            originals[name] = reader.pieces
     program.original.weights = originals
 
 
-def _open_weights(file: Path | bytes) -> AbstractContextManager[Source]:
-    return open_source(file, None if isinstance(file, Path) else "<weights in memory>")
+def _open_weights(file: Path | bytes) -> AbstractContextManager[ByteReader]:
+    return open_reader(file, None if isinstance(file, Path) else "<weights in memory>")

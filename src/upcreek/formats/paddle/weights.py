@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upcreek.errors import ModelError
+from upcreek.formats.byte_reader import ByteReader, blame
 from upcreek.formats.paddle.dtypes import BFLOAT16, dtype_of
 from upcreek.formats.paddle.program import Variable
 from upcreek.formats.signatures import WEIGHT_CONTENTS, recognise, refuse_impostor
-from upcreek.formats.source import Source, blame
 
 Weights = dict[str, NDArray[Any]]
 
@@ -23,56 +23,56 @@ _MAX_DESCRIPTION_BYTES = 512
 _DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
 
 
-def read_records(source: Source, declarations: dict[str, Variable]) -> Weights:
+def read_records(reader: ByteReader, declarations: dict[str, Variable]) -> Weights:
     """Read a file of records, one for each declaration.
 
     Records have no names: they are stored in the order of their names. So their count and shapes are all that shows
     whether the file belongs to this graph.
     """
-    refuse_impostor(source.head)
-    content = recognise(source.head)
+    refuse_impostor(reader.head)
+    content = recognise(reader.head)
     if content not in (*WEIGHT_CONTENTS, None):
         raise ModelError(f"this is {content.value}, not a weights file")
     weights: Weights = {}
     for name in sorted(declarations):
-        if not source.remaining:
+        if not reader.remaining:
             raise ModelError(
                 f"it ends after {len(weights)} of the graph's {len(declarations)} weights: "
                 "the file is truncated or belongs to another model"
             )
         with blame(f"weight {name!r}"):
-            weights[name] = _read_record(source, declarations[name])
-    source.finish(f"the {len(weights)} weights that the graph needs from it")
+            weights[name] = _read_record(reader, declarations[name])
+    reader.finish(f"the {len(weights)} weights that the graph needs from it")
     return weights
 
 
-def _read_record(source: Source, declared: Variable) -> NDArray[Any]:
-    _read_version(source)
-    levels = source.number("Q")
+def _read_record(reader: ByteReader, declared: Variable) -> NDArray[Any]:
+    _read_version(reader)
+    levels = reader.number("Q")
     if levels > MAX_LEVELS:
         raise ModelError(f"damaged: it claims {levels} levels of offsets")
     # A weight's offsets are left over from training: it is used as a dense tensor.
     for _ in range(levels):
-        source.take(source.number("Q"))
-    _read_version(source)
-    dtype, shape = _read_description(source)
+        reader.take(reader.number("Q"))
+    _read_version(reader)
+    dtype, shape = _read_description(reader)
     size = stored_size(dtype, shape)
     if declared.shape is not None and not _fits(shape, declared.shape):
         raise ModelError(
             f"its shape is {shape}, but the graph declares {list(declared.shape)}: the file belongs to another model"
         )
-    return as_weight(source.buffer(size), dtype, shape)
+    return as_weight(reader.buffer(size), dtype, shape)
 
 
-def _read_version(source: Source) -> None:
-    if source.number("I") != 0:
+def _read_version(reader: ByteReader) -> None:
+    if reader.number("I") != 0:
         raise ModelError("no tensor starts where it should: the file is damaged, encrypted or not a weights file")
 
 
-def _read_description(source: Source) -> tuple[int, list[int]]:
+def _read_description(reader: ByteReader) -> tuple[int, list[int]]:
     """A record's type and shape: a protobuf message of two fields, decoded here to spare PIR models that import."""
-    length = source.number("i")
-    numbers = list(_varints(source.take(length))) if length <= _MAX_DESCRIPTION_BYTES else []
+    length = reader.number("i")
+    numbers = list(_varints(reader.take(length))) if length <= _MAX_DESCRIPTION_BYTES else []
     if len(numbers) >= 2 and numbers[0] == _DTYPE_TAG:
         dtype, rest = numbers[1], numbers[2:]
         if rest[:1] == [_PACKED_SIZES_TAG]:

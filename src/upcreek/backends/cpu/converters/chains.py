@@ -1,4 +1,4 @@
-"""Products whose left rows are computed on the way: by a depthwise convolution, or by a formula."""
+"""Products whose left rows are computed on the way: by a depthwise convolution, or by an expression."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from upcreek.backends.cpu.converters.products import multiply_weights
 from upcreek.backends.cpu.converters.sliding import depthwise, is_depthwise
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.expression import Epilogue
+from upcreek.backends.cpu.kernels.gemm import AProducer
 from upcreek.backends.cpu.kernels.mapped import MappedRows
-from upcreek.backends.cpu.kernels.product import Source
 from upcreek.ir import Array, Node
 from upcreek.ops import Conv
-from upcreek.passes.chains import Chained
 from upcreek.passes.fusion import Fused
+from upcreek.passes.producer_consumer import ProducerConsumer
 from upcreek.runtime.views import View
 
 
@@ -38,19 +38,19 @@ def _filter(node: Node) -> Array:
     return filter_
 
 
-@converts(Chained)
-def chained(e: Emitter, op: Chained, node: Node) -> View:
+@converts(ProducerConsumer)
+def chained(e: Emitter, op: ProducerConsumer, node: Node) -> View:
     first, second = op.links(node)
-    weights, finish = filter_matrix(_filter(second)), replace(take_apart(second)[2], output=node.output)
+    weights, post_ops = filter_matrix(_filter(second)), replace(take_apart(second)[2], output=node.output)
     source = _source(e, first, len(weights))
     read = (e.view(value) for value in first.inputs if value.constant is None)
-    return multiply_weights(e, source, weights, *prepare(e, finish, *read))
+    return multiply_weights(e, source, weights, *prepare(e, post_ops, *read))
 
 
-def _source(e: Emitter, node: Node, columns: int) -> Source:
-    (op, inputs, finish), shape = take_apart(node), node.output.shape
+def _source(e: Emitter, node: Node, columns: int) -> AProducer:
+    (op, inputs, post_ops), shape = take_apart(node), node.output.shape
     if isinstance(op, Fused):
-        return MappedRows(op.formula, as_matrices(e, inputs, shape), columns)
+        return MappedRows(op.expression, as_matrices(e, inputs, shape), columns)
     assert isinstance(op, Conv)
-    epilogue = Epilogue(finish.formula, as_matrices(e, finish.operands, shape))
+    epilogue = Epilogue(post_ops.expression, as_matrices(e, post_ops.operands, shape))
     return depthwise(e, op, e.view(inputs[0]), _filter(node), epilogue, shape[1:-1])

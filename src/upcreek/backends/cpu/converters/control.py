@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.native.terms import INT64
+from upcreek.backends.cpu.native.values import INT64
 from upcreek.errors import UpcreekError
 from upcreek.ir import Bindings, Node, Size, Symbol, Value
 from upcreek.ir.sizes import as_symbol, margin, minimum

@@ -8,23 +8,23 @@ from dataclasses import replace
 import numpy as np
 
 from upcreek.backends.codegen.movement import write_padded
-from upcreek.backends.codegen.table import Finish, not_float32
+from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.elementwise import as_matrix, prepare
 from upcreek.backends.cpu.converters.products import multiply_weights
 from upcreek.backends.cpu.converters.sliding import as_image, depthwise, is_depthwise, slide, window_of
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels import winograd
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.blocking import Blocking
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.split import Split
-from upcreek.backends.cpu.kernels.tile import Tile
+from upcreek.backends.cpu.kernels.microkernel import Microkernel
 from upcreek.backends.cpu.kernels.transforms import Transform
 from upcreek.ir import Array, Size, Value, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
 from upcreek.ops import Conv
-from upcreek.runtime.views import Run, View, is_contiguous, merged
+from upcreek.runtime.views import Dimension, View, is_contiguous, merged
 
 _MOST_PLANAR_CHANNELS = 4
 _LEAST_WINOGRAD_CHANNELS = 16
@@ -33,11 +33,11 @@ _MOST_TRANSFORMED_WEIGHT_BYTES = 10 << 20
 
 
 @converts(Conv, unless=[not_float32], takes_epilogue=True)
-def conv(e: Emitter, op: Conv, inputs: Sequence[Value], finish: Finish) -> View:
+def conv(e: Emitter, op: Conv, inputs: Sequence[Value], post_ops: PostOps) -> View:
     x, filter_ = inputs
     assert filter_.constant is not None
     image = e.view(x)
-    epilogue, output = prepare(e, finish, image)
+    epilogue, output = prepare(e, post_ops, image)
     return convolve(e, op, image, filter_.constant, epilogue, output)
 
 
@@ -103,8 +103,8 @@ def _multiply_windows(e: Emitter, op: Conv, image: View, filter_: Array, epilogu
         zip(output.shape[1:], filter_.shape[2:], op.strides, op.dilations), 1
     ):
         corners = corners.part(axis, 0, extent, stride)
-        window.append(Run(taps, gap * image.stride(axis)))
-    channels = Run(filter_.shape[1], image.stride(-1))
+        window.append(Dimension(taps, gap * image.stride(axis)))
+    channels = Dimension(filter_.shape[1], image.stride(-1))
     if same(channels.stride, 1):
         along, weights = merged([*window, channels]), filter_matrix(filter_)
     else:
@@ -138,11 +138,11 @@ def _transform(
     across: Transform,
 ) -> None:
     (batch, *extents, _), (columns, channels, *_) = output.shape, filter_.shape
-    tile = Tile.choose(e.target, columns, channels)
+    tile = Microkernel.choose(e.target, columns, channels)
     packed = winograd.pack(filter_, down, across, tile)
     patches = batch * prod(ceil_divide(size, axis.outputs) for size, axis in zip(extents, (down, across)))
     block = winograd.PATCHES_PER_BLOCK
-    split = Split.of(patches, block, block, tile.height, len(packed), packed.nbytes, e.threads, prepares=True)
+    split = Blocking.of(patches, block, block, tile.height, len(packed), packed.nbytes, e.threads, prepares=True)
     weights = e.weights(packed), e.constant(filter_, rarely_read=True).address
     geometry = Image.of(image), window_of(op, filter_, extents), down, across
     e.call(winograd.Winograd(*geometry, *weights, Matrix.of(output), epilogue, patches, channels, columns, tile, split))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from upcreek.backends.codegen.table import Finish
+from upcreek.backends.codegen.table import PostOps
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.kernels.formula import Epilogue, supports
+from upcreek.backends.cpu.kernels.expression import Epilogue, supports
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.ir import Node, Shape, Value, same_shape
 from upcreek.ops import Cast, Elementwise
@@ -21,17 +21,17 @@ def _lacks_function(node: Node) -> str | None:
 
 
 @converts(Fused, Elementwise, Cast, unless=[_lacks_function])
-def formula(e: Emitter, op: Fused, node: Node) -> View:
+def expression(e: Emitter, op: Fused, node: Node) -> View:
     operands = [e.view(value) for value in node.inputs]
-    return e.map(op.formula, operands, destination(e, node.output, operands))
+    return e.map(op.expression, operands, destination(e, node.output, operands))
 
 
 def destination(e: Emitter, output: Value, operands: list[View], inputs: tuple[View, ...] = ()) -> View:
-    """Where to write a formula's result: over an operand that nothing else needs, if it has no better place.
+    """Where to write an expression's result: over an operand that nothing else needs, if it has no better place.
 
     That memory is already in the cache. `inputs` are read at other places than the one being written.
     """
-    if e.home(output) is None:
+    if e.destination(output) is None:
         for view in operands:
             others = [*inputs, *(other for other in operands if other is not view)]
             if view.dtype == output.dtype and same_shape(view.shape, output.shape) and e.may_overwrite(view, others):
@@ -48,15 +48,15 @@ def as_matrices(e: Emitter, values: Sequence[Value], shape: Shape) -> tuple[Matr
     return tuple(as_matrix(e, e.view(value).broadcast(shape)) for value in values)
 
 
-def prepare(e: Emitter, finish: Finish, *inputs: View) -> tuple[Epilogue, View]:
+def prepare(e: Emitter, post_ops: PostOps, *inputs: View) -> tuple[Epilogue, View]:
     """The epilogue of a kernel that reads `inputs`, and where the kernel writes."""
-    epilogue = Epilogue(finish.formula, as_matrices(e, finish.operands, finish.output.shape))
-    return epilogue, destination(e, finish.output, [e.view(value) for value in finish.operands], inputs)
+    epilogue = Epilogue(post_ops.expression, as_matrices(e, post_ops.operands, post_ops.output.shape))
+    return epilogue, destination(e, post_ops.output, [e.view(value) for value in post_ops.operands], inputs)
 
 
-def finish_separately(e: Emitter, result: View, finish: Finish) -> View:
+def finish_separately(e: Emitter, result: View, post_ops: PostOps) -> View:
     """Apply an epilogue that the kernel could not."""
-    if not finish.formula.functions:
+    if not post_ops.expression.functions:
         return result
-    operands = [result, *map(e.view, finish.operands)]
-    return e.map(finish.formula, operands, destination(e, finish.output, operands))
+    operands = [result, *map(e.view, post_ops.operands)]
+    return e.map(post_ops.expression, operands, destination(e, post_ops.output, operands))

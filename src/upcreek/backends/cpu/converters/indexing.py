@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from upcreek.backends.codegen.table import Finish
+from upcreek.backends.codegen.table import PostOps
 from upcreek.backends.cpu.converters.elementwise import prepare
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
@@ -19,7 +19,7 @@ from upcreek.backends.cpu.kernels.indexing import (
     TruePositions,
 )
 from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
-from upcreek.backends.cpu.native.terms import INT64
+from upcreek.backends.cpu.native.values import INT64
 from upcreek.ir import Node, Size, Value, prod
 from upcreek.ops import Ensure, Gather, Iota, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import OUTSIDE
@@ -30,8 +30,8 @@ from upcreek.runtime.views import Axis, View, is_contiguous
 
 def rows_of(e: Emitter, value: Value) -> Matrix:
     """A matrix whose rows are the first axis and whose columns are the others, copied if those are several runs."""
-    view = e.view(value) if len(e.view(value).runs(1)) <= 1 else e.dense(value)
-    return Matrix(view.address, unbounded(view.runs(0, 1)), _step(view.runs(1)))
+    view = e.view(value) if len(e.view(value).dimensions(1)) <= 1 else e.dense(value)
+    return Matrix(view.address, unbounded(view.dimensions(0, 1)), _step(view.dimensions(1)))
 
 
 def _step(axis: Axis) -> Size:
@@ -39,27 +39,27 @@ def _step(axis: Axis) -> Size:
 
 
 def _indices(e: Emitter, value: Value, limit: Size) -> Indices:
-    view = e.view(value) if len(e.view(value).runs()) <= 1 else e.dense(value)
-    return Indices(view.address, _step(view.runs()), value.size, limit)
+    view = e.view(value) if len(e.view(value).dimensions()) <= 1 else e.dense(value)
+    return Indices(view.address, _step(view.dimensions()), value.size, limit)
 
 
 @converts(Gather)
 def gather(e: Emitter, op: Gather, node: Node) -> View:
     (x, picks), axis = node.inputs, op.axis
     source = e.view(x)
-    if not is_contiguous(source.runs(axis + 1)):
+    if not is_contiguous(source.dimensions(axis + 1)):
         source = e.dense(x)
     indices, output = _indices(e, picks, x.shape[axis]), e.output(node.output)
-    tables = prod(x.shape[:axis]), unbounded(source.runs(0, axis))
+    tables = prod(x.shape[:axis]), unbounded(source.dimensions(0, axis))
     rows = unbounded(source.axes[axis]), prod(x.shape[axis + 1 :])
     e.call(GatherRows(source.address, *tables, *rows, indices, output.address), OUTSIDE, indices.limit)
     return output
 
 
 @converts(LookupSum, takes_epilogue=True)
-def lookup_sum(e: Emitter, op: LookupSum, inputs: Sequence[Value], finish: Finish) -> View:
+def lookup_sum(e: Emitter, op: LookupSum, inputs: Sequence[Value], post_ops: PostOps) -> View:
     table, picks = map(e.dense, inputs)
-    (epilogue, output), rows = prepare(e, finish), prod(finish.output.shape[:-1])
+    (epilogue, output), rows = prepare(e, post_ops), prod(post_ops.output.shape[:-1])
     places, columns = numbers(table.shape[1:])
     e.call(SumRows(table.address, places, columns, picks.address, rows, epilogue, Matrix.of(output)))
     return output

@@ -11,7 +11,7 @@ from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.ranking import Ranking, SortRows
 from upcreek.backends.cpu.kernels.suppression import Choices, ListChoices, Sift, Suppress
-from upcreek.backends.cpu.native.terms import INT64
+from upcreek.backends.cpu.native.values import INT64
 from upcreek.ir import Node, Size, Value, prod
 from upcreek.ir.sizes import minimum
 from upcreek.ops import NonMaxSuppression, Sort

@@ -12,6 +12,7 @@ from upcreek.backends.cpu.converters.segments import checked_sequences
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.matrix import Matrix
+from upcreek.backends.cpu.kernels.microkernel import Microkernel
 from upcreek.backends.cpu.kernels.recurrent import (
     CURSOR_WORDS,
     Cell,
@@ -21,8 +22,7 @@ from upcreek.backends.cpu.kernels.recurrent import (
     StepBlocks,
     Walk,
 )
-from upcreek.backends.cpu.kernels.tile import Tile
-from upcreek.backends.cpu.native.terms import FLOAT32, INT64
+from upcreek.backends.cpu.native.values import FLOAT32, INT64
 from upcreek.ir import Node, Symbol, Value
 from upcreek.ir.sizes import ceil_divide, minimum
 from upcreek.ops import Recurrent
@@ -38,7 +38,7 @@ _SEQUENCES_PER_UNIT = 48
 def recurrent(e: Emitter, op: Recurrent, node: Node) -> list[View]:
     x, _, weight, *rest = node.inputs
     sequences, size = checked_sequences(e, node), weight.shape[0]
-    tile, outputs = Tile.choose(e.target, size), [_output(e, value) for value in node.outputs]
+    tile, outputs = Microkernel.choose(e.target, size), [_output(e, value) for value in node.outputs]
     parts = [(0, 2), (2, 1)] if op.cell == "gru" and not op.reset_after else [(0, GATES[op.cell])]
     stages = tuple(Stage(first, gates, _pack(e, weight, first, gates, tile.width).address) for first, gates in parts)
     results, extra = tuple(map(Matrix.of, outputs)), e.dense(rest[-1]).address if rest[op.states :] else None
@@ -60,8 +60,8 @@ def recurrent(e: Emitter, op: Recurrent, node: Node) -> list[View]:
 
 
 def _output(e: Emitter, value: Value) -> View:
-    home = e.home(value)
-    return e.output(value, strided=bool(home and is_contiguous(home.axes[-1])))
+    destination = e.destination(value)
+    return e.output(value, strided=bool(destination and is_contiguous(destination.axes[-1])))
 
 
 def _pack(e: Emitter, weight: Value, first: int, gates: int, width: int) -> View:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from upcreek.backends.codegen.table import Finish
+from upcreek.backends.codegen.table import PostOps
 from upcreek.backends.cpu.converters.elementwise import destination, prepare
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
@@ -17,8 +17,8 @@ from upcreek.backends.cpu.kernels.reduction import WIDEST, ExtremePosition, Runn
 from upcreek.ir import DType, Node, Shape, Size, Value, prod
 from upcreek.ir.sizes import ceil_divide, choose, maximum
 from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax
-from upcreek.passes.fusion import Formula, Step
-from upcreek.runtime.views import Address, Run, View, is_contiguous
+from upcreek.passes.fusion import ScalarExpression, Step
+from upcreek.runtime.views import Address, Dimension, View, is_contiguous
 
 _PART_ELEMENTS, _LEAST_PART_LENGTH = 16384, 64
 """How much of a long line, with those beside it, one thread reduces at a time."""
@@ -27,14 +27,14 @@ _TYPICAL_SIZE = 64
 
 def along(view: View, axes: range) -> Matrix | None:
     """A view as [outer, length, inner], if the length has one stride and vectors are contiguous."""
-    length, inner = view.runs(axes.start, axes.stop), view.runs(axes.stop)
+    length, inner = view.dimensions(axes.start, axes.stop), view.dimensions(axes.stop)
     if len(length) > 1 or not is_contiguous(inner or length):
         return None
-    return Matrix(view.address, unbounded(view.runs(0, axes.start)), length[0].stride if length else 1)
+    return Matrix(view.address, unbounded(view.dimensions(0, axes.start)), length[0].stride if length else 1)
 
 
 def _dense_lines(address: Address, lines: Lines) -> Matrix:
-    return Matrix(address, unbounded((Run(lines.outer, lines.length * lines.inner),)), lines.inner)
+    return Matrix(address, unbounded((Dimension(lines.outer, lines.length * lines.inner),)), lines.inner)
 
 
 def _lines(e: Emitter, view: View, axes: range, lanes: int) -> tuple[Lines, Matrix]:
@@ -49,7 +49,7 @@ def _only(axis: int) -> range:
 
 def _in_place(e: Emitter, x: View, output: Value) -> View:
     """A dense place for the result of a kernel that reads each element for the last time before writing it."""
-    return e.dense(x) if e.home(output) is None and e.may_overwrite(x, []) else e.output(output)
+    return e.dense(x) if e.destination(output) is None and e.may_overwrite(x, []) else e.output(output)
 
 
 @converts(Reduce)
@@ -117,7 +117,9 @@ def _generic(e: Emitter, totals: Totals) -> Totals:
         lines=Lines(own(lines.outer), own(lines.length), own(lines.inner), lines.lanes),
         parts=own(totals.parts),
         part_length=own(totals.part_length),
-        source=Matrix(source.address, tuple(Run(run.extent, own(run.stride)) for run in source.rows), own(source.step)),
+        source=Matrix(
+            source.address, tuple(Dimension(run.extent, own(run.stride)) for run in source.rows), own(source.step)
+        ),
         divisor=None if totals.divisor is None else own(totals.divisor),
     )
 
@@ -147,37 +149,39 @@ def softmax(e: Emitter, op: Softmax, node: Node) -> View:
 
 
 @converts(Normalize, takes_epilogue=True)
-def normalize(e: Emitter, op: Normalize, inputs: Sequence[Value], finish: Finish) -> View:
+def normalize(e: Emitter, op: Normalize, inputs: Sequence[Value], post_ops: PostOps) -> View:
     x = e.view(inputs[0])
     if op.axes == (len(x.shape) - 1,):
         lines, source = _lines(e, x, _only(op.axes[0]), e.target.lanes)
-        epilogue, output = prepare(e, finish, x)
+        epilogue, output = prepare(e, post_ops, x)
         e.call(NormalizeRows(lines, source, Matrix.of(output), op.epsilon, epilogue))
         return output
-    # The statistics are spread over all but the largest group of axes, so that the last pass has long rows.
-    dtype, least, spread = x.dtype, _without(x.shape, op.axes), _without(x.shape, _groups(x.shape, op.axes)[0])
-    mean = e.dense(_reduce(e, "mean", x, op.axes, e.temporary(dtype, least)).broadcast(spread))
+    # The statistics are splat over all but the largest group of axes, so that the last pass has long rows.
+    dtype, least, splat = x.dtype, _without(x.shape, op.axes), _without(x.shape, _groups(x.shape, op.axes)[0])
+    mean = e.dense(_reduce(e, "mean", x, op.axes, e.temporary(dtype, least)).broadcast(splat))
     variance = _reduce(e, "mean", x, op.axes, e.temporary(dtype, least), mean.address)
-    scale = e.map(_inverse_deviation(dtype, op.epsilon), [variance], e.temporary(dtype, spread))
-    operands = [x, *map(e.view, finish.operands)]
-    formula = _after_normalizing(finish.formula, dtype, len(operands))
-    return e.map(formula, [*operands, mean, scale], destination(e, finish.output, operands))
+    scale = e.map(_inverse_deviation(dtype, op.epsilon), [variance], e.temporary(dtype, splat))
+    operands = [x, *map(e.view, post_ops.operands)]
+    expression = _after_normalizing(post_ops.expression, dtype, len(operands))
+    return e.map(expression, [*operands, mean, scale], destination(e, post_ops.output, operands))
 
 
-def _inverse_deviation(dtype: DType, epsilon: float) -> Formula:
+def _inverse_deviation(dtype: DType, epsilon: float) -> ScalarExpression:
     numbers = Step("operand", dtype), Step("literal", dtype, number=epsilon), Step("literal", dtype, number=1)
-    return Formula((*numbers, Step("add", dtype, (0, 1)), Step("sqrt", dtype, (3,)), Step("divide", dtype, (2, 4))))
+    return ScalarExpression(
+        (*numbers, Step("add", dtype, (0, 1)), Step("sqrt", dtype, (3,)), Step("divide", dtype, (2, 4)))
+    )
 
 
-def _after_normalizing(formula: Formula, dtype: DType, count: int) -> Formula:
-    """The formula of `(operand 0 - mean) * scale`, where those two follow its `count` operands."""
+def _after_normalizing(expression: ScalarExpression, dtype: DType, count: int) -> ScalarExpression:
+    """The expression of `(operand 0 - mean) * scale`, where those two follow its `count` operands."""
     steps = [Step("operand", dtype, number=number) for number in (0, count, count + 1)]
     steps += [Step("subtract", dtype, (0, 1)), Step("multiply", dtype, (3, 2))]
     normalized, places = len(steps) - 1, []
-    for step in formula.steps:
+    for step in expression.steps:
         if step.function == "operand" and step.number == 0:
             places.append(normalized)
         else:
             steps.append(step._replace(arguments=tuple(places[argument] for argument in step.arguments)))
             places.append(len(steps) - 1)
-    return Formula(tuple(steps))
+    return ScalarExpression(tuple(steps))

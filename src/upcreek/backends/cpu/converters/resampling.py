@@ -46,7 +46,7 @@ def _resample(e: Emitter, node: Node, axes: Sequence[int], steps: Sequence[Step]
         output = e.output(node.output, strided=True) if position == len(passes) else None
         if output is None or (target := along(output, pixels)) is None:
             output = e.temporary(x.dtype, shape)
-            target = Matrix(output.address, unbounded(output.runs(0, pixels.start)), prod(shape[end:]))
+            target = Matrix(output.address, unbounded(output.dimensions(0, pixels.start)), prod(shape[end:]))
         e.call(Resample(x.address, target, prod(shape[:axis]), vertical, horizontal, prod(shape[end:])))
         x = output
     return x

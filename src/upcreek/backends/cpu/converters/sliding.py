@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from upcreek.backends.codegen.table import Finish, not_float32
+from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.elementwise import finish_separately, prepare
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.sliding import Sliding, SlidingLines
 from upcreek.ir import Array, Size, Value, prod
 from upcreek.ir.sizes import minimum
 from upcreek.ops import Conv, Pool
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import View, is_contiguous
 
 
@@ -51,11 +51,11 @@ def slide(e: Emitter, sliding: Sliding, output: View) -> View:
 
 
 @converts(Pool, unless=[not_float32], takes_epilogue=True)
-def pool(e: Emitter, op: Pool, inputs: Sequence[Value], finish: Finish) -> View:
+def pool(e: Emitter, op: Pool, inputs: Sequence[Value], post_ops: PostOps) -> View:
     (x,) = inputs
     if op.axes == (1, 2) and x.rank == 4:
         image = as_image(e, x)
-        epilogue, output = prepare(e, finish, image)
+        epilogue, output = prepare(e, post_ops, image)
         return _pool_planes(e, op, image, epilogue, output)
     # Pooling is separable, so any other arrangement is done an axis at a time, as lines of images of one row.
     result = e.dense(x)
@@ -68,9 +68,9 @@ def pool(e: Emitter, op: Pool, inputs: Sequence[Value], finish: Finish) -> View:
         )
         image = View.dense(result.address, [outer, 1, shape[axis], inner])
         pooled = e.temporary(x.dtype, [outer, 1, extent, inner])
-        _pool_planes(e, line, image, Epilogue(Formula.identity(x.dtype)), pooled)
+        _pool_planes(e, line, image, Epilogue(ScalarExpression.identity(x.dtype)), pooled)
         result = View.dense(pooled.address, [*shape[:axis], extent, *shape[axis + 1 :]], pooled.buffer)
-    return finish_separately(e, result, finish)
+    return finish_separately(e, result, post_ops)
 
 
 def _pool_planes(e: Emitter, op: Pool, image: View, epilogue: Epilogue, output: View) -> View:

@@ -1,4 +1,4 @@
-"""Transposed convolution, as an ordinary one whose channels are then spread over pixels.
+"""Transposed convolution, as an ordinary one whose channels are then splat over pixels.
 
 With stride `s`, the outputs `q * s + r` of each phase `r` see only the taps `t * s + r`. So one convolution computes
 all phases of a pixel `q` as channels, and multiplies by none of the zeros that a stretched input would have. Where
@@ -12,16 +12,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.codegen.table import Finish, not_float32
+from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.convolution import convolve
 from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.ir import Array, Node, Size, Value, same
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops import Conv, ConvTranspose
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import View, merged
 
 _MOST_PHASES = 4096
@@ -33,14 +33,14 @@ def _has_many_phases(node: Node) -> str | None:
 
 
 @converts(ConvTranspose, unless=[not_float32, _has_many_phases], takes_epilogue=True)
-def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finish: Finish) -> View:
+def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_ops: PostOps) -> View:
     x, stored = inputs
     assert stored.constant is not None
     windows = zip(stored.constant.shape[2:], op.strides, op.dilations)
     if any(taps % stride or (gap > 1 and taps > 1) for taps, stride, gap in windows):
-        result = _phase_by_phase(e, op, e.view(x), stored.constant, e.temporary(x.dtype, finish.output.shape))
-        return finish_separately(e, result, finish)
-    filter_, (batch, *extents, channels) = _phase_filter(op, stored.constant), finish.output.shape
+        result = _phase_by_phase(e, op, e.view(x), stored.constant, e.temporary(x.dtype, post_ops.output.shape))
+        return finish_separately(e, result, post_ops)
+    filter_, (batch, *extents, channels) = _phase_filter(op, stored.constant), post_ops.output.shape
     crops = [before % stride for (before, _), stride in zip(op.pads, op.strides)]
     counts = [ceil_divide(crop + extent, stride) for crop, extent, stride in zip(crops, extents, op.strides)]
     befores = [taps - 1 - before // s for taps, (before, _), s in zip(filter_.shape[2:], op.pads, op.strides)]
@@ -49,8 +49,8 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finis
     conv = Conv(ones, ones, op.groups, tuple(pads), channels_last=True)
 
     shape = [batch, *counts, len(filter_)]
-    epilogue = _phase_epilogue(e, op, finish, shape)
-    plain = Epilogue(Formula.identity(x.dtype))
+    epilogue = _phase_epilogue(e, op, post_ops, shape)
+    plain = Epilogue(ScalarExpression.identity(x.dtype))
     phases = convolve(e, conv, e.view(x), filter_, epilogue or plain, e.temporary(x.dtype, shape))
 
     split = View.dense(phases.address, [batch, *counts, op.groups, *op.strides, channels // op.groups]).axes
@@ -60,12 +60,12 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finis
     for axis, (crop, extent) in enumerate(zip(crops, extents), 1):
         if not (same(crop, 0) and same(extent, result.shape[axis])):
             result = e.strided(result).part(axis, crop, extent)
-    return result if epilogue else finish_separately(e, result, finish)
+    return result if epilogue else finish_separately(e, result, post_ops)
 
 
 def _phase_by_phase(e: Emitter, op: ConvTranspose, image: View, stored: Array, output: View) -> View:
     grouped = stored.reshape(op.groups, -1, *stored.shape[1:]).swapaxes(1, 2)
-    whole, plain = grouped.reshape(-1, *grouped.shape[2:]), Epilogue(Formula.identity(output.dtype))
+    whole, plain = grouped.reshape(-1, *grouped.shape[2:]), Epilogue(ScalarExpression.identity(output.dtype))
     gaps = tuple(gap // math.gcd(gap, stride) for gap, stride in zip(op.dilations, op.strides))
     for phases in np.ndindex(*op.strides):
         part, filter_, pads = output, whole, []
@@ -93,10 +93,10 @@ def _phase_filter(op: ConvTranspose, filter_: Array) -> Array:
     return ordered.reshape(-1, channels // op.groups, *taps)
 
 
-def _phase_epilogue(e: Emitter, op: ConvTranspose, finish: Finish, shape: Sequence[Size]) -> Epilogue | None:
+def _phase_epilogue(e: Emitter, op: ConvTranspose, post_ops: PostOps, shape: Sequence[Size]) -> Epilogue | None:
     """The epilogue on phases, if its operands are constants that differ only by channel."""
     operands = []
-    for value in finish.operands:
+    for value in post_ops.operands:
         elements = value.constant
         if elements is None or elements.size not in (1, *elements.shape[-1:]):
             return None
@@ -104,4 +104,4 @@ def _phase_epilogue(e: Emitter, op: ConvTranspose, finish: Finish, shape: Sequen
             elements = np.tile(elements.reshape(op.groups, -1), math.prod(op.strides))
         view = e.constant(elements.reshape([1] * (len(shape) - 1) + [-1]))
         operands.append(as_matrix(e, view.broadcast(shape)))
-    return Epilogue(finish.formula, tuple(operands))
+    return Epilogue(post_ops.expression, tuple(operands))

@@ -1,7 +1,7 @@
 """Exponentials, logarithms and their kin on vectors, to a few units in the last place.
 
 Those that networks spend time in have minimax coefficients, fitted for the least relative error. The rest are plain
-series, or are worked out in float64, where a naive formula is accurate enough.
+series, or are worked out in float64, where a naive expression is accurate enough.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, clamp, floor, polynomial, square_root, with_sign
-from upcreek.backends.cpu.native.terms import FLOAT32, INT32, INT64, Term
+from upcreek.backends.cpu.native.values import FLOAT32, INT32, INT64, SimdValue
 
 _LOG_2_PARTS = {FLOAT32: (0.693359375, -2.1219444e-4), FLOAT64: (0.6931471803691238, 1.9082149292705877e-10)}
 """The first has so few bits that its product with any exponent is exact."""
@@ -30,7 +30,7 @@ _NEARLY_LINEAR = 1e-4
 """Below this size, an odd function that starts as `x` is `x` in float32."""
 
 
-def _split(x: Term, *, negative: bool = False, brief: bool = False) -> tuple[Term, Term]:
+def _split(x: SimdValue, *, negative: bool = False, brief: bool = False) -> tuple[SimdValue, SimdValue]:
     """2^(n - 1) and `x - n log 2`, for the n that makes the latter least. 2^n itself may be too large for a float.
 
     Where 2^(n - 1) would be denormal it is zero, which spares whatever follows the slow arithmetic on such numbers.
@@ -47,22 +47,22 @@ def _split(x: Term, *, negative: bool = False, brief: bool = False) -> tuple[Ter
     return (shifted.bits_as(_BITS[x.dtype]) << limits.nmant).bits_as(x.dtype), x
 
 
-def _exp_series(x: Term) -> list[float]:
+def _exp_series(x: SimdValue) -> list[float]:
     return [1 / math.factorial(n) for n in range(8 if x.dtype == FLOAT32 else 14)]
 
 
-def exp(x: Term, *, negative: bool = False) -> Term:
+def exp(x: SimdValue, *, negative: bool = False) -> SimdValue:
     """`negative` promises that `x` is not above zero, which saves an instruction."""
     half_power, rest = _split(x, negative=negative, brief=x.dtype == FLOAT32)
     return polynomial(rest, [2 * term for term in (_EXP if x.dtype == FLOAT32 else _exp_series(x))]) * half_power
 
 
-def expm1(x: Term) -> Term:
+def expm1(x: SimdValue) -> SimdValue:
     half_power, rest = _split(x)
     return 2 * (rest * polynomial(rest, _exp_series(x)[1:]) * half_power + (half_power - 0.5))
 
 
-def log(x: Term) -> Term:
+def log(x: SimdValue) -> SimdValue:
     """The exponent, and a series in `(m - 1) / (m + 1)` for a mantissa m between √½ and √2."""
     k, limits, whole = x.code, np.finfo(x.dtype), _BITS[x.dtype]
     denormal = x < float(limits.smallest_normal)
@@ -77,34 +77,34 @@ def log(x: Term) -> Term:
     return k.select((x > 0) & (x < math.inf), result, outside)
 
 
-def log1p(x: Term) -> Term:
+def log1p(x: SimdValue) -> SimdValue:
     rounded = 1 + x
     lost = (x - (rounded - 1)) / rounded
     return log(rounded) + x.code.select(lost.equals(lost), lost, 0)
 
 
-def sigmoid(x: Term) -> Term:
+def sigmoid(x: SimdValue) -> SimdValue:
     return 1 / (1 + exp(-x))
 
 
-def _saturating(x: Term, flat: float, numerator: tuple[float, ...], denominator: tuple[float, ...]) -> Term:
+def _saturating(x: SimdValue, flat: float, numerator: tuple[float, ...], denominator: tuple[float, ...]) -> SimdValue:
     """`x P(x²) / Q(x²)`, for an odd function of float32 that is 1 from `flat` on. The divider works beside the rest."""
     square = clamp(x * x, high=flat * flat)
     return clamp(x * polynomial(square, numerator) / polynomial(square, denominator), -1, 1)
 
 
-def erf(x: Term) -> Term:
+def erf(x: SimdValue) -> SimdValue:
     return _saturating(x, 3.9, *_ERF)
 
 
-def tanh(x: Term) -> Term:
+def tanh(x: SimdValue) -> SimdValue:
     if x.dtype == FLOAT32:
         return _saturating(x, 9, *_TANH)
     fall = expm1(-2 * absolute(x))
     return with_sign(fall / (fall + 2), x)
 
 
-def power(base: Term, exponent: Term) -> Term:
+def power(base: SimdValue, exponent: SimdValue) -> SimdValue:
     """With the special cases of C's `pow`."""
     k, size = base.code, absolute(base)
     result = exp(log(size.to(FLOAT64)) * exponent.to(FLOAT64)).to(FLOAT32)
@@ -114,30 +114,30 @@ def power(base: Term, exponent: Term) -> Term:
     return k.select((base < 0) & (base > -math.inf) & ~whole, math.nan, result)
 
 
-def _odd(x: Term, size: Term) -> Term:
+def _odd(x: SimdValue, size: SimdValue) -> SimdValue:
     return x.code.select(absolute(x) < _NEARLY_LINEAR, x, with_sign(size.to(FLOAT32), x))
 
 
-def sinh(x: Term) -> Term:
+def sinh(x: SimdValue) -> SimdValue:
     rise = exp(absolute(x).to(FLOAT64))
     return _odd(x, 0.5 * rise - 0.5 / rise)
 
 
-def cosh(x: Term) -> Term:
+def cosh(x: SimdValue) -> SimdValue:
     rise = exp(absolute(x).to(FLOAT64))
     return (0.5 * rise + 0.5 / rise).to(FLOAT32)
 
 
-def asinh(x: Term) -> Term:
+def asinh(x: SimdValue) -> SimdValue:
     size = absolute(x).to(FLOAT64)
     return _odd(x, log(size + square_root(size * size + 1)))
 
 
-def acosh(x: Term) -> Term:
+def acosh(x: SimdValue) -> SimdValue:
     wide = x.to(FLOAT64)
     return log(wide + square_root(wide - 1) * square_root(wide + 1)).to(FLOAT32)
 
 
-def atanh(x: Term) -> Term:
+def atanh(x: SimdValue) -> SimdValue:
     size = absolute(x).to(FLOAT64)
     return _odd(x, 0.5 * log((1 + size) / (1 - size)))

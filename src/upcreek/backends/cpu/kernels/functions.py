@@ -7,20 +7,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from upcreek.backends.cpu.native.terms import FLOAT32, Term
+from upcreek.backends.cpu.native.values import FLOAT32, SimdValue
 
 FLOAT64 = np.dtype("float64")
 
 
-def maximum(a: Term, b: Term) -> Term:
+def maximum(a: SimdValue, b: SimdValue) -> SimdValue:
     return _extreme(a, b, lambda x, y: x > y)
 
 
-def minimum(a: Term, b: Term) -> Term:
+def minimum(a: SimdValue, b: SimdValue) -> SimdValue:
     return _extreme(a, b, lambda x, y: x < y)
 
 
-def _extreme(a: Term, b: Term, beats: Callable[[Term, Term], Term]) -> Term:
+def _extreme(a: SimdValue, b: SimdValue, beats: Callable[[SimdValue, SimdValue], SimdValue]) -> SimdValue:
     """NaN if either is. Against a constant, which is the usual case, that is one instruction."""
     k = a.code
     if a.is_plain_constant:
@@ -29,25 +29,25 @@ def _extreme(a: Term, b: Term, beats: Callable[[Term, Term], Term]) -> Term:
     return chosen if b.is_plain_constant or a.dtype.kind != "f" else k.select(b.differs(b), b, chosen)
 
 
-def absolute(x: Term) -> Term:
+def absolute(x: SimdValue) -> SimdValue:
     return x.code.intrinsic("fabs", x) if x.dtype.kind == "f" else x.code.select(x < 0, -x, x)
 
 
-def with_sign(size: Term, sign: Term) -> Term:
+def with_sign(size: SimdValue, sign: SimdValue) -> SimdValue:
     return size.code.intrinsic("copysign", size, sign)
 
 
-def square_root(x: Term) -> Term:
+def square_root(x: SimdValue) -> SimdValue:
     return x.code.intrinsic("sqrt", x)
 
 
-def clamp(x: Term, low: float | None = None, high: float | None = None) -> Term:
+def clamp(x: SimdValue, low: float | None = None, high: float | None = None) -> SimdValue:
     """NaN stays NaN."""
     x = x if low is None else x.code.select(x < low, low, x)
     return x if high is None else x.code.select(x > high, high, x)
 
 
-def nearest(x: Term) -> Term:
+def nearest(x: SimdValue) -> SimdValue:
     """Halves go to the even neighbour."""
     k = x.code
     if k.target.rounds:
@@ -57,14 +57,14 @@ def nearest(x: Term) -> Term:
     return k.select(size < large, with_sign(size + large - large, x), x)
 
 
-def floor(x: Term) -> Term:
+def floor(x: SimdValue) -> SimdValue:
     if x.code.target.rounds:
         return x.code.intrinsic("floor", x)
     rounded = nearest(x)
     return x.code.select(rounded > x, rounded - 1, rounded)
 
 
-def floor_divide(a: Term, b: Term) -> Term:
+def floor_divide(a: SimdValue, b: SimdValue) -> SimdValue:
     """Of integers. Dividing by zero, or the most negative number by -1, would kill the process, so neither is done."""
     k = a.code
     if a.dtype.kind == "u":
@@ -73,12 +73,12 @@ def floor_divide(a: Term, b: Term) -> Term:
     return quotient - ((quotient * b).differs(a) & ((a ^ b) < 0)).to(a.dtype)
 
 
-def remainder(a: Term, b: Term) -> Term:
+def remainder(a: SimdValue, b: SimdValue) -> SimdValue:
     """Of integers. It has the divisor's sign."""
     return a - floor_divide(a, b) * b
 
 
-def float_remainder(a: Term, b: Term) -> Term:
+def float_remainder(a: SimdValue, b: SimdValue) -> SimdValue:
     """Of float32, exactly, by long division in float64: twelve digits of 24 bits hold any quotient."""
     k = a.code
     left, divisor = k.variable(absolute(a).to(FLOAT64)), k.variable(absolute(b).to(FLOAT64) * 2.0 ** (11 * 24))
@@ -89,7 +89,7 @@ def float_remainder(a: Term, b: Term) -> Term:
     return k.select(size.differs(0) & ((a < 0) ^ (b < 0)), with_sign(size, a) + b, with_sign(size, b))
 
 
-def integer_power(base: Term, exponent: Term) -> Term:
+def integer_power(base: SimdValue, exponent: SimdValue) -> SimdValue:
     """By squaring. With a negative exponent it truncates to zero, unless the base is 1 or -1."""
     k = base.code
     result, square, bits = map(k.variable, (k.constant(1, base.dtype, base.lanes), base, absolute(exponent)))
@@ -100,7 +100,7 @@ def integer_power(base: Term, exponent: Term) -> Term:
     return k.select((exponent < 0) & absolute(base).differs(1), 0, result.value)
 
 
-def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+def polynomial(x: SimdValue, coefficients: Sequence[float]) -> SimdValue:
     """From the constant coefficient up."""
     result = x.code.constant(coefficients[-1], x.dtype, x.lanes)
     for coefficient in reversed(coefficients[:-1]):

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.runtime.views import Address, Axis
@@ -24,7 +24,7 @@ _LINE_BYTES = 64
 _ROWS_AHEAD = 4
 """An embedding's rows are far apart and seldom in the cache, so they are asked for this early."""
 
-_COMBINATIONS: dict[str, Callable[[Term, Term], Term]] = {
+_COMBINATIONS: dict[str, Callable[[SimdValue, SimdValue], SimdValue]] = {
     "add": operator.add,
     "multiply": operator.mul,
     "maximum": functions.maximum,
@@ -55,10 +55,10 @@ class Indices:
     count: Size
     limit: Size
 
-    def unchecked(self, k: KernelCode, position: Index) -> Term:
+    def unchecked(self, k: KernelCode, position: Index) -> SimdValue:
         return k.pointer(self.address)[k.dot([position], [self.step])]
 
-    def checked(self, k: KernelCode, position: Index) -> Term:
+    def checked(self, k: KernelCode, position: Index) -> SimdValue:
         """A failure tells of the first bad index, whichever one this thread met."""
         index, limit = self.unchecked(k, position), k.size(self.limit)
         with k.when(~index.within(limit)):
@@ -109,7 +109,7 @@ class GatherRows(Kernel):
                     ahead = source + k.offset(self.row_places, later)
                     output = k.pointer(self.output) + (table * count + position) * width
                     for offset, span in k.vectors(width, register_lanes(k, self.output.dtype)):
-                        if span == Span(k.target.lanes):
+                        if span == TailMask(k.target.lanes):
                             (ahead + offset).prefetch()
                         (output + offset).store((row + offset).load(span), span)
 
@@ -187,7 +187,7 @@ class ScatterRows(Kernel):
                 (target + offset).store(combine((target + offset).load(span), update) if combine else update, span)
 
 
-def bisect(k: KernelCode, edges: Pointer, count: Index, is_before: Callable[[Term], Term]) -> Term:
+def bisect(k: KernelCode, edges: Pointer, count: Index, is_before: Callable[[SimdValue], SimdValue]) -> SimdValue:
     """How many edges come before a value. The steps depend on the count alone, so no branch is mispredicted."""
     low, left = k.variable(0), k.variable(count)
     with k.when(count > 0):
@@ -221,8 +221,8 @@ class Search(Kernel):
         for position in _own_elements(k, self.count, _SEARCHES_PER_UNIT):
             k.pointer(self.output)[position] = self._place(k, k.pointer(self.values)[position])
 
-    def _place(self, k: KernelCode, value: Term) -> Term:
-        def less(a: Term, b: Term) -> Term:
+    def _place(self, k: KernelCode, value: SimdValue) -> SimdValue:
+        def less(a: SimdValue, b: SimdValue) -> SimdValue:
             return (a < b) | (b.differs(b) & a.equals(a))
 
         edges, count = k.pointer(self.edges), k.size(self.edge_count)

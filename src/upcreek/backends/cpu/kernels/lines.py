@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.kernels.functions import FLOAT64
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size, same
 from upcreek.ir.sizes import ceil_divide
 
@@ -23,8 +23,8 @@ _ADDITIONS = 128
 """What one float32 lane adds up before its sum moves to a float64, which keeps long sums accurate."""
 _BATCH_LINES, _BATCH_ELEMENTS = 16, 2048
 
-Element = Callable[[Index, Span], Term]
-Combine = Callable[[Term, Term], Term]
+Element = Callable[[Index, TailMask], SimdValue]
+Combine = Callable[[SimdValue, SimdValue], SimdValue]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +86,18 @@ class Batch:
             if not self.lines.across:
                 yield Line(k, slot, unit, 0, None, 0, length)
             elif isinstance(inner, int) and inner <= lanes:
-                yield Line(k, slot, unit, 0, Span.of(max(inner, 1)), 0, length)
+                yield Line(k, slot, unit, 0, TailMask.of(max(inner, 1)), 0, length)
             else:
                 outer, block = k.coordinates(unit, [0, (inner + (lanes - 1)) // lanes])
                 column, rest = block * lanes, inner % lanes
                 for whole in k.either(True if isinstance(rest, int) and not rest else column + lanes <= inner):
-                    span = Span(lanes) if whole else Span.of(rest) if isinstance(rest, int) else Span(lanes, rest)
+                    span = (
+                        TailMask(lanes)
+                        if whole
+                        else TailMask.of(rest)
+                        if isinstance(rest, int)
+                        else TailMask(lanes, rest)
+                    )
                     yield Line(k, slot, outer, column, span, 0, length)
 
 
@@ -101,10 +107,10 @@ class Statistics:
     def __init__(self, k: KernelCode, lines: Lines, dtype: DType) -> None:
         self._numbers = k.array(dtype, lines.lanes if lines.across else _BATCH_LINES)
 
-    def __getitem__(self, line: Line) -> Term:
-        return (self._numbers + line.slot).load(Span(line.lanes))
+    def __getitem__(self, line: Line) -> SimdValue:
+        return (self._numbers + line.slot).load(TailMask(line.lanes))
 
-    def __setitem__(self, line: Line, term: Term) -> None:
+    def __setitem__(self, line: Line, term: SimdValue) -> None:
         (self._numbers + line.slot).store(term)
 
 
@@ -115,14 +121,14 @@ class Cursor:
     start: Pointer
     step: Index
 
-    def load(self, position: Index, span: Span) -> Term:
+    def load(self, position: Index, span: TailMask) -> SimdValue:
         return (self.start + position * self.step).load(span)
 
-    def store(self, position: Index, span: Span, term: Term) -> None:
+    def store(self, position: Index, span: TailMask, term: SimdValue) -> None:
         (self.start + position * self.step).store(term, span)
 
-    def squared_distance(self, centre: Term) -> Element:
-        def element(position: Index, span: Span) -> Term:
+    def squared_distance(self, centre: SimdValue) -> Element:
+        def element(position: Index, span: TailMask) -> SimdValue:
             distance = self.load(position, span) - centre
             return distance * distance
 
@@ -138,7 +144,7 @@ class Line:
     """Its place in its batch."""
     outer: Index
     column: Index
-    span: Span | None
+    span: TailMask | None
     first: Index
     count: Index
 
@@ -159,42 +165,46 @@ class Line:
     def part(self, first: Index, most: Index) -> Line:
         return replace(self, first=self.first + first, count=self.k.minimum(self.count - first, most))
 
-    def vectors(self) -> Iterator[tuple[Index, Span]]:
+    def vectors(self) -> Iterator[tuple[Index, TailMask]]:
         if self.span:
             yield from ((self.first + offset, self.span) for offset in self.k.range(self.count))
         else:
             yield from ((self.first + offset, span) for offset, span in self.k.vectors(self.count))
 
-    def positions(self, position: Index, span: Span, dtype: DType) -> Term:
+    def positions(self, position: Index, span: TailMask, dtype: DType) -> SimdValue:
         """The position of each lane of a vector."""
-        first = self.k.index(position).to(dtype).spread(span.lanes)
+        first = self.k.index(position).to(dtype).splat(span.lanes)
         return first if self.span else first + self.k.lane_numbers(dtype, span.lanes)
 
-    def fold(self, element: Element, combine: Combine, neutral: Term, chains: int = CHAINS) -> Term:
+    def fold(self, element: Element, combine: Combine, neutral: SimdValue, chains: int = CHAINS) -> SimdValue:
         """Combine the elements, in an order that depends on nothing but their number."""
         k, count = self.k, self.count
         if self.span:
-            total = k.variable(neutral.spread(self.span.lanes))
+            total = k.variable(neutral.splat(self.span.lanes))
             for position, span in self.vectors():
                 total.value = combine(element(position, span), total.value)
             return total.value
-        lanes = k.target.lanes if isinstance(count, Term) else min(k.target.lanes, Span.of(max(count, 1)).lanes)
-        total, wide, rest = k.variable(neutral.spread(lanes)), chains * lanes, self
-        if chains > 1 and (isinstance(count, Term) or count >= wide):
-            done, totals = count - count % wide, k.variable(neutral.spread(wide))
+        lanes = (
+            k.target.lanes if isinstance(count, SimdValue) else min(k.target.lanes, TailMask.of(max(count, 1)).lanes)
+        )
+        total, wide, rest = k.variable(neutral.splat(lanes)), chains * lanes, self
+        if chains > 1 and (isinstance(count, SimdValue) or count >= wide):
+            done, totals = count - count % wide, k.variable(neutral.splat(wide))
             with k.when(done > 0):
                 for offset in k.range(0, done, wide):
-                    totals.value = combine(element(self.first + offset, Span(wide)), totals.value)
+                    totals.value = combine(element(self.first + offset, TailMask(wide)), totals.value)
                 total.value = _narrowed(totals.value, combine, lanes)
             rest = replace(self, first=self.first + done, count=count % wide)
         for position, span in rest.vectors():
             term = element(position, span).resized(lanes)
-            if span != Span(lanes):
-                term = k.select(Span(lanes, span.lanes if span.count is None else span.count).mask(k), term, neutral)
+            if span != TailMask(lanes):
+                term = k.select(
+                    TailMask(lanes, span.lanes if span.count is None else span.count).mask(k), term, neutral
+                )
             total.value = combine(term, total.value)
         return total.value.across(combine)
 
-    def sum(self, element: Element, dtype: DType, chains: int = CHAINS) -> Term:
+    def sum(self, element: Element, dtype: DType, chains: int = CHAINS) -> SimdValue:
         k, zero = self.k, self.k.constant(0, dtype)
         block = _ADDITIONS * (1 if self.span else chains * k.target.lanes)
         if dtype != "float32" or (isinstance(self.count, int) and self.count <= block):
@@ -205,7 +215,7 @@ class Line:
         return total.value.to(dtype)
 
 
-def _narrowed(term: Term, combine: Combine, lanes: int) -> Term:
+def _narrowed(term: SimdValue, combine: Combine, lanes: int) -> SimdValue:
     while term.lanes > lanes:
         half = term.lanes // 2
         term = combine(term.shuffle(range(half)), term.shuffle(range(half, term.lanes)))

@@ -1,4 +1,4 @@
-"""The kernel for every elementwise formula and every copy: one loop nest over views of any strides."""
+"""The kernel for every elementwise expression and every copy: one loop nest over views of any strides."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.formula import evaluate, flops
-from upcreek.backends.cpu.native.terms import Index, Pointer
+from upcreek.backends.cpu.kernels.expression import evaluate, flops
+from upcreek.backends.cpu.native.values import Index, Pointer
 from upcreek.ir import Shape, Size, prod, same, same_shape
 from upcreek.ir.sizes import ceil_divide
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import Address, Axis, View
 
 _ELEMENTS_PER_UNIT = 4096
@@ -26,13 +26,13 @@ class Strided(NamedTuple):
 class Map(Kernel):
     """A unit is a stretch of one loop, with all the short loops inside it. Finding one takes a few divisions."""
 
-    formula: Formula
+    expression: ScalarExpression
     extents: Shape
     output: Strided
     operands: tuple[Strided, ...]
 
     @staticmethod
-    def of(formula: Formula, operands: Sequence[View], output: View) -> Map:
+    def of(expression: ScalarExpression, operands: Sequence[View], output: View) -> Map:
         """The views have one shape, and are not `conflicting`."""
         views = [output, *operands]
         loops: list[tuple[Size, Shape]] = []
@@ -45,11 +45,11 @@ class Map(Kernel):
                 loops.append((extent, strides))
         loops = loops or [(1, (1,) * len(views))]
         first, *rest = (Strided(view.address, tuple(s[i] for _, s in loops)) for i, view in enumerate(views))
-        return Map(formula, tuple(extent for extent, _ in loops), first, tuple(rest))
+        return Map(expression, tuple(extent for extent, _ in loops), first, tuple(rest))
 
     @property
     def title(self) -> str:
-        return f"map {' '.join(self.formula.functions)}" if self.formula.functions else "copy"
+        return f"map {' '.join(self.expression.functions)}" if self.expression.functions else "copy"
 
     @property
     def _cut(self) -> tuple[int, int]:
@@ -65,8 +65,8 @@ class Map(Kernel):
         moving = [o for o in (self.output, *self.operands) if not any(same(stride, 0) for stride in o.strides)]
         gathered = sum(not (same(o.strides[-1], 0) or same(o.strides[-1], 1)) for o in self.operands)
         return Work(
-            units=prod(self.extents[:axis]) * ceil_divide(self.extents[axis], length),
-            flops=elements * flops(self.formula),
+            items=prod(self.extents[:axis]) * ceil_divide(self.extents[axis], length),
+            flops=elements * flops(self.expression),
             bytes=elements * sum(operand.address.dtype.itemsize for operand in moving),
             serial_steps=elements * gathered,
         )
@@ -89,7 +89,7 @@ class Map(Kernel):
         for offset, span in k.vectors(count, lanes):
             output, *inputs = (start + offset * step for start, step in zip(starts, steps))
             operands = [pointer.load(span, step) for pointer, step in zip(inputs, steps[1:])]
-            output.store(evaluate(k, self.formula, operands, span), span, steps[0])
+            output.store(evaluate(k, self.expression, operands, span), span, steps[0])
 
 
 def conflicting(views: Sequence[View]) -> int | None:

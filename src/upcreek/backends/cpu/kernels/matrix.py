@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size, same
-from upcreek.runtime.views import Address, Axis, Run, View
+from upcreek.runtime.views import Address, Axis, Dimension, View
 
 RowFinder = Callable[[Index], Pointer]
 
@@ -27,7 +27,7 @@ class Matrix:
         """The last axis, which is one run, gives the columns."""
         if not view.axes:
             return Matrix(view.address, (), 0)
-        return Matrix(view.address, unbounded(view.runs(0, -1)), view.stride(-1) if view.axes[-1] else 1)
+        return Matrix(view.address, unbounded(view.dimensions(0, -1)), view.stride(-1) if view.axes[-1] else 1)
 
     def row(self, k: KernelCode, index: Index) -> Pointer:
         return k.pointer(self.address) + k.offset(self.rows, index)
@@ -77,10 +77,10 @@ class Matrix:
         start = self.row(k, first)
         return [start + k.offset(self.rows, i) for i in range(count)]
 
-    def load(self, k: KernelCode, row: Pointer, column: Index, span: Span) -> Term:
+    def load(self, k: KernelCode, row: Pointer, column: Index, span: TailMask) -> SimdValue:
         return (row + k.dot([column], [self.step])).load(span, k.size(self.step))
 
-    def store(self, k: KernelCode, row: Pointer, column: Index, span: Span, term: Term) -> None:
+    def store(self, k: KernelCode, row: Pointer, column: Index, span: TailMask, term: SimdValue) -> None:
         (row + k.dot([column], [self.step])).store(term, span, k.size(self.step))
 
 
@@ -88,4 +88,4 @@ def unbounded(axis: Axis) -> Axis:
     """An axis without its outermost extent, which no offset depends on, so that more kernels are alike."""
     if all(same(run.stride, 0) for run in axis):
         return ()
-    return (Run(0, axis[0].stride), *axis[1:])
+    return (Dimension(0, axis[0].stride), *axis[1:])

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.exponentials import exp, log
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.functions import square_root
 from upcreek.backends.cpu.kernels.lines import Cursor, Element, Line, Lines, Statistics
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import Index, Span, Term
+from upcreek.backends.cpu.native.values import Index, SimdValue, TailMask
 
 _CACHE_LINE = 64
 
@@ -48,14 +48,14 @@ class SoftmaxLines(Kernel):
             for line in batch:
                 self._finish(line, peaks[line], scales[line])
 
-    def _powers(self, line: Line, peak: Term) -> Element:
+    def _powers(self, line: Line, peak: SimdValue) -> Element:
         x, y, powers = line.of(self.source), line.of(self.output), line.padded(line.k.scratch.to(peak.dtype))
         following = Cursor(x.start + (line.span.lanes if line.span else line.count), x.step)
 
-        def power(position: Index, span: Span) -> Term:
+        def power(position: Index, span: TailMask) -> SimdValue:
             term = exp(x.load(position, span) - peak, negative=True)
             if not self.log:
-                powers.store(position, Span(span.lanes), term)
+                powers.store(position, TailMask(span.lanes), term)
             # This pass leaves memory idle, and the other two wait for nothing else.
             for cursor in (following, y):
                 for offset in range(0, span.lanes, _CACHE_LINE // term.dtype.itemsize):
@@ -64,16 +64,16 @@ class SoftmaxLines(Kernel):
 
         return power
 
-    def _finish(self, line: Line, peak: Term, scale: Term) -> None:
+    def _finish(self, line: Line, peak: SimdValue, scale: SimdValue) -> None:
         x, y, powers = line.of(self.source), line.of(self.output), line.padded(line.k.scratch.to(peak.dtype))
         for position, span in line.vectors():
             if self.log:
                 y.store(position, span, x.load(position, span) - peak - scale)
             else:
-                y.store(position, span, powers.load(position, Span(span.lanes)) * scale)
+                y.store(position, span, powers.load(position, TailMask(span.lanes)) * scale)
 
 
-def _greater(a: Term, b: Term) -> Term:
+def _greater(a: SimdValue, b: SimdValue) -> SimdValue:
     return a.code.select(a > b, a, b)
 
 
@@ -109,7 +109,7 @@ class NormalizeRows(Kernel):
             for line in batch:
                 self._finish(k, line, means[line], scales[line])
 
-    def _finish(self, k: KernelCode, line: Line, mean: Term, scale: Term) -> None:
+    def _finish(self, k: KernelCode, line: Line, mean: SimdValue, scale: SimdValue) -> None:
         x, row, (operands,) = line.of(self.source), self.output.row(k, line.outer), self.epilogue.rows(k, line.outer, 1)
         for column, span in line.vectors():
             finish = self.epilogue.for_column(k, column, span)

@@ -17,7 +17,7 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.lanes import true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import minimum
 from upcreek.runtime.views import Address
@@ -35,13 +35,13 @@ class _Entries(NamedTuple):
     words: Pointer
     key_type: DType
 
-    def key(self, index: Index) -> Term:
+    def key(self, index: Index) -> SimdValue:
         return self.words.to(self.key_type)[index * (16 // self.key_type.itemsize)]
 
-    def get(self, index: Index) -> Term:
-        return (self.words + 2 * index).load(Span(2))
+    def get(self, index: Index) -> SimdValue:
+        return (self.words + 2 * index).load(TailMask(2))
 
-    def put(self, index: Index, entry: Term) -> None:
+    def put(self, index: Index, entry: SimdValue) -> None:
         (self.words + 2 * index).store(entry)
 
 
@@ -60,7 +60,7 @@ class Ranking:
 
     def rank(
         self, k: KernelCode, row: Pointer, length: Index, scratch: Pointer
-    ) -> tuple[Term, Callable[[Index], Term]]:
+    ) -> tuple[SimdValue, Callable[[Index], SimdValue]]:
         """How many are chosen, and a function that gives the position of each."""
         wanted, lanes = k.size(self.wanted), register_lanes(k, row.dtype)
         capacity, key_type = k.minimum(length, 2 * wanted + _SLACK), np.dtype(f"u{max(row.dtype.itemsize, 4)}")
@@ -72,7 +72,7 @@ class Ranking:
                 start = scanned.value
                 scan.leave_if((start >= length) | (held.value >= capacity))
                 for whole in k.either(start + lanes <= length):
-                    span = Span(lanes, None if whole else length - start)
+                    span = TailMask(lanes, None if whole else length - start)
                     passed = self._keys((row + start).load(span), key_type) <= bar.value
                     for lane in true_lanes(passed & span.mask(k)):
                         key = self._keys(row[start + lane], key_type)
@@ -91,7 +91,7 @@ class Ranking:
             bar.value = last - 1
         return held.value, lambda index: entries.words[2 * index + 1]
 
-    def _keys(self, x: Term, key_type: DType) -> Term:
+    def _keys(self, x: SimdValue, key_type: DType) -> SimdValue:
         signed, top = np.dtype(f"i{key_type.itemsize}"), 8 * key_type.itemsize - 1
         if x.dtype.kind == "f":
             bits = (x + 0.0).bits_as(signed)  # which makes -0 equal to 0
@@ -101,7 +101,7 @@ class Ranking:
         return (~keys if self.descending else keys).to(key_type)
 
 
-def _sort_by_insertion(k: KernelCode, entries: _Entries, count: Term) -> None:
+def _sort_by_insertion(k: KernelCode, entries: _Entries, count: SimdValue) -> None:
     for index in k.range(1, count):
         entry, key, place = entries.get(index), entries.key(index), k.variable(index)
         with k.loop() as loop:
@@ -112,7 +112,7 @@ def _sort_by_insertion(k: KernelCode, entries: _Entries, count: Term) -> None:
         entries.put(place.value, entry)
 
 
-def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: Term) -> None:
+def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: SimdValue) -> None:
     """A radix sort from the lowest digit up, which skips those that all keys share."""
     key_type, digits = entries.key_type, 1 << _DIGIT_BITS
     varying, swapped, places = k.variable(k.constant(0, key_type)), k.variable(0), k.array(INT64, digits)
@@ -120,7 +120,7 @@ def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: Te
         varying.value |= entries.key(index) ^ entries.key(0)
     for shift in k.range(0, 8 * key_type.itemsize, _DIGIT_BITS):
 
-        def digit(key: Term, shift: Index = shift) -> Term:
+        def digit(key: SimdValue, shift: Index = shift) -> SimdValue:
             return (key.to(INT64) >> shift) & (digits - 1)
 
         with k.when(digit(varying.value).differs(0)):

@@ -17,9 +17,9 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import exponentials, functions
 from upcreek.backends.cpu.kernels.indexing import bisect
 from upcreek.backends.cpu.kernels.matrix import Matrix
+from upcreek.backends.cpu.kernels.microkernel import Microkernel, multiply
 from upcreek.backends.cpu.kernels.segments import Sequences
-from upcreek.backends.cpu.kernels.tile import Tile, multiply
-from upcreek.backends.cpu.native.terms import FLOAT32, INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import FLOAT32, INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size
 from upcreek.ops import Recurrent
 from upcreek.runtime.views import Address
@@ -31,7 +31,7 @@ _HIGHEST_TAIL = 5
 """Each tile reads all the weights, so the rows that are left over go in as few tiles as can be."""
 _FLOPS_PER_GATE = 48
 
-_ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
+_ACTIVATIONS: dict[str, Callable[[SimdValue], SimdValue]] = {
     "identity": lambda x: x,
     "relu": lambda x: functions.maximum(x, x.code.constant(0, FLOAT32, x.lanes)),
     "sigmoid": exponentials.sigmoid,
@@ -47,7 +47,7 @@ class Batch:
     count: Index
     recalled: Pointer
 
-    def row(self, index: Index) -> Term:
+    def row(self, index: Index) -> SimdValue:
         return self.cursors[index * CURSOR_WORDS]
 
     def state(self, index: Index, number: int) -> Pointer:
@@ -73,7 +73,7 @@ class Walk:
     initial: tuple[Matrix, ...]
     outputs: tuple[Matrix, ...]
 
-    def begin(self, k: KernelCode, cursors: Pointer, first: Index, stop: Index) -> Term:
+    def begin(self, k: KernelCode, cursors: Pointer, first: Index, stop: Index) -> SimdValue:
         """List those of some sequences that have any rows, and give their number."""
         listed = k.variable(0)
         for sequence in k.range(first, stop):
@@ -83,7 +83,7 @@ class Walk:
             listed.value = _append(cursors, listed.value, row, end - start, states)
         return listed.value
 
-    def move_on(self, k: KernelCode, cursors: Pointer, count: Index) -> Term:
+    def move_on(self, k: KernelCode, cursors: Pointer, count: Index) -> SimdValue:
         """After a step, list those that go on, and give their number."""
         listed = k.variable(0)
         for index in k.range(count):
@@ -93,7 +93,7 @@ class Walk:
         return listed.value
 
 
-def _append(cursors: Pointer, count: Term, row: Term, left: Term, states: list[Pointer]) -> Term:
+def _append(cursors: Pointer, count: SimdValue, row: SimdValue, left: SimdValue, states: list[Pointer]) -> SimdValue:
     for word, term in enumerate([row, left, *(state.address() for state in states)]):
         cursors[count * CURSOR_WORDS + word] = term
     return count + (left > 0).to(INT64)
@@ -105,7 +105,7 @@ class Cell:
 
     op: Recurrent
     size: Size
-    tile: Tile
+    tile: Microkernel
     x: Matrix
     outputs: tuple[Matrix, ...]
     extra: Address | None
@@ -123,11 +123,11 @@ class Cell:
         for index in k.range(batch.count):
             for offset, span in k.vectors(columns):
                 first = sums + index * (stage.gates * width) + offset
-                products = [(first + gate * width).load(Span(span.lanes)) for gate in range(stage.gates)]
+                products = [(first + gate * width).load(TailMask(span.lanes)) for gate in range(stage.gates)]
                 self._apply_gates(k, stage, batch, index, block * width + offset, span, products)
                 self._prefetch(k, stage, batch.row(index) + k.size(self.direction), block * width + offset)
 
-    def _prefetch(self, k: KernelCode, stage: Stage, row: Term, column: Index) -> None:
+    def _prefetch(self, k: KernelCode, stage: Stage, row: SimdValue, column: Index) -> None:
         """Ask for what the next step reads and writes: there are more sequences than the processor can follow."""
         for gate in range(stage.first, stage.first + stage.gates):
             (self.x.row(k, row) + gate * k.size(self.size) + column).prefetch()
@@ -143,14 +143,21 @@ class Cell:
             # One row alone takes all the gates at once, to have enough sums in flight.
             width = across if height == 1 else self.tile.width
             for column in k.range(0, across, width):
-                tile = multiply(k, rows, 1, weights + column, across, [Span(lanes)] * (width // lanes), size)
+                tile = multiply(k, rows, 1, weights + column, across, [TailMask(lanes)] * (width // lanes), size)
                 corner = sums + first * across + column
                 for i, vectors in enumerate(tile):
                     for j, vector in enumerate(vectors):
                         (corner + (i * across + j * lanes)).store(vector)
 
     def _apply_gates(
-        self, k: KernelCode, stage: Stage, batch: Batch, index: Index, column: Index, span: Span, products: list[Term]
+        self,
+        k: KernelCode,
+        stage: Stage,
+        batch: Batch,
+        index: Index,
+        column: Index,
+        span: TailMask,
+        products: list[SimdValue],
     ) -> None:
         op, size, row = self.op, k.size(self.size), batch.row(index)
         gate, candidate = _ACTIVATIONS[op.gate], _ACTIVATIONS[op.candidate]
@@ -159,14 +166,14 @@ class Cell:
         totals = [a + b for a, b in zip(x, products)]
         before = (batch.state(index, op.states - 1) + column).load(span)
 
-        def extra(number: int) -> Term:
+        def extra(number: int) -> SimdValue:
             assert self.extra
             return (k.pointer(self.extra) + number * size + column).load(span)
 
-        def peeping(number: int, state: Term) -> Term:
+        def peeping(number: int, state: SimdValue) -> SimdValue:
             return gate(totals[1 + number] + extra(number) * state if op.peepholes else totals[1 + number])
 
-        def blend(update: Term, new: Term) -> Term:
+        def blend(update: SimdValue, new: SimdValue) -> SimdValue:
             chosen, other = (before, new) if op.update_keeps else (new, before)
             return update * chosen + (1 - update) * other
 
@@ -223,7 +230,7 @@ class RunSequences(Kernel):
                         self.cell.advance(k, stage, Batch(cursors, running.value, recalled), block, k.scratch)
                 running.value = self.walk.move_on(k, cursors, running.value)
 
-    def _first_of(self, k: KernelCode, unit: Term) -> Term:
+    def _first_of(self, k: KernelCode, unit: SimdValue) -> SimdValue:
         sequences = self.walk.sequences
         border = unit * k.size(sequences.rows) // k.maximum(k.size(self.units), 1)
         count = k.size(sequences.count)

@@ -13,7 +13,7 @@ from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.functions import FLOAT64
 from upcreek.backends.cpu.kernels.lines import Combine, Cursor, Line, Lines, Statistics
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import INT32, INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import INT32, INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size, same
 from upcreek.ops.reduction import extreme
 from upcreek.runtime.views import Address
@@ -51,7 +51,7 @@ class Totals(Kernel):
     @property
     def work(self) -> Work:
         work = _reading(self.lines, self.output.dtype, flops=3 if self.centre else 1)
-        return replace(work, units=work.units * self.parts, scratch=8 * WIDEST)
+        return replace(work, items=work.items * self.parts, scratch=8 * WIDEST)
 
     @property
     def _wide(self) -> DType:
@@ -73,7 +73,7 @@ class Totals(Kernel):
             else:
                 output.store(self._finished(k, self._row(line, centre)))
 
-    def _row(self, line: Line, centre: Pointer | None) -> Term:
+    def _row(self, line: Line, centre: Pointer | None) -> SimdValue:
         x = line.of(self.source)
         if self.kind == "sum":
             return line.sum(x.squared_distance(centre.load()) if centre else x.load, self.output.dtype)
@@ -85,7 +85,7 @@ class Totals(Kernel):
         k, x, combine = line.k, line.of(self.source), _COMBINE[self.kind]
         totals, lanes = k.scratch.to(self._wide), k.target.lanes
         for offset in k.range(0, width, lanes):
-            (totals + offset).store(_neutral(k, self.kind, self._wide), Span(lanes))
+            (totals + offset).store(_neutral(k, self.kind, self._wide), TailMask(lanes))
         done = line.count - line.count % _ROWS_AT_ONCE
         for start, stop, rows in ((0, done, _ROWS_AT_ONCE), (done, line.count, 1)):
             for row in k.range(line.first + start, line.first + stop, rows):
@@ -94,11 +94,11 @@ class Totals(Kernel):
                     element = column.squared_distance((centre + offset).load(span)) if centre else column.load
                     terms = [element(row + i, span) for i in range(rows)]
                     total = reduce(combine, [t.to(self._wide) for t in terms] if self.kind == "prod" else terms)
-                    (totals + offset).store(combine(total.to(self._wide), (totals + offset).load(Span(span.lanes))))
+                    (totals + offset).store(combine(total.to(self._wide), (totals + offset).load(TailMask(span.lanes))))
         for offset, span in k.vectors(width):
-            (output + offset).store(self._finished(k, (totals + offset).load(Span(span.lanes))), span)
+            (output + offset).store(self._finished(k, (totals + offset).load(TailMask(span.lanes))), span)
 
-    def _finished(self, k: KernelCode, total: Term) -> Term:
+    def _finished(self, k: KernelCode, total: SimdValue) -> SimdValue:
         total = total.to(self.output.dtype)
         return total if self.divisor is None else total / k.index(k.size(self.divisor)).to(total.dtype)
 
@@ -130,17 +130,17 @@ class ExtremePosition(Kernel):
                 output = k.pointer(self.output) + (line.outer * k.size(self.lines.inner) + line.column)
                 output.store(self._position(line, extremes[line]).to(INT64), line.span)
 
-    def _better(self, a: Term, b: Term) -> Term:
+    def _better(self, a: SimdValue, b: SimdValue) -> SimdValue:
         """This passes over a NaN, which is left to the second pass."""
         return a.code.select(a > b if self.kind == "max" else a < b, a, b)
 
-    def _position(self, line: Line, best: Term) -> Term:
+    def _position(self, line: Line, best: SimdValue) -> SimdValue:
         """A NaN's position counts from the most negative number, so that it comes before any other."""
         k, x = line.k, line.of(self.source)
         counter = INT32 if isinstance(line.count, int) and line.count < 2**31 else INT64
         never = k.constant(np.iinfo(counter).max, counter)
 
-        def candidate(position: Index, span: Span) -> Term:
+        def candidate(position: Index, span: TailMask) -> SimdValue:
             term, here = x.load(position, span), line.positions(position, span, counter)
             return k.select(term.differs(term), here | ~never, k.select(term.equals(best), here, never))
 
@@ -168,7 +168,7 @@ class RunningSum(Kernel):
 
     def generate(self, k: KernelCode) -> None:
         for line in self.lines.each(k):
-            x, y, span = line.of(self.source), line.of(self.output), line.span or Span()
+            x, y, span = line.of(self.source), line.of(self.output), line.span or TailMask()
             total = k.variable(k.constant(0, y.start.dtype, span.lanes))
             for step in k.range(line.count):
                 position, before = line.count - 1 - step if self.reverse else step, total.value
@@ -176,7 +176,7 @@ class RunningSum(Kernel):
                 y.store(position, span, before if self.exclusive else after)
 
 
-def _neutral(k: KernelCode, kind: str, dtype: DType) -> Term:
+def _neutral(k: KernelCode, kind: str, dtype: DType) -> SimdValue:
     return k.constant({"sum": 0, "prod": 1}.get(kind, extreme(kind, dtype)), dtype)
 
 

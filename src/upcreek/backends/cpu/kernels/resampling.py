@@ -15,12 +15,12 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.lines import Cursor
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import FLOAT32, INT64, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import FLOAT32, INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size
 from upcreek.ops.image import UNDER_HALF
 from upcreek.runtime.views import Address
 
-Blend = Callable[[Cursor, Span], Term]
+Blend = Callable[[Cursor, TailMask], SimdValue]
 """Gives one output's vector from the inputs along an axis."""
 
 _NEIGHBOURS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
@@ -59,7 +59,7 @@ class Interpolation:
                     (target + first).store(term)
         return lambda output: partial(_weighted, [i[output] for i in indices], [w[output] for w in weights])
 
-    def sources(self, k: KernelCode, output: Term, dtype: DType) -> tuple[list[Term], list[Term]]:
+    def sources(self, k: KernelCode, output: SimdValue, dtype: DType) -> tuple[list[SimdValue], list[SimdValue]]:
         """The inputs that an output reads, and their weights, of which "nearest" has none."""
         place, last = self._place(k, output), k.size(self.size) - 1
         below = functions.floor(place)
@@ -74,7 +74,7 @@ class Interpolation:
         distances = fraction + 1, fraction, 1 - fraction, 2 - fraction
         return indices, list(map(functions.polynomial, distances, (far, near, near, far)))
 
-    def _place(self, k: KernelCode, output: Term) -> Term:
+    def _place(self, k: KernelCode, output: SimdValue) -> SimdValue:
         # Paddle rounds after every step, and the last bit decides which pixel is the nearest.
         k.contracting = False
         size, extent, step = k.index(k.size(self.size)), k.index(k.size(self.extent)), output.to(FLOAT32)
@@ -88,7 +88,7 @@ class Interpolation:
         return place
 
 
-def _weighted(indices: list[Term], weights: list[Term], inputs: Cursor, span: Span) -> Term:
+def _weighted(indices: list[SimdValue], weights: list[SimdValue], inputs: Cursor, span: TailMask) -> SimdValue:
     terms = [inputs.load(index, span) for index in indices]
     return reduce(operator.add, map(operator.mul, terms, weights)) if weights else terms[0]
 
@@ -114,7 +114,7 @@ class Bins:
         start, end = output * size // extent, ((output + 1) * size + (extent - 1)) // extent
         combine = functions.maximum if self.method == "max" else operator.add
 
-        def pooled(inputs: Cursor, span: Span) -> Term:
+        def pooled(inputs: Cursor, span: TailMask) -> SimdValue:
             total = k.variable(inputs.load(start, span))
             for index in k.range(start + 1, end):
                 total.value = combine(total.value, inputs.load(index, span))
@@ -152,7 +152,7 @@ class Resample(Kernel):
         )
         rows = self.outer * new_height
         return Work(
-            units=rows,
+            items=rows,
             flops=2 * rows * self.channels * (width * rows_read + new_width * pixels_read),
             bytes=itemsize * self.channels * (self.outer * height * width + rows * new_width),
             scratch=itemsize * (width * self.channels + 8) + self.horizontal.table_bytes if self.horizontal else 0,

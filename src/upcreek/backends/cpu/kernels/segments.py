@@ -11,7 +11,7 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import BOOL, Index, Pointer, Term
+from upcreek.backends.cpu.native.values import BOOL, Index, Pointer, SimdValue
 from upcreek.ir import DType, Size
 from upcreek.ops.reduction import extreme
 from upcreek.runtime.views import Address
@@ -28,7 +28,7 @@ class Sequences:
     count: Size
     rows: Size
 
-    def bounds(self, k: KernelCode, sequence: Index) -> tuple[Term, Term]:
+    def bounds(self, k: KernelCode, sequence: Index) -> tuple[SimdValue, SimdValue]:
         offsets = k.pointer(self.offsets)
         return offsets[sequence], offsets[sequence + 1]
 
@@ -150,7 +150,7 @@ class BestPaths(Kernel):
                 undefined.value |= score.differs(score)
             (arrivals + tag).store(k.select(undefined.value, np.nan, peak.value), span)
 
-    def _finish(self, k: KernelCode, best: Pointer) -> tuple[Term, Term]:
+    def _finish(self, k: KernelCode, best: Pointer) -> tuple[SimdValue, SimdValue]:
         """The best score and its tag."""
         peak, winner = k.variable(best[0] + k.pointer(self.stop)[0]), k.variable(0)
         for tag in k.range(1, k.size(self.tags)):

@@ -13,12 +13,12 @@ from typing import Literal
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.expression import Epilogue
+from upcreek.backends.cpu.kernels.gemm import AProducer
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.product import Source
-from upcreek.backends.cpu.kernels.streams import Stream
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
+from upcreek.backends.cpu.kernels.prefetcher import Prefetcher
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size
 from upcreek.runtime.views import Address
 
@@ -26,12 +26,12 @@ _PIXELS = 8
 """Enough independent sums to hide the latency of two multipliers."""
 _MOST_UNROLLED_TAPS = 11
 
-Store = Callable[[Index, Index, Span, Term], None]
+Store = Callable[[Index, Index, TailMask, SimdValue], None]
 """Takes a pixel's number, a channel, and the vector from that channel on."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sliding(Source):
+class Sliding(AProducer):
     """Over two spatial axes. As the source of a product it fuses a depthwise convolution with the pointwise one."""
 
     kind: Literal["conv", "max", "mean"]
@@ -60,7 +60,7 @@ class Sliding(Source):
     def fill(self, k: KernelCode, first: Index, count: Index, block: Pointer) -> None:
         width, channels = k.size(self.line), k.size(self.image.channels)
 
-        def store(pixel: Index, channel: Index, span: Span, vector: Term) -> None:
+        def store(pixel: Index, channel: Index, span: TailMask, vector: SimdValue) -> None:
             (block + (pixel - first) * channels + channel).store(vector, span)
 
         self.lines(k, first // width, (first + count) // width, store)
@@ -84,7 +84,7 @@ class Sliding(Source):
         for line in k.range(start, stop):
             batch, y = k.coordinates(line, [0, height])
             ahead = self.reads(k, (line + 1) * width) if prefetching else None
-            stream = ahead and Stream(ahead[0], ahead[1] / self._vectors(k))
+            stream = ahead and Prefetcher(ahead[0], ahead[1] / self._vectors(k))
             for x in k.range(0, width, pixels):
                 left = k.index(x * window.strides[1] - k.size(window.before[1]))
                 clear = (left >= 0) & (left + reach <= k.size(self.image.extents[1])) & (k.index(x) + pixels <= width)
@@ -109,12 +109,12 @@ class Sliding(Source):
         k: KernelCode,
         batch: Index,
         y: Index,
-        left: Term,
+        left: SimdValue,
         channel: Index,
-        span: Span,
+        span: TailMask,
         pixels: int,
         padding: Pointer | None,
-    ) -> list[Term]:
+    ) -> list[SimdValue]:
         """With `padding`, columns outside the image are read from there. Lines outside it are left out."""
         image, window = self.image, self.window
         (height, width), channels = k.sizes(image.extents), k.size(image.channels)
@@ -142,10 +142,10 @@ class Sliding(Source):
                         sums[pixel].value = self._combine(sums[pixel].value, vector, weights[tap])
         return [total.value for total in sums]
 
-    def _neutral(self, k: KernelCode, lanes: int) -> Term:
+    def _neutral(self, k: KernelCode, lanes: int) -> SimdValue:
         return k.constant(-math.inf if self.kind == "max" else 0, FLOAT32, lanes)
 
-    def _combine(self, total: Term, vector: Term, weight: Term | None) -> Term:
+    def _combine(self, total: SimdValue, vector: SimdValue, weight: SimdValue | None) -> SimdValue:
         if weight is not None:
             return total.code.intrinsic("fmuladd", vector, weight, total)
         return functions.maximum(total, vector) if self.kind == "max" else total + vector
@@ -179,7 +179,7 @@ class SlidingLines(Kernel):
         return Work(self.lines, own.flops, own.bytes + 4 * pixels * self.sliding.image.channels)
 
     def generate(self, k: KernelCode) -> None:
-        def store(pixel: Index, channel: Index, span: Span, vector: Term) -> None:
+        def store(pixel: Index, channel: Index, span: TailMask, vector: SimdValue) -> None:
             self.output.store(k, self.output.row(k, pixel), channel, span, vector)
 
         self.sliding.lines(k, k.start, k.stop, store, prefetching=True)

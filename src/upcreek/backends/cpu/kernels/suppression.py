@@ -12,7 +12,7 @@ from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
 from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.ranking import Ranking
-from upcreek.backends.cpu.native.terms import BOOL, INT64, Span, Term
+from upcreek.backends.cpu.native.values import BOOL, INT64, SimdValue, TailMask
 from upcreek.ir import Size
 from upcreek.runtime.views import Address
 
@@ -107,8 +107,8 @@ class Suppress(Kernel):
                 met, suppressed = k.variable(0), k.variable(k.constant(False, BOOL))
                 with k.loop() as loop:
                     loop.leave_if(suppressed.value | (met.value >= kept.value))
-                    overlap = self._overlap(box, [(field + met.value).load(Span(lanes)) for field in fields])
-                    present = Span(lanes, kept.value - met.value).mask(k)
+                    overlap = self._overlap(box, [(field + met.value).load(TailMask(lanes)) for field in fields])
+                    present = TailMask(lanes, kept.value - met.value).mask(k)
                     suppressed.value = any_lane(~(overlap <= threshold.value) & present)
                     met.value += lanes
                 with k.when(~suppressed.value):
@@ -119,13 +119,13 @@ class Suppress(Kernel):
                     threshold.value = k.select(threshold.value > 0.5, threshold.value * eta, threshold.value)
             k.pointer(choices.counts)[unit] = kept.value
 
-    def _with_area(self, sides: Sequence[Term]) -> list[Term]:
+    def _with_area(self, sides: Sequence[SimdValue]) -> list[SimdValue]:
         width, height = sides[2] - sides[0], sides[3] - sides[1]
         area = (width + self.pixel_offset) * (height + self.pixel_offset)
         return [*sides, area.code.select((width < 0) | (height < 0), 0, area)]
 
-    def _overlap(self, box: Sequence[Term], others: Sequence[Term]) -> Term:
-        a, b = [term.spread(others[0].lanes) for term in box], others
+    def _overlap(self, box: Sequence[SimdValue], others: Sequence[SimdValue]) -> SimdValue:
+        a, b = [term.splat(others[0].lanes) for term in box], others
         apart = (a[0] > b[2]) | (a[1] > b[3]) | (b[0] > a[2]) | (b[1] > a[3])
         width, height = (
             functions.minimum(a[axis + 2], b[axis + 2]) - functions.maximum(a[axis], b[axis]) + self.pixel_offset

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
-from upcreek.backends.cpu.native.terms import Term
+from upcreek.backends.cpu.native.values import SimdValue
 from upcreek.ir import Array
 
 _PAIRS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
@@ -42,7 +42,7 @@ class Transform:
         scales = (points[:, None] - points + np.eye(len(points))).prod(1)
         return np.vstack([points[:, None] ** np.arange(self.taps) / scales[:, None], np.eye(self.taps)[-1]])
 
-    def forward(self, inputs: Sequence[Term]) -> list[Term]:
+    def forward(self, inputs: Sequence[SimdValue]) -> list[SimdValue]:
         if self.size == 1:
             return list(inputs)
         points, k = self._points, inputs[0].code
@@ -54,7 +54,7 @@ class Transform:
             results += [k.intrinsic("fmuladd", odd, factor, even) for factor in (point, -point)]
         return [*results, _combine(ends, inputs[1::2])]
 
-    def backward(self, products: Sequence[Term]) -> list[Term]:
+    def backward(self, products: Sequence[SimdValue]) -> list[SimdValue]:
         if self.size == 1:
             return list(products)
         pairs = list(zip(products[1:-1:2], products[2:-1:2]))
@@ -67,7 +67,7 @@ class Transform:
         return results
 
 
-def _combine(factors: Sequence[float] | Array, terms: Sequence[Term]) -> Term:
+def _combine(factors: Sequence[float] | Array, terms: Sequence[SimdValue]) -> SimdValue:
     """The sum of the products, from the last on, whose factor is usually 1."""
     *rest, (factor, total) = zip(map(float, factors), terms, strict=True)
     total = total if factor == 1 else total * factor

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, nearest, polynomial, square_root, with_sign
-from upcreek.backends.cpu.native.terms import FLOAT32, INT32, Term
+from upcreek.backends.cpu.native.values import FLOAT32, INT32, SimdValue
 
 _INVERSE_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820F
 """2^196 / π."""
@@ -16,7 +16,7 @@ _SINE = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in
 _ARCTANGENT = [(-1) ** n / (2 * n + 1) for n in range(9)]
 
 
-def _half_turns(x: Term) -> Term:
+def _half_turns(x: SimdValue) -> SimdValue:
     """`x / π` in float64, between -1 and 1. Whole turns are dropped exactly, however large `x` is."""
     wide, total = x.to(FLOAT64), x.code.constant(0, FLOAT64, x.lanes)
     for part in _INVERSE_PI_PARTS:
@@ -24,34 +24,34 @@ def _half_turns(x: Term) -> Term:
     return total
 
 
-def _wrapped(half_turns: Term) -> Term:
+def _wrapped(half_turns: SimdValue) -> SimdValue:
     return half_turns - 2 * nearest(half_turns * 0.5)
 
 
-def _sine(half_turns: Term) -> Term:
+def _sine(half_turns: SimdValue) -> SimdValue:
     size = absolute(half_turns)
     folded = with_sign(size.code.select(size > 0.5, 1 - size, size), half_turns)
     return folded * polynomial(folded * folded, _SINE)
 
 
-def _cosine(half_turns: Term) -> Term:
+def _cosine(half_turns: SimdValue) -> SimdValue:
     return _sine(0.5 - absolute(half_turns))
 
 
-def sin(x: Term) -> Term:
+def sin(x: SimdValue) -> SimdValue:
     return _sine(_half_turns(x)).to(FLOAT32)
 
 
-def cos(x: Term) -> Term:
+def cos(x: SimdValue) -> SimdValue:
     return _cosine(_half_turns(x)).to(FLOAT32)
 
 
-def tan(x: Term) -> Term:
+def tan(x: SimdValue) -> SimdValue:
     half_turns = _half_turns(x)
     return (_sine(half_turns) / _cosine(half_turns)).to(FLOAT32)
 
 
-def atan2(y: Term, x: Term) -> Term:
+def atan2(y: SimdValue, x: SimdValue) -> SimdValue:
     """A series within π/8 of an axis or a diagonal, and symmetry for the rest of the circle."""
     k, height, width = y.code, absolute(y), absolute(x)
     steep = height > width
@@ -65,13 +65,13 @@ def atan2(y: Term, x: Term) -> Term:
     return with_sign(k.select(x.bits_as(INT32) < 0, math.pi - angle, angle), y)
 
 
-def atan(x: Term) -> Term:
+def atan(x: SimdValue) -> SimdValue:
     return atan2(x, x.code.constant(1, FLOAT32, x.lanes))
 
 
-def asin(x: Term) -> Term:
+def asin(x: SimdValue) -> SimdValue:
     return atan2(x, square_root((1 - x) * (1 + x)))
 
 
-def acos(x: Term) -> Term:
+def acos(x: SimdValue) -> SimdValue:
     return atan2(square_root((1 - x) * (1 + x)), x)

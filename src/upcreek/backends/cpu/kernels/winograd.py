@@ -20,15 +20,15 @@ from functools import partial, reduce
 import numpy as np
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.blocking import Blocking
+from upcreek.backends.cpu.kernels.epilogue_writer import EpilogueWriter
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.outlet import Outlet
-from upcreek.backends.cpu.kernels.split import Split
-from upcreek.backends.cpu.kernels.streams import LINE, Stream
-from upcreek.backends.cpu.kernels.tile import Tile, accumulate
+from upcreek.backends.cpu.kernels.microkernel import Microkernel, accumulate
+from upcreek.backends.cpu.kernels.prefetcher import LINE, Prefetcher
 from upcreek.backends.cpu.kernels.transforms import Transform
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, TailMask
 from upcreek.ir import Array, Size
 from upcreek.ir.sizes import ceil_divide
 from upcreek.runtime.views import Address
@@ -38,7 +38,7 @@ _GAP = 16
 """Elements between rows of scratch memory, so that they do not all fall in the same sets of the cache."""
 
 
-def pack(filter_: Array, down: Transform, across: Transform, tile: Tile) -> Array:
+def pack(filter_: Array, down: Transform, across: Transform, tile: Microkernel) -> Array:
     """[outputs, channels, height, width] as [panels, positions, channels, width of a panel]."""
     outputs, channels, *_ = filter_.shape
     matrix = np.kron(down.for_filters(), across.for_filters()).astype(np.float32)
@@ -60,8 +60,8 @@ class Winograd(Kernel):
     patches: Size
     channels: int
     columns: int
-    tile: Tile
-    split: Split
+    tile: Microkernel
+    split: Blocking
 
     flushes_denormals = True
 
@@ -83,7 +83,7 @@ class Winograd(Kernel):
         pixels, transforms = self.patches * self.down.outputs * self.across.outputs, 8 * (channels + columns)
         block = self.split.block * (self._patch_step + positions * self.tile.width)
         return Work(
-            units=self.split.blocks * self.split.groups,
+            items=self.split.blocks * self.split.groups,
             flops=self.patches * positions * (2 * channels * columns + transforms),
             bytes=4 * (pixels * (channels + columns) + positions * channels * columns),
             scratch=4 * (block + positions * _GAP + channels) + 3 * LINE,
@@ -141,13 +141,13 @@ class Winograd(Kernel):
                 for place, vector in zip(places, self.across.forward([place.load(span) for place in places])):
                     place.store(vector, span)
 
-    def _upcoming(self, k: KernelCode, first: Index, count: Index, number: Index) -> Stream:
+    def _upcoming(self, k: KernelCode, first: Index, count: Index, number: Index) -> Prefetcher:
         """While it multiplies, each position of each panel fetches a piece of a line of the next block's input."""
         pieces = self.across.size * ceil_divide(self.columns, self.tile.width)
         assert isinstance(pieces, int)
         start = self._pixel(k, self._corner(k, first), number // pieces, 0, None)
         share = count * (self.across.outputs * self.channels) // pieces
-        return Stream(start + number % pieces * share, 4 * self.across.outputs * self.tile.height / pieces)
+        return Prefetcher(start + number % pieces * share, 4 * self.across.outputs * self.tile.height / pieces)
 
     def _multiply(
         self,
@@ -155,9 +155,9 @@ class Winograd(Kernel):
         left: Pointer,
         count: Index,
         number: Index,
-        spans: Sequence[Span],
+        spans: Sequence[TailMask],
         sums: Pointer,
-        upcoming: Stream,
+        upcoming: Prefetcher,
     ) -> None:
         tile, size = self.tile, self.channels * self.tile.width
         weights = k.pointer(self.packed) + number * size
@@ -168,11 +168,17 @@ class Winograd(Kernel):
             tile.store(k, accumulate(k, *operands, streams if height > 1 else ()), sums + row * tile.width)
 
     def _backward(
-        self, k: KernelCode, sums: Pointer, step: Index, corner: Sequence[Index], column: Index, spans: Sequence[Span]
+        self,
+        k: KernelCode,
+        sums: Pointer,
+        step: Index,
+        corner: Sequence[Index],
+        column: Index,
+        spans: Sequence[TailMask],
     ) -> None:
         down, across, lanes = self.down, self.across, k.target.lanes
         (batch, y, x), extents = corner, k.sizes(self.window.extents)
-        vectors = [(j * lanes, Span(span.lanes)) for j, span in enumerate(spans)]
+        vectors = [(j * lanes, TailMask(span.lanes)) for j, span in enumerate(spans)]
         row = len(spans) * lanes
         halfway, pixels = k.array(FLOAT32, down.outputs * across.size * row), k.array(FLOAT32, across.outputs * row)
         for j in k.range(across.size):
@@ -180,7 +186,7 @@ class Winograd(Kernel):
             for offset, span in vectors:
                 for i, vector in enumerate(down.backward([(source + offset).load(span) for source in sources])):
                     (halfway + j * row + (i * across.size * row + offset)).store(vector)
-        outlet = Outlet(k, self.output, self.epilogue, lambda matrix: partial(matrix.row, k))
+        outlet = EpilogueWriter(k, self.output, self.epilogue, lambda matrix: partial(matrix.row, k))
         count = k.minimum(extents[1] - x, across.outputs)
         for down_by in k.range(k.minimum(extents[0] - y, down.outputs)):
             line = halfway + down_by * (across.size * row)

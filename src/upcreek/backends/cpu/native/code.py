@@ -17,20 +17,30 @@ from contextlib import contextmanager
 from typing import Any, overload
 
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import BOOL, INT64, Index, Number, Pointer, Span, Term, literal, type_name
+from upcreek.backends.cpu.native.values import (
+    BOOL,
+    INT64,
+    Index,
+    Number,
+    Pointer,
+    SimdValue,
+    TailMask,
+    literal,
+    type_name,
+)
 from upcreek.ir import DType
 
 
 class Variable:
     """A term that can be assigned. LLVM keeps it in a register."""
 
-    def __init__(self, initial: Term) -> None:
+    def __init__(self, initial: SimdValue) -> None:
         self._like, code = initial, initial.code
         self._slot = code.reserve(initial.type)
         self.value = initial
 
     @property
-    def value(self) -> Term:
+    def value(self) -> SimdValue:
         return self._like.like(f"load {self._like.type}, ptr {self._slot}")
 
     @value.setter
@@ -43,10 +53,10 @@ class Loop:
     def __init__(self, code: Code, again: str, done: str) -> None:
         self._code, self._again, self._done = code, again, done
 
-    def leave_if(self, condition: Term) -> None:
+    def leave_if(self, condition: SimdValue) -> None:
         self._code.branch(condition, self._done)
 
-    def repeat_if(self, condition: Term) -> None:
+    def repeat_if(self, condition: SimdValue) -> None:
         self._code.branch(condition, self._again)
 
 
@@ -78,18 +88,18 @@ class Code:
         self._lines.append(f"{name} = {instruction}")
         return name
 
-    def term(self, dtype: DType, lanes: int, instruction: str) -> Term:
-        return Term(self, dtype, lanes, self.name(instruction))
+    def term(self, dtype: DType, lanes: int, instruction: str) -> SimdValue:
+        return SimdValue(self, dtype, lanes, self.name(instruction))
 
     def reserve(self, kind: str) -> str:
         name = f"%t{next(self._numbers)}"
         self._slots.append(f"{name} = alloca {kind}, align 64")
         return name
 
-    def call(self, intrinsic: str, result: str, arguments: Sequence[Any], *overloads: Term | Pointer) -> str:
+    def call(self, intrinsic: str, result: str, arguments: Sequence[Any], *overloads: SimdValue | Pointer) -> str:
         """Call `llvm.<intrinsic>`, whose name also spells the types of `overloads`."""
         name = ".".join([f"@llvm.{intrinsic}", *map(_mangle, overloads)])
-        kinds = (item.type if isinstance(item, Term) else str(item).split()[0] for item in arguments)
+        kinds = (item.type if isinstance(item, SimdValue) else str(item).split()[0] for item in arguments)
         self._declarations[name] = f"declare {result} {name}({', '.join(kinds)})"
         instruction = f"call {result} {name}({', '.join(map(str, arguments))})"
         if result != "void":
@@ -97,38 +107,38 @@ class Code:
         self.write(instruction)
         return ""
 
-    def intrinsic(self, name: str, *operands: Number) -> Term:
+    def intrinsic(self, name: str, *operands: Number) -> SimdValue:
         """An intrinsic whose operands and result have one type: "sqrt", "fabs", "fmuladd"."""
         terms = self.unify(*operands)
-        return Term(self, terms[0].dtype, terms[0].lanes, self.call(name, terms[0].type, terms, terms[0]))
+        return SimdValue(self, terms[0].dtype, terms[0].lanes, self.call(name, terms[0].type, terms, terms[0]))
 
     # Values
 
-    def constant(self, number: float, dtype: DType, lanes: int = 1) -> Term:
+    def constant(self, number: float, dtype: DType, lanes: int = 1) -> SimdValue:
         text = literal(number, dtype)
-        return Term(self, dtype, lanes, text if lanes == 1 else f"splat ({type_name(dtype)} {text})")
+        return SimdValue(self, dtype, lanes, text if lanes == 1 else f"splat ({type_name(dtype)} {text})")
 
-    def index(self, index: Index) -> Term:
-        return index if isinstance(index, Term) else self.constant(index, INT64)
+    def index(self, index: Index) -> SimdValue:
+        return index if isinstance(index, SimdValue) else self.constant(index, INT64)
 
-    def lane_numbers(self, dtype: DType, lanes: int) -> Term:
+    def lane_numbers(self, dtype: DType, lanes: int) -> SimdValue:
         elements = ", ".join(str(self.constant(lane, dtype)) for lane in builtins.range(lanes))
-        return Term(self, dtype, lanes, f"<{elements}>") if lanes > 1 else self.constant(0, dtype)
+        return SimdValue(self, dtype, lanes, f"<{elements}>") if lanes > 1 else self.constant(0, dtype)
 
-    def vector(self, scalars: Sequence[Term]) -> Term:
+    def vector(self, scalars: Sequence[SimdValue]) -> SimdValue:
         if len(scalars) == 1:
             return scalars[0]
-        vector = Term(self, scalars[0].dtype, len(scalars), "poison")
+        vector = SimdValue(self, scalars[0].dtype, len(scalars), "poison")
         for lane, scalar in enumerate(scalars):
             vector = vector.like(f"insertelement {vector}, {scalar}, i32 {lane}")
         return vector
 
-    def unify(self, *numbers: Number) -> list[Term]:
+    def unify(self, *numbers: Number) -> list[SimdValue]:
         """Terms of one type and width."""
-        terms = [number for number in numbers if isinstance(number, Term)]
+        terms = [number for number in numbers if isinstance(number, SimdValue)]
         dtype, lanes = terms[0].dtype if terms else INT64, max((term.lanes for term in terms), default=1)
         assert all(term.dtype == dtype for term in terms), f"cannot mix {[term.dtype for term in terms]}"
-        return [n.spread(lanes) if isinstance(n, Term) else self.constant(n, dtype, lanes) for n in numbers]
+        return [n.splat(lanes) if isinstance(n, SimdValue) else self.constant(n, dtype, lanes) for n in numbers]
 
     def variable(self, initial: Index) -> Variable:
         return Variable(self.index(initial))
@@ -137,19 +147,19 @@ class Code:
         """A few elements on the stack. Anything over a few kilobytes belongs in scratch memory."""
         return Pointer(self, dtype, self.reserve(f"[{count * dtype.itemsize} x i8]"))
 
-    def at(self, address: Term, dtype: DType) -> Pointer:
+    def at(self, address: SimdValue, dtype: DType) -> Pointer:
         return Pointer(self, dtype, self.name(f"inttoptr {address} to ptr"))
 
     @overload
-    def select(self, condition: Term, a: Pointer, b: Pointer) -> Pointer: ...
+    def select(self, condition: SimdValue, a: Pointer, b: Pointer) -> Pointer: ...
     @overload
-    def select(self, condition: Term, a: Number, b: Number) -> Term: ...
-    def select(self, condition: Term, a: Any, b: Any) -> Term | Pointer:
+    def select(self, condition: SimdValue, a: Number, b: Number) -> SimdValue: ...
+    def select(self, condition: SimdValue, a: Any, b: Any) -> SimdValue | Pointer:
         if isinstance(a, Pointer):
             return Pointer(self, a.dtype, self.name(f"select {condition}, {a}, {b}"))
         a, b = self.unify(a, b)
         if condition.lanes > 1:
-            a, b = a.spread(condition.lanes), b.spread(condition.lanes)
+            a, b = a.splat(condition.lanes), b.splat(condition.lanes)
         return a.like(f"select {condition}, {a}, {b}")
 
     def minimum(self, a: Index, b: Index) -> Index:
@@ -159,7 +169,7 @@ class Code:
     def maximum(self, a: Index, b: Index) -> Index:
         return max(a, b) if isinstance(a, int) and isinstance(b, int) else self.select(self._less(b, a), a, b)
 
-    def _less(self, a: Index, b: Index) -> Term:
+    def _less(self, a: Index, b: Index) -> SimdValue:
         first, second = self.unify(a, b)
         return first < second
 
@@ -171,7 +181,7 @@ class Code:
     def _enter(self, label: str, *, via: str = "") -> None:
         self.write(f"br label %{via or label}\n{label}:")
 
-    def branch(self, condition: Term, label: str) -> None:
+    def branch(self, condition: SimdValue, label: str) -> None:
         onward = self._label()
         self.write(f"br {condition}, label %{label}, label %{onward}\n{onward}:")
 
@@ -180,15 +190,15 @@ class Code:
         self.write(f"ret {self.index(result)}\n{self._label()}:")
 
     @contextmanager
-    def when(self, condition: Term | bool) -> Iterator[None]:
+    def when(self, condition: SimdValue | bool) -> Iterator[None]:
         done = self._label()
-        self.branch(~condition if isinstance(condition, Term) else self.constant(not condition, BOOL), done)
+        self.branch(~condition if isinstance(condition, SimdValue) else self.constant(not condition, BOOL), done)
         yield
         self._enter(done)
 
-    def either(self, condition: Term | bool) -> Iterator[bool]:
+    def either(self, condition: SimdValue | bool) -> Iterator[bool]:
         """Both sides of a branch: `for inside in k.either(test):` is written once as True and once as False."""
-        if not isinstance(condition, Term):
+        if not isinstance(condition, SimdValue):
             yield condition
             return
         otherwise, done = self._label(), self._label()
@@ -198,7 +208,7 @@ class Code:
         yield False
         self._enter(done)
 
-    def switch(self, selector: Term, cases: Sequence[int]) -> Iterator[int]:
+    def switch(self, selector: SimdValue, cases: Sequence[int]) -> Iterator[int]:
         """One branch for each case, one of which `selector` must be."""
         labels, done = [self._label() for _ in cases], self._label()
         table = " ".join(f"{selector.type} {int(case)}, label %{label}" for case, label in zip(cases, labels))
@@ -231,20 +241,20 @@ class Code:
             counter.value = following = index + step
             loop.leave_if(following >= stop)
 
-    def vectors(self, count: Index, lanes: int | None = None) -> Iterator[tuple[Index, Span]]:
+    def vectors(self, count: Index, lanes: int | None = None) -> Iterator[tuple[Index, TailMask]]:
         """Cover `count` elements: a loop over whole vectors, then the rest. Gives each one's offset and span."""
         lanes = lanes or self.target.lanes
         rest = count % lanes
         for offset in self.range(0, count - rest, lanes):
-            yield offset, Span(lanes)
-        if isinstance(rest, Term):
+            yield offset, TailMask(lanes)
+        if isinstance(rest, SimdValue):
             with self.when(rest > 0):
-                yield count - rest, Span(lanes, rest)
+                yield count - rest, TailMask(lanes, rest)
         elif rest:
-            yield count - rest, Span.of(rest)
+            yield count - rest, TailMask.of(rest)
 
 
-def _mangle(operand: Term | Pointer) -> str:
+def _mangle(operand: SimdValue | Pointer) -> str:
     if isinstance(operand, Pointer):
         return "p0"
     element = f"f{8 * operand.dtype.itemsize}" if operand.dtype.kind == "f" else type_name(operand.dtype)

@@ -126,7 +126,7 @@ class Assembler:
         assert len(arguments) <= MOST_ARGUMENTS
         if key not in self.functions:
             self.functions[key] = kernel, self._new_register()
-        sizes = map(self.register, (work.units, work.flops, work.bytes, work.scratch, work.serial_steps))
+        sizes = map(self.register, (work.items, work.flops, work.bytes, work.scratch, work.serial_steps))
         position = self._add(
             Opcode.CALL, self.functions[key][1], *sizes, len(arguments), *map(self.register, arguments)
         )

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import BOOL, INT64, UINT8, Index, Pointer, Term
+from upcreek.backends.cpu.native.values import BOOL, INT64, UINT8, Index, Pointer, SimdValue
 from upcreek.backends.cpu.runner.layout import Opcode, State, Status, Tally
-from upcreek.backends.cpu.runner.team import run_units, share_job
+from upcreek.backends.cpu.runner.thread_pool import parallel_for, run_units
 
 ALIGNMENT = 64
 
@@ -32,8 +32,8 @@ def generate_clock(target: Target, name: str) -> Code:
     return k
 
 
-def _ticks(k: Code) -> Term:
-    return Term(k, INT64, 1, k.call("readcyclecounter", "i64", []))
+def _ticks(k: Code) -> SimdValue:
+    return SimdValue(k, INT64, 1, k.call("readcyclecounter", "i64", []))
 
 
 class _Interpreter:
@@ -52,21 +52,21 @@ class _Interpreter:
             for opcode in self.k.switch(self.word(0), list(Opcode)):
                 self.position.value += getattr(self, Opcode(opcode).name.lower())()
 
-    def word(self, offset: Index) -> Term:
+    def word(self, offset: Index) -> SimdValue:
         return self.program[self.position.value + offset]
 
-    def operand(self, offset: Index) -> Term:
+    def operand(self, offset: Index) -> SimdValue:
         return self.registers[self.word(offset)]
 
     def give(self, result: Index) -> None:
         self.registers[self.word(1)] = self.k.index(result)
 
-    def stop_if(self, condition: Term | bool, status: Status, needed: Index = 0) -> None:
+    def stop_if(self, condition: SimdValue | bool, status: Status, needed: Index = 0) -> None:
         with self.k.when(condition):
             self.state[State.POSITION], self.state[State.NEEDED] = self.position.value, self.k.index(needed)
             self.k.leave(int(status))
 
-    def checked(self, operation: str, a: Term, b: Index) -> Term:
+    def checked(self, operation: str, a: SimdValue, b: Index) -> SimdValue:
         """Sizes can come from data, and one that wrapped round would pass for small."""
         k = self.k
         pair = k.call(f"{operation}.with.overflow", "{i64, i1}", [a, k.index(b)], a)
@@ -170,7 +170,7 @@ class _Interpreter:
             self.tally(lambda: {Tally.TICKS: -_ticks(k)})
             for shared in k.either(worth_sharing):
                 if shared:
-                    share_job(k, state)
+                    parallel_for(k, state)
                 else:
                     run_units(k, state, 0, units, 0)
             self.tally(lambda: {Tally.TICKS: _ticks(k), Tally.CALLS: 1, Tally.FLOPS: flops, Tally.BYTES: bytes_})

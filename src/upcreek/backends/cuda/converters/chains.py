@@ -18,8 +18,8 @@ from upcreek.backends.cuda.kernels.attention import WIDEST_HEAD, Attention
 from upcreek.backends.cuda.kernels.gate import MOST_CHANNELS, MOST_WEIGHTS, Gate, padded
 from upcreek.ir import Graph, Node, Op
 from upcreek.ops import Conv, MatMul, Reduce, Softmax
-from upcreek.passes.chains import Chained, chain
 from upcreek.passes.fusion import Fused
+from upcreek.passes.producer_consumer import ProducerConsumer, chain
 from upcreek.runtime.views import View
 
 
@@ -39,7 +39,7 @@ def join(graph: Graph) -> Graph:
 
 
 def links(node: Node) -> list[Node]:
-    if not isinstance(node.op, Chained):
+    if not isinstance(node.op, ProducerConsumer):
         return [node]
     first, second = node.op.links(node)
     return [*links(first), second]
@@ -67,17 +67,17 @@ def _extends_gate(head: Node, node: Node) -> bool:
     return is_mean and small and padded(outputs) * padded(channels) <= MOST_WEIGHTS
 
 
-@converts(Chained)
-def chained(e: Emitter, op: Chained, node: Node) -> View:
+@converts(ProducerConsumer)
+def chained(e: Emitter, op: ProducerConsumer, node: Node) -> View:
     first, *rest = links(node)
     return (_gate if isinstance(first.op, Reduce) else _attention)(e, first, rest, node)
 
 
 def _attention(e: Emitter, first: Node, rest: list[Node], node: Node) -> View:
-    (_, (queries, keys), scoring), (_, (_, values), finish) = take_apart(first), take_apart(rest[-1])
+    (_, (queries, keys), scoring), (_, (_, values), post_ops) = take_apart(first), take_apart(rest[-1])
     *batch, rows, _ = node.output.shape
     q, k, v = (batched(e.view(x), batch) for x in (queries, keys, values))
-    epilogue, output = prepare(e, replace(finish, output=node.output))
+    epilogue, output = prepare(e, replace(post_ops, output=node.output))
     scores = epilogue_of(e, scoring, [*batch, rows, keys.shape[-1]])
     e.call(Attention(q, k, scores, v, epilogue, output, e.multiplied_type()))
     return output
@@ -89,11 +89,11 @@ def _gate(e: Emitter, mean: Node, rest: list[Node], node: Node) -> View:
 
     pixels, layers = lines_of(e.view(mean.inputs[0]), range(1, node.output.rank - 1)), []
     for layer in rest:
-        _, (_, filter_), finish = take_apart(layer)
+        _, (_, filter_), post_ops = take_apart(layer)
         assert filter_.constant is not None
         matrix = filter_.constant.reshape(len(filter_.constant), -1)
         matrix = np.pad(matrix, [(0, 0), (0, -matrix[0].size % padded(matrix[0].size))])
-        epilogue = epilogue_of(e, finish, layer.output.shape).changed(by_image)
+        epilogue = epilogue_of(e, post_ops, layer.output.shape).changed(by_image)
         layers.append((e.constant(matrix.astype(e.multiplied_type(matrix))), epilogue))
     sums, output = partial_totals(e, pixels, "sum"), e.output(node.output, strided=True)
     e.call(Gate(sums, MOST_PARTS, pixels.length, tuple(layers), by_image(output)))

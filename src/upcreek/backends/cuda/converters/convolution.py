@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from upcreek.backends.codegen.table import Finish, not_float32
+from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cuda.converters.elementwise import epilogue_of, prepare, reshaped
 from upcreek.backends.cuda.converters.products import multiply_weights
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
-from upcreek.backends.cuda.kernels.formula import Epilogue
-from upcreek.backends.cuda.kernels.product import Windows
+from upcreek.backends.cuda.kernels.expression import Epilogue
+from upcreek.backends.cuda.kernels.gemm import Windows
 from upcreek.backends.cuda.kernels.sliding import TALLEST_WINDOW, Sliding
 from upcreek.ir import Array, Node, Value, same
 from upcreek.ops import Conv, ConvTranspose, Pool
 from upcreek.ops.linear import Convolution
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import View
 
 
@@ -36,12 +36,12 @@ def is_pointwise(op: Conv, filter_: Value) -> bool:
 
 
 @converts(Conv, unless=[not_float32, _computed_filter], takes_epilogue=True)
-def conv(e: Emitter, op: Conv, inputs: Sequence[Value], finish: Finish) -> View:
+def conv(e: Emitter, op: Conv, inputs: Sequence[Value], post_ops: PostOps) -> View:
     image, filter_ = e.view(inputs[0]), inputs[1].constant
     assert filter_ is not None
     outputs, channels, *window = filter_.shape
     if channels == 1 and outputs == op.groups > 1:
-        epilogue, output = prepare(e, finish)
+        epilogue, output = prepare(e, post_ops)
         taps = e.constant(np.moveaxis(filter_, 0, -1).reshape(window[0], -1, outputs))
         before = tuple(amount for amount, _ in op.pads)
         _slide(e, Sliding("weighted", image, taps, (*window,), op.strides, op.dilations, before, (), epilogue, output))
@@ -49,24 +49,24 @@ def conv(e: Emitter, op: Conv, inputs: Sequence[Value], finish: Finish) -> View:
     grouped = filter_.reshape(op.groups, -1, channels, *window)
     weights = np.moveaxis(grouped, (1, 2), (-1, -2))
     if is_pointwise(op, inputs[1]):
-        epilogue, output = prepare(e, finish)
+        epilogue, output = prepare(e, post_ops)
         multiply_weights(e, image, _matrices(weights), epilogue, output, (0, len(window) + 1, 1))
         return output
-    return _multiply_windows(e, op, image, weights, finish)
+    return _multiply_windows(e, op, image, weights, post_ops)
 
 
 @converts(ConvTranspose, unless=[not_float32, _computed_filter], takes_epilogue=True)
-def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], finish: Finish) -> View:
+def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_ops: PostOps) -> View:
     image, filter_ = e.view(inputs[0]), inputs[1].constant
     assert filter_ is not None
     if not (is_unpadded(op) and op.groups == 1 and filter_.shape[2:] == op.strides and set(op.dilations) == {1}):
         grouped = filter_.reshape(op.groups, -1, *filter_.shape[1:])
-        return _multiply_windows(e, op, image, np.moveaxis(grouped, (1, 2), (-2, -1)), finish)
+        return _multiply_windows(e, op, image, np.moveaxis(grouped, (1, 2), (-2, -1)), post_ops)
     # The windows tile the output, so each pixel gives a row that is its whole window.
     (batch, *extents, _), rank = image.shape, len(op.strides)
     shape = [batch, *(size for pair in zip(extents, op.strides) for size in pair), filter_.shape[1]]
     order = [0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), 2 * rank + 1]
-    epilogue, output = epilogue_of(e, finish, finish.output.shape), e.output(finish.output)
+    epilogue, output = epilogue_of(e, post_ops, post_ops.output.shape), e.output(post_ops.output)
     epilogue = epilogue.changed(lambda view: reshaped(e, view, shape).transposed(order))
     weights = np.moveaxis(filter_, 1, -1).reshape(1, len(filter_), -1)
     multiply_weights(e, image, weights, epilogue, reshaped(e, output, shape).transposed(order), (0, rank + 1, rank + 1))
@@ -77,7 +77,7 @@ def _matrices(weights: Array) -> Array:
     return weights.reshape(len(weights), -1, weights.shape[-1])
 
 
-def _multiply_windows(e: Emitter, op: Convolution, image: View, weights: Array, finish: Finish) -> View:
+def _multiply_windows(e: Emitter, op: Convolution, image: View, weights: Array, post_ops: PostOps) -> View:
     """The weights are [groups, ..., channels, outputs]."""
 
     def grouped(view: View) -> View:
@@ -86,8 +86,11 @@ def _multiply_windows(e: Emitter, op: Convolution, image: View, weights: Array, 
         (*pixels, channels), last = view.shape, len(view.axes) - 1
         return reshaped(e, view, [*pixels, op.groups, channels // op.groups]).transposed([last, *range(last), last + 1])
 
-    epilogue, output = epilogue_of(e, finish, finish.output.shape), e.output(finish.output, strided=op.groups == 1)
-    window, before, extents = weights.shape[1:-2], tuple(amount for amount, _ in op.pads), finish.output.shape[1:-1]
+    epilogue, output = (
+        epilogue_of(e, post_ops, post_ops.output.shape),
+        e.output(post_ops.output, strided=op.groups == 1),
+    )
+    window, before, extents = weights.shape[1:-2], tuple(amount for amount, _ in op.pads), post_ops.output.shape[1:-1]
     windows = Windows(grouped(image), window, op.strides, op.dilations, before, extents, isinstance(op, ConvTranspose))
     multiply_weights(
         e, windows, _matrices(weights), epilogue.changed(grouped), grouped(output), (1, len(window) + 1, 1)
@@ -101,12 +104,14 @@ def pool(e: Emitter, op: Pool, node: Node) -> View:
         """As [batch, ..., channels]. The channels are the last axis, unless that is pooled."""
         others = [axis for axis in range(len(view.axes)) if axis not in op.axes]
         channels = view.axes[others.pop()] if len(view.axes) - 1 in others else ()
-        batch = view.transposed(others).runs()
+        batch = view.transposed(others).dimensions()
         return replace(view, axes=(batch, *(view.axes[axis] for axis in op.axes), channels))
 
     image, output = arranged(e.view(node.inputs[0])), e.output(node.output, strided=True)
     geometry = op.window, op.strides, (1,) * len(op.axes), op.before, op.counted
-    _slide(e, Sliding(op.kind, image, None, *geometry, Epilogue(Formula.identity(image.dtype)), arranged(output)))
+    _slide(
+        e, Sliding(op.kind, image, None, *geometry, Epilogue(ScalarExpression.identity(image.dtype)), arranged(output))
+    )
     return output
 
 
@@ -118,7 +123,7 @@ def _slide(e: Emitter, kernel: Sliding) -> None:
 
     if kernel.window[0] > TALLEST_WINDOW:
         weights = kernel.weights and replace(
-            kernel.weights, axes=((), kernel.weights.runs(0, 2), kernel.weights.axes[2])
+            kernel.weights, axes=((), kernel.weights.dimensions(0, 2), kernel.weights.axes[2])
         )
         window, strides, dilations = ((1, *numbers) for numbers in (kernel.window, kernel.strides, kernel.dilations))
         padding = (0, *kernel.before), ((0, 0), *kernel.counted)

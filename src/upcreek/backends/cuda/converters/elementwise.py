@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from upcreek.backends.codegen.table import Finish
+from upcreek.backends.codegen.table import PostOps
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
-from upcreek.backends.cuda.kernels.formula import Epilogue, Map, supports
+from upcreek.backends.cuda.kernels.expression import Epilogue, Map, supports
 from upcreek.ir import Node, Size
 from upcreek.ops import Cast, Elementwise
 from upcreek.passes.fusion import Fused
@@ -20,19 +20,19 @@ def _lacks_function(node: Node) -> str | None:
 
 
 @converts(Fused, Elementwise, Cast, unless=[_lacks_function])
-def formula(e: Emitter, op: Fused, node: Node) -> View:
-    epilogue, output = prepare(e, Finish(op.formula, node.inputs, node.output))
+def expression(e: Emitter, op: Fused, node: Node) -> View:
+    epilogue, output = prepare(e, PostOps(op.expression, node.inputs, node.output))
     e.call(Map(epilogue, output))
     return output
 
 
-def epilogue_of(e: Emitter, finish: Finish, shape: Sequence[Size]) -> Epilogue:
-    return Epilogue(finish.formula, tuple(e.operand(value, shape) for value in finish.operands))
+def epilogue_of(e: Emitter, post_ops: PostOps, shape: Sequence[Size]) -> Epilogue:
+    return Epilogue(post_ops.expression, tuple(e.operand(value, shape) for value in post_ops.operands))
 
 
-def prepare(e: Emitter, finish: Finish) -> tuple[Epilogue, View]:
+def prepare(e: Emitter, post_ops: PostOps) -> tuple[Epilogue, View]:
     """A kernel's epilogue, and where the kernel writes."""
-    return epilogue_of(e, finish, finish.output.shape), e.output(finish.output, strided=True)
+    return epilogue_of(e, post_ops, post_ops.output.shape), e.output(post_ops.output, strided=True)
 
 
 def reshaped(e: Emitter, view: View, shape: Sequence[Size]) -> View:

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from upcreek.backends.codegen.table import Finish, not_float32
+from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cuda.converters.elementwise import prepare
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
-from upcreek.backends.cuda.kernels.formula import Epilogue
-from upcreek.backends.cuda.kernels.product import Product, Tile, Windows
+from upcreek.backends.cuda.kernels.expression import Epilogue
+from upcreek.backends.cuda.kernels.gemm import Gemm, Tile, Windows
 from upcreek.ir import Array, Size, Value, prod
 from upcreek.ir.sizes import negate
 from upcreek.ops import MatMul
@@ -23,9 +23,9 @@ _SHALLOWEST_LARGE = 96
 
 
 @converts(MatMul, unless=[not_float32], takes_epilogue=True)
-def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], finish: Finish) -> View:
-    (a, b), (*batch, _, columns) = inputs, finish.output.shape
-    epilogue, output = prepare(e, finish)
+def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -> View:
+    (a, b), (*batch, _, columns) = inputs, post_ops.output.shape
+    epilogue, output = prepare(e, post_ops)
     if b.constant is not None and b.rank == 2:
         multiply_weights(e, e.view(a), b.constant[None], epilogue, output, (0, a.rank - 1, 1))
         return output
@@ -33,7 +33,7 @@ def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], finish: Finish) -> V
     left, right = batched(e.view(a), batch), batched(e.view(b), batch[: axes[0]])
     dtype = e.multiplied_type(*(x.constant for x in inputs if x.constant is not None))
     tile = Tile.small(columns, a.shape[-1], dtype)
-    _launch(e, Product(left, right, False, epilogue, output, axes, a.shape[-1], dtype, tile))
+    _launch(e, Gemm(left, right, False, epilogue, output, axes, a.shape[-1], dtype, tile))
     return output
 
 
@@ -52,10 +52,10 @@ def multiply_weights(
     pads = (0, 0), (0, -columns % max(t.columns for t in tiles)), (0, -depth % max(t.depth for t in tiles))
     right = e.constant(np.pad(weights.astype(dtype).swapaxes(1, 2), pads)).transposed([0, 2, 1])
     right = replace(right, axes=right.axes[1 - axes[0] :])
-    _launch(e, Product(left, right, True, epilogue, output, axes, depth, dtype, tiles[0]))
+    _launch(e, Gemm(left, right, True, epilogue, output, axes, depth, dtype, tiles[0]))
 
 
-def _launch(e: Emitter, small: Product) -> None:
+def _launch(e: Emitter, small: Gemm) -> None:
     """Compile a large tile too, for the shapes that have one of them for every multiprocessor."""
     batches, rows, columns = small.extents
     tile = Tile.large(columns, small.depth, small.dtype)

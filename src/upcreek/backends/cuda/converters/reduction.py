@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from upcreek.backends.codegen.table import Finish, not_float32
+from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cuda.converters.elementwise import prepare
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
@@ -68,8 +68,8 @@ def softmax(e: Emitter, op: Softmax, node: Node) -> View:
 
 
 @converts(Normalize, unless=[not_float32], takes_epilogue=True)
-def normalize(e: Emitter, op: Normalize, inputs: Sequence[Value], finish: Finish) -> View:
-    epilogue, output = prepare(e, finish)
+def normalize(e: Emitter, op: Normalize, inputs: Sequence[Value], post_ops: PostOps) -> View:
+    epilogue, output = prepare(e, post_ops)
     epilogue = epilogue.changed(lambda view: last(view, op.axes))
     e.call(lines.Normalize(lines_of(e.view(inputs[0]), op.axes), op.epsilon, epilogue, last(output, op.axes)))
     return output

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from upcreek.backends.cuda.kernel import FLOAT, HALF, Kernel, KernelCode, Span, full, tile_for
-from upcreek.backends.cuda.kernels.formula import Epilogue
-from upcreek.backends.cuda.kernels.product import dot
+from upcreek.backends.cuda.kernel import FLOAT, HALF, Kernel, KernelCode, TileRange, full, tile_for
+from upcreek.backends.cuda.kernels.expression import Epilogue
+from upcreek.backends.cuda.kernels.gemm import dot
 from upcreek.ir import DType, prod
 from upcreek.runtime.views import View
 
@@ -32,9 +32,11 @@ class Attention(Kernel):
         deep, wide = tile_for(depth, 16, WIDEST_HEAD), tile_for(width, 16, WIDEST_HEAD)
         # fp32 needs twice the room for an operand, and then each in two parts.
         step = 64 if self.dtype == HALF and max(deep, wide) <= 64 else 32 if max(deep, wide) <= 64 else 16
-        head, rows, columns = k.grid(head=Span(prod(heads), 0, len(heads)), rows=Span(height, 64), at=Span(width, wide))
+        head, rows, columns = k.grid(
+            head=TileRange(prod(heads), 0, len(heads)), rows=TileRange(height, 64), at=TileRange(width, wide)
+        )
         k.stages = 2 if self.dtype == HALF else 1
-        inner = k.tile("0", Span(depth, deep), "[None, :]")
+        inner = k.tile("0", TileRange(depth, deep), "[None, :]")
         queries = k.load(self.queries, head, rows, inner, other=0, raw=True)
         k(f"""
             top = {full((64,), -float("inf"), FLOAT)}
@@ -42,7 +44,7 @@ class Attention(Kernel):
             total = {full((64, wide), 0, FLOAT)}
         """)
         with k.loop(0, k.size(length), step) as start:
-            met = k.tile(start, Span(length, step), "[None, :]", "met")
+            met = k.tile(start, TileRange(length, step), "[None, :]", "met")
             keys = k.load(self.keys, head, inner.turned(), met, other=0, raw=True)
             values = k.load(self.values, head, met.turned(), columns, other=0, raw=True)
             scores = self.scoring.apply(k, k.value(dot(queries, keys, "None", self.dtype)), head, rows, met)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from upcreek.backends.cuda.kernel import Kernel, KernelCode, Span, tile_for
-from upcreek.backends.cuda.kernels.formula import Epilogue
+from upcreek.backends.cuda.kernel import Kernel, KernelCode, TileRange, tile_for
+from upcreek.backends.cuda.kernels.expression import Epilogue
 from upcreek.ir import Size
 from upcreek.runtime.views import View
 
@@ -35,14 +35,14 @@ class Gate(Kernel):
 
     def generate(self, k: KernelCode) -> None:
         parts, images, count = self.sums.shape
-        (image,) = k.grid(image=Span(images))
+        (image,) = k.grid(image=TileRange(images))
         sizes = [padded(weights.shape[0]) * padded(weights.shape[1]) for weights, _ in self.layers]
         k.warps = min(max(max(sizes) // 1024, 4), 16)
-        rows = k.tile("0", Span(parts, self.most_parts), "[:, None]")
-        channels = k.tile("0", Span(count, padded(self.layers[0][0].shape[1])), "[None, :]")
+        rows = k.tile("0", TileRange(parts, self.most_parts), "[:, None]")
+        channels = k.tile("0", TileRange(count, padded(self.layers[0][0].shape[1])), "[None, :]")
         sums = k.load(self.sums, rows, image, channels, other=0)
         # Its time is all spent waiting for memory, so it asks at once for as much as the registers hold.
-        columns = [k.tile("0", Span(weights.shape[0], padded(weights.shape[0]))) for weights, _ in self.layers]
+        columns = [k.tile("0", TileRange(weights.shape[0], padded(weights.shape[0]))) for weights, _ in self.layers]
         operands = [epilogue.load(k, image, outputs) for (_, epilogue), outputs in zip(self.layers, columns)]
         matrices: Iterable[str] = (_load_matrix(k, weights) for weights, _ in self.layers)
         if sum(sizes) <= 2048 * k.warps:
@@ -57,5 +57,5 @@ class Gate(Kernel):
 
 def _load_matrix(k: KernelCode, weights: View) -> str:
     count, depth = weights.shape
-    rows = k.tile("0", Span(count, padded(count)), "[:, None]")
-    return k.load(weights, rows, k.tile("0", Span(depth, padded(depth)), "[None, :]"), other=0)
+    rows = k.tile("0", TileRange(count, padded(count)), "[:, None]")
+    return k.load(weights, rows, k.tile("0", TileRange(depth, padded(depth)), "[None, :]"), other=0)

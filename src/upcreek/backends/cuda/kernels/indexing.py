@@ -8,7 +8,7 @@ from upcreek.backends.cuda.kernel import (
     Index,
     Kernel,
     KernelCode,
-    Span,
+    TileRange,
     all_of,
     computed_type,
     full,
@@ -21,7 +21,7 @@ from upcreek.runtime.views import View
 
 
 def _elements(k: KernelCode, view: View, tile: int = 512) -> Index:
-    return k.grid(places=Span(view.size, tile, len(view.axes)))[0]
+    return k.grid(places=TileRange(view.size, tile, len(view.axes)))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +120,8 @@ class PoolSequences(Kernel):
         count, *features = self.output.shape
         width, dtype = tile_for(prod(features), 1, 64), summed_type(self.rows.dtype)
         height, empty = 1024 // width, neutral(self.kind, computed_type(self.rows.dtype))
-        sequence, block = k.grid(sequence=Span(count), block=Span(-(-prod(features) // width)))
-        columns = k.tile(f"{block.code} * {width}", Span(prod(features), width, len(features)), "[None, :]")
+        sequence, block = k.grid(sequence=TileRange(count), block=TileRange(-(-prod(features) // width)))
+        columns = k.tile(f"{block.code} * {width}", TileRange(prod(features), width, len(features)), "[None, :]")
         ends = (k.load(self.offsets, Index(f"({sequence.code} + {n})")) for n in (0, 1))
         limit = k.size(self.rows.shape[0])
         start, stop = (k.value(f"tl.minimum(tl.maximum({end}, 0), {limit}).to(tl.int32)") for end in ends)

@@ -17,14 +17,14 @@ from upcreek.backends.cuda.kernel import (
     Index,
     Kernel,
     KernelCode,
-    Span,
+    TileRange,
     computed_type,
     full,
     spell,
     tile_for,
     triton_type,
 )
-from upcreek.backends.cuda.kernels.formula import Epilogue, apply
+from upcreek.backends.cuda.kernels.expression import Epilogue, apply
 from upcreek.ir import DType, Size, prod, same
 from upcreek.ops.reduction import extreme
 from upcreek.runtime.views import View
@@ -75,7 +75,7 @@ class Lines:
     @property
     def tile(self) -> tuple[int, int]:
         """Lines and steps. It is long in the direction in which elements are neighbours."""
-        across = self.view.runs(0, self.outer)
+        across = self.view.dimensions(0, self.outer)
         if across and same(across[-1].stride, 1):
             lines = tile_for(across[-1].extent, 1, 64)
             return lines, tile_for(self.length, 1, 4096 // lines)
@@ -88,8 +88,8 @@ class Sweeps:
 
     def __init__(self, k: KernelCode, lines: Lines, parts: Size = 1) -> None:
         self.k, self.view, self.shape, self._parts = k, lines.view, lines.tile, parts
-        self.dtype, self._along = summed_type(lines.view.dtype), Span(lines.length, lines.tile[1], lines.axes)
-        self.part, rows = k.grid(part=Span(parts), lines=Span(lines.count, self.shape[0], lines.outer))
+        self.dtype, self._along = summed_type(lines.view.dtype), TileRange(lines.length, lines.tile[1], lines.axes)
+        self.part, rows = k.grid(part=TileRange(parts), lines=TileRange(lines.count, self.shape[0], lines.outer))
         self.rows = Index(f"{rows.code}[:, None]", rows.mask.replace(rows.code, f"{rows.code}[:, None]"), rows.axes)
         k.warps = min(max(math.prod(self.shape) // 512, 4), 16)
         self._held: tuple[Index, str] | None = None

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, Span, full, spell
+from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, TileRange, full, spell
 from upcreek.backends.cuda.kernels.lines import combine
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops import AdaptivePool, Resize
@@ -20,7 +20,7 @@ _ELEMENTS = 512
 
 def _outputs(k: KernelCode, output: View) -> tuple[Index, list[Index]]:
     """A program's places in the output, and the same along each axis, after one index that has their shape and mask."""
-    (places,) = k.grid(places=Span(output.size, _ELEMENTS, len(output.axes)))
+    (places,) = k.grid(places=TileRange(output.size, _ELEMENTS, len(output.axes)))
     return places, [*map(Index, k.coordinates(places.code, output.shape)), places._replace(axes=0)]
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, Span, all_of, full, tile_for
-from upcreek.backends.cuda.kernels.formula import Epilogue, apply
+from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, TileRange, all_of, full, tile_for
+from upcreek.backends.cuda.kernels.expression import Epilogue, apply
 from upcreek.ir import Shape, Size, prod, same
 from upcreek.ir.sizes import ceil_divide
 from upcreek.runtime.views import View
@@ -55,7 +55,7 @@ class Sliding(Kernel):
         (batch, height, *widths, count), strip = self.output.shape, self.strip
         lanes = 16 if same(count % 32, 16) else tile_for(count, 1, 32)
         extents = [batch, ceil_divide(height, strip), *widths]
-        pixels, channels = k.grid(pixels=Span(prod(extents), _ELEMENTS // lanes), channels=Span(count, lanes))
+        pixels, channels = k.grid(pixels=TileRange(prod(extents), _ELEMENTS // lanes), channels=TileRange(count, lanes))
         number, down, *across = k.coordinates(pixels.code, extents)
         shaped = Index(pixels.code, pixels.mask, 0)
         rows = [self._inside(k, f"{down} * {strip} + {n}", height, not same(height % strip, 0)) for n in range(strip)]

@@ -12,7 +12,7 @@ from upcreek.backends.litert.operators import FLOAT32, INT32, emit, reemit
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Builder, Cast, Elementwise, Pad, Reduce
 from upcreek.ops.elementwise import BOOL
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, MULTIPLY
 from upcreek.passes.rewrite import Rewriter
 
@@ -170,5 +170,5 @@ def _erf(g: Builder, x: Value) -> Value:
 _FORMULAS: dict[str, Callable[..., Value]] = {
     "erf": _erf,
     "tan": lambda g, x: g.apply("sin", x) / g.apply("cos", x),
-    **{name: definitions.FORMULAS[name] for name in ("expm1", "log1p")},
+    **{name: decompositions.FORMULAS[name] for name in ("expm1", "log1p")},
 }

@@ -10,7 +10,7 @@ from upcreek.ir import Node, Type, Value
 from upcreek.ir.sizes import maximum
 from upcreek.ops import AdaptivePool, Pool, Resize
 from upcreek.ops.image import Resampling
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -24,7 +24,7 @@ def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     (x,) = node.inputs
     if not (_is_image(op, x) and all((front >= 0) is True for front in op.before)):
         return None
-    fixed = definitions.fixed_padding(op, x)
+    fixed = decompositions.fixed_padding(op, x)
     axes = zip(x.shape[1:], op.extents, op.window, op.strides, op.before)
     after = (
         fixed.after if fixed else [maximum((n - 1) * step + k - front - size, 0) for size, n, k, step, front in axes]
@@ -38,16 +38,16 @@ def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
         pooled = g.part(pooled, axis, 0, extent)
     if op.kind == "max" or (fixed and (fixed.counts or padded is x)):
         return pooled
-    return pooled / definitions.counted_shares(g, op, x)
+    return pooled / decompositions.counted_shares(g, op, x)
 
 
-converts(LAYERS, AdaptivePool)(definitions.even_windows)
+converts(LAYERS, AdaptivePool)(decompositions.even_windows)
 
 
 @converts(LAYERS, Resize)
 def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     (x,) = node.inputs
-    if _is_image(op, x) and definitions.is_common_resize(op, x):
+    if _is_image(op, x) and decompositions.is_common_resize(op, x):
         kind = "RESIZE_BILINEAR" if op.method == "linear" else "RESIZE_NEAREST_NEIGHBOR"
         settings = {"alignCorners": op.alignment == "corners", "halfPixelCenters": op.alignment == "centres"}
         return emit(g, kind, node.output.type, x, numbers(g, op.extents), **settings)
@@ -59,4 +59,4 @@ def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     return x
 
 
-converts(LAYERS, Pool, AdaptivePool, Resize)(definitions.gather_taps)
+converts(LAYERS, Pool, AdaptivePool, Resize)(decompositions.gather_taps)

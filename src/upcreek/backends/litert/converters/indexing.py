@@ -15,7 +15,7 @@ from upcreek.ir.sizes import symbols_of
 from upcreek.ops import Builder, Ensure, Gather, Scatter, SearchSorted, SegmentReduce, movement
 from upcreek.ops.reduction import extreme
 from upcreek.ops.segments import MISFIT, sequence_numbers
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -85,5 +85,5 @@ def segment_reduce(g: Rewriter, op: SegmentReduce, node: Node) -> Value:
     return g.emit(combine, start, sequence_numbers(g, offsets, x.shape[0]), x)
 
 
-converts(LAYERS, SearchSorted)(partial(definitions.search_positions, dtype=INT32))
-converts(LAYERS, SearchSorted)(definitions.search_sorted)
+converts(LAYERS, SearchSorted)(partial(decompositions.search_positions, dtype=INT32))
+converts(LAYERS, SearchSorted)(decompositions.search_sorted)

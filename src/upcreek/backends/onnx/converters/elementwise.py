@@ -12,7 +12,7 @@ from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Op, Type, Value, same
 from upcreek.ops import Builder, Cast, Elementwise
 from upcreek.ops.elementwise import BOOL
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, MULTIPLY
 from upcreek.passes.rewrite import Rewriter
 
@@ -180,5 +180,5 @@ _FORMULAS: dict[str, Callable[..., Value | None]] = {
     "floor_divide": _floor_divide,
     "remainder": _remainder,
     "power": _power,
-    **definitions.FORMULAS,
+    **decompositions.FORMULAS,
 }

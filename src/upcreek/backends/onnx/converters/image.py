@@ -13,7 +13,7 @@ from upcreek.ir import Node, Type, Value
 from upcreek.ir.sizes import maximum
 from upcreek.ops import AdaptivePool, Pool, Resize, RoiAlign
 from upcreek.ops.image import Resampling
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 _POOLS = {"max": "MaxPool", "mean": "AveragePool"}
@@ -37,7 +37,7 @@ def channels_first(g: Rewriter, op: Resampling, node: Node) -> Value | None:
 @converts(COMPOUND, Pool)
 def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     (x,) = node.inputs
-    if not (_is_image(op, x) and (padding := definitions.fixed_padding(op, x))):
+    if not (_is_image(op, x) and (padding := decompositions.fixed_padding(op, x))):
         return None
     settings: dict[str, Any] = {"kernel_shape": op.window, "strides": op.strides, "pads": op.before + padding.after}
     settings |= {"count_include_pad": 1} if padding.counts else {}
@@ -58,18 +58,18 @@ def pad_first(g: Rewriter, op: Pool, node: Node) -> Value | None:
     pooled = emit(g, _POOLS[op.kind], type_, padded, kernel_shape=op.window, strides=op.strides)
     for axis, extent in zip(op.axes, op.extents):
         pooled = g.part(pooled, axis, 0, extent)
-    return pooled if op.kind == "max" else pooled / definitions.counted_shares(g, op, x)
+    return pooled if op.kind == "max" else pooled / decompositions.counted_shares(g, op, x)
 
 
-converts(COMPOUND, AdaptivePool)(definitions.even_windows)
+converts(COMPOUND, AdaptivePool)(decompositions.even_windows)
 
 
 @converts(COMPOUND, Resize)
 def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     (x,) = node.inputs
-    if not (_is_image(op, x) and x.rank == 4 and definitions.is_common_resize(op, x)):
+    if not (_is_image(op, x) and x.rank == 4 and decompositions.is_common_resize(op, x)):
         return None
-    factors = list(map(definitions.factor, x.shape[2:], op.extents))
+    factors = list(map(decompositions.factor, x.shape[2:], op.extents))
     settings = {"mode": op.method, "coordinate_transformation_mode": _COORDINATES[op.alignment]}
     if op.method == "nearest":
         settings["nearest_mode"] = "floor"
@@ -78,10 +78,10 @@ def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     return emit(g, "Resize", node.output.type, x, None, None, g.sizes(node.output.shape), **settings)
 
 
-converts(COMPOUND, Resize)(definitions.nearest)
+converts(COMPOUND, Resize)(decompositions.nearest)
 
 
-converts(COMPOUND, Pool, AdaptivePool, Resize)(definitions.gather_taps)
+converts(COMPOUND, Pool, AdaptivePool, Resize)(decompositions.gather_taps)
 
 
 @converts(COMPOUND, RoiAlign)

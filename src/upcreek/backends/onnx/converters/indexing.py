@@ -9,7 +9,7 @@ from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
 from upcreek.ops import Gather, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import INT64
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 _REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
@@ -39,5 +39,5 @@ def nonzero(g: Rewriter, op: NonZero, node: Node) -> Value:
     return g.flatten(emit(g, "NonZero", Type(INT64, (1, op.count.size)), *node.inputs, fresh=op.defines))
 
 
-converts(COMPOUND, SearchSorted)(definitions.search_positions)
-converts(COMPOUND, SearchSorted)(definitions.search_sorted)
+converts(COMPOUND, SearchSorted)(decompositions.search_positions)
+converts(COMPOUND, SearchSorted)(decompositions.search_sorted)

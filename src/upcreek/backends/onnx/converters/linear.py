@@ -9,7 +9,7 @@ from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Value
 from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul
 from upcreek.ops.linear import Convolution
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, per_channel, with_constant
 from upcreek.passes.rewrite import Rewriter
 
@@ -34,10 +34,10 @@ def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     return emit(g, kind, node.output.type, x, filter_, **settings)
 
 
-converts(COMPOUND, Conv)(definitions.pad_first)
+converts(COMPOUND, Conv)(decompositions.pad_first)
 
 
-converts(COMPOUND, ConvTranspose)(definitions.cut_afterwards)
+converts(COMPOUND, ConvTranspose)(decompositions.cut_afterwards)
 
 
 @converts(COMPOUND, Elementwise)

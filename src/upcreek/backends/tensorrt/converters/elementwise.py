@@ -12,7 +12,7 @@ from upcreek.backends.tensorrt.network import Network, Tensor
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Cast, Elementwise
 from upcreek.ops.elementwise import BOOL
-from upcreek.passes.definitions import FORMULAS
+from upcreek.passes.decompositions import FORMULAS
 from upcreek.passes.rewrite import Rewriter
 
 _LOGICAL = ("and", "or", "xor", "not")

@@ -13,7 +13,7 @@ from upcreek.ops import AdaptivePool, Conv, ConvTranspose, MatMul, Pool, Resize
 from upcreek.ops.image import Resampling
 from upcreek.ops.linear import Convolution
 from upcreek.ops.movement import numbers, with_size
-from upcreek.passes import definitions
+from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 _COORDINATES = {"origin": "ASYMMETRIC", "centres": "HALF_PIXEL", "corners": "ALIGN_CORNERS"}
@@ -51,9 +51,9 @@ def plain_convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     if all(isinstance(amount, int) and amount >= 0 for pair in op.pads for amount in pair):
         return None
     if isinstance(op, ConvTranspose):
-        return definitions.cut_afterwards(g, op, node)
+        return decompositions.cut_afterwards(g, op, node)
     assert isinstance(op, Conv)
-    return definitions.pad_first(g, op, node)
+    return decompositions.pad_first(g, op, node)
 
 
 @rewrites(ConvTranspose)
@@ -92,11 +92,11 @@ def _has_layer(op: Resampling, x: Value) -> bool:
     if op.axes != tuple(range(2, x.rank)) or x.dtype.kind != "f":
         return False
     if isinstance(op, Pool):
-        return x.rank in (4, 5) and definitions.fixed_padding(op, x) is not None
-    return isinstance(op, Resize) and x.rank == 4 and definitions.is_common_resize(op, x)
+        return x.rank in (4, 5) and decompositions.fixed_padding(op, x) is not None
+    return isinstance(op, Resize) and x.rank == 4 and decompositions.is_common_resize(op, x)
 
 
-rewrites(AdaptivePool)(definitions.even_windows)
+rewrites(AdaptivePool)(decompositions.even_windows)
 
 
 @rewrites(Pool, AdaptivePool, Resize)
@@ -104,14 +104,14 @@ def by_definition(g: Rewriter, op: Resampling, node: Node) -> Value | None:
     if _has_layer(op, node.inputs[0]):
         return None
     if isinstance(op, Resize) and op.method == "nearest":
-        return definitions.nearest(g, op, node, widest=np.float32)
-    return definitions.gather_taps(g, op, node)
+        return decompositions.nearest(g, op, node, widest=np.float32)
+    return decompositions.gather_taps(g, op, node)
 
 
 @converts(Pool)
 def pool(n: Network, op: Pool, node: Node) -> Tensor:
     (x,) = node.inputs
-    padding = definitions.fixed_padding(op, x)
+    padding = decompositions.fixed_padding(op, x)
     assert padding is not None
     return n.add(
         "pooling_nd",

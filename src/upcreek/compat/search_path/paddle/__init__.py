@@ -2,6 +2,6 @@
 
 import sys
 
-from upcreek.compat.stand_in import furnish
+from upcreek.compat.shim import furnish
 
 furnish(sys.modules[__name__])

@@ -16,7 +16,7 @@ from upcreek.ir.builder import compute
 
 
 @dataclass(frozen=True)
-class Chained(Op):
+class ProducerConsumer(Op):
     """`first` takes the first `arity` inputs. `second` takes its result, of the type `between`, and then the rest."""
 
     first: Op
@@ -54,7 +54,7 @@ def chain(graph: Graph, joins: Callable[[Node, Node], bool]) -> Graph:
         first = node.inputs[0].producer if node.inputs and uses[node.inputs[0]] == 1 else None
         if first in nodes and first and len(first.outputs) == 1 and joins(first, node):
             del nodes[first]
-            op = Chained(first.op, node.op, len(first.inputs), first.output.type)
+            op = ProducerConsumer(first.op, node.op, len(first.inputs), first.output.type)
             origins = tuple(dict.fromkeys((*first.origins, *node.origins)))
             node = Node(op, (*first.inputs, *node.inputs[1:]), node.outputs, origins)
         nodes[node] = None

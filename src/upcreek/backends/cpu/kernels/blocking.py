@@ -12,7 +12,7 @@ _CACHED_WEIGHT_BYTES = 256 << 10
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class Blocking:
     """A unit is a block of rows and a group of panels."""
 
     block: Size
@@ -31,7 +31,7 @@ class Split:
         threads: int,
         *,
         prepares: bool,
-    ) -> Split:
+    ) -> Blocking:
         """Blocks of about `block` rows, in whole `multiple`s. Distant weights want to be used for `reuse` rows.
 
         With `prepares`, each unit first computes its rows, so units that share a block repeat that work.
@@ -48,4 +48,4 @@ class Split:
             parts = threads // sharing
             group = ceil_divide(group, parts) if prepares else choose(parts > 1, 1, group)
         block = maximum(ceil_divide(ceil_divide(rows, count), multiple), 1) * multiple
-        return Split(block, ceil_divide(rows, block), group, ceil_divide(panels, group))
+        return Blocking(block, ceil_divide(rows, block), group, ceil_divide(panels, group))

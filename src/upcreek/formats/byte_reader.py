@@ -22,7 +22,7 @@ Pieces = list[bytes | NDArray[np.uint8]]
 """A file's bytes in the portions in which they were read. Weights are views of these, so keeping them costs little."""
 
 
-class Source:
+class ByteReader:
     """A position in a file or in bytes."""
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
@@ -86,13 +86,13 @@ def blame(culprit: object) -> Iterator[None]:
 
 
 @contextmanager
-def open_source(content: Path | bytes, label: object = None) -> Iterator[Source]:
+def open_reader(content: Path | bytes, label: object = None) -> Iterator[ByteReader]:
     """Open a file, or bytes that errors will call `label`."""
     with blame(label or content):
         # Opening a pipe would block, and a device has no end.
         if isinstance(content, Path) and not content.is_file():
             raise ModelError("not a regular file" if content.exists() else "the file is missing")
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
-            source = Source(stream)
-            FILE_BYTES.check(source.size)
-            yield source
+            reader = ByteReader(stream)
+            FILE_BYTES.check(reader.size)
+            yield reader

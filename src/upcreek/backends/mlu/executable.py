@@ -25,7 +25,7 @@ _ARCHITECTURES = ["mtp_372", "mtp_592"]
 """The MLU370 and MLU590 cards."""
 
 
-class Segment:
+class PartitionExecutable:
     def __init__(self, graph: Graph, card: Card, precision: str) -> None:
         from upcreek.backends.onnx.writer import write_model
 

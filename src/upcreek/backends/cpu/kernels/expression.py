@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.kernels import exponentials, functions, trigonometry
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 
-_ANY_TYPE: dict[str, Callable[..., Term]] = {
+_ANY_TYPE: dict[str, Callable[..., SimdValue]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -25,7 +25,7 @@ _ANY_TYPE: dict[str, Callable[..., Term]] = {
     "not": operator.invert,
     "less": operator.lt,
     "less_equal": operator.le,
-    "equal": Term.equals,
+    "equal": SimdValue.equals,
     "where": lambda condition, a, b: condition.code.select(condition, a, b),
     "sqrt": functions.square_root,
     "maximum": functions.maximum,
@@ -34,15 +34,15 @@ _ANY_TYPE: dict[str, Callable[..., Term]] = {
     "round": functions.nearest,
     "floor": functions.floor,
 }
-_INTEGER: dict[str, Callable[..., Term]] = {
+_INTEGER: dict[str, Callable[..., SimdValue]] = {
     "floor_divide": functions.floor_divide,
     "remainder": functions.remainder,
     "power": functions.integer_power,
 }
-_FLOAT: dict[str, Callable[..., Term]] = {
+_FLOAT: dict[str, Callable[..., SimdValue]] = {
     name: getattr(exponentials, name) for name in ("exp", "expm1", "log", "log1p", "sigmoid", "tanh")
 }
-_FLOAT32: dict[str, Callable[..., Term]] = {
+_FLOAT32: dict[str, Callable[..., SimdValue]] = {
     "remainder": functions.float_remainder,
     **{name: getattr(exponentials, name) for name in ("erf", "power", "sinh", "cosh", "asinh", "acosh", "atanh")},
     **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
@@ -52,7 +52,7 @@ _DISCONTINUOUS = frozenset(["floor", "round", "cast", "less", "less_equal", "equ
 """After these, the last bit of a product can change the result by a whole step."""
 
 
-def _table(dtype: DType) -> dict[str, Callable[..., Term]]:
+def _table(dtype: DType) -> dict[str, Callable[..., SimdValue]]:
     return _ANY_TYPE | (_FLOAT if dtype.kind == "f" else _INTEGER) | (_FLOAT32 if dtype == FLOAT32 else {})
 
 
@@ -60,13 +60,13 @@ def supports(function: str, dtype: DType) -> bool:
     return function in _table(dtype)
 
 
-def evaluate(k: KernelCode, formula: Formula, operands: Sequence[Term], span: Span) -> Term:
-    results: list[Term] = []
-    k.contracting = _DISCONTINUOUS.isdisjoint(formula.functions)
-    for function, dtype, positions, number in formula.steps:
+def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[SimdValue], span: TailMask) -> SimdValue:
+    results: list[SimdValue] = []
+    k.contracting = _DISCONTINUOUS.isdisjoint(expression.functions)
+    for function, dtype, positions, number in expression.steps:
         arguments = [results[position] for position in positions]
         if function == "operand":
-            results.append(operands[int(number)].spread(span.lanes))
+            results.append(operands[int(number)].splat(span.lanes))
         elif function == "literal":
             results.append(k.constant(number, dtype, span.lanes))
         elif function == "cast":
@@ -81,9 +81,9 @@ def evaluate(k: KernelCode, formula: Formula, operands: Sequence[Term], span: Sp
 
 @dataclass(frozen=True, eq=False)
 class Epilogue:
-    """A formula whose operand 0 is a kernel's result. The others are matrices of the result's shape."""
+    """An expression whose operand 0 is a kernel's result. The others are matrices of the result's shape."""
 
-    formula: Formula
+    expression: ScalarExpression
     operands: tuple[Matrix, ...] = ()
 
     def rows(self, k: KernelCode, first: Index, count: int) -> list[list[Pointer]]:
@@ -91,21 +91,23 @@ class Epilogue:
         columns = [operand.consecutive_rows(k, first, count) for operand in self.operands]
         return [[starts[i] for starts in columns] for i in range(count)]
 
-    def for_column(self, k: KernelCode, column: Index, span: Span) -> Callable[[Term, Sequence[Pointer]], Term]:
+    def for_column(
+        self, k: KernelCode, column: Index, span: TailMask
+    ) -> Callable[[SimdValue, Sequence[Pointer]], SimdValue]:
         """A function that finishes one row's vector of these columns. What all rows share is loaded once, now."""
         shared = {o: o.load(k, k.pointer(o.address), column, span) for o in self.operands if not o.rows}
 
-        def finish(result: Term, rows: Sequence[Pointer]) -> Term:
+        def finish(result: SimdValue, rows: Sequence[Pointer]) -> SimdValue:
             loaded = (o.load(k, row, column, span) if o.rows else shared[o] for o, row in zip(self.operands, rows))
-            return evaluate(k, self.formula, [result, *loaded], span)
+            return evaluate(k, self.expression, [result, *loaded], span)
 
         return finish
 
     @property
     def flops(self) -> int:
         """For each element, roughly."""
-        return flops(self.formula)
+        return flops(self.expression)
 
 
-def flops(formula: Formula) -> int:
-    return sum(1 if function in _ANY_TYPE else 24 for function in formula.functions)
+def flops(expression: ScalarExpression) -> int:
+    return sum(1 if function in _ANY_TYPE else 24 for function in expression.functions)

@@ -35,7 +35,7 @@ _GROWTH = 2
 _MOST_ENGINES = 8
 
 
-class Segment:
+class PartitionExecutable:
     """An executable. It builds at once if every symbol has a range, and otherwise in its first run."""
 
     def __init__(self, library: Library, gpu: Gpu, graph: Graph, options: Options) -> None:

@@ -18,7 +18,7 @@ from upcreek.backends.cpu.native.targets import host_targets
 from upcreek.backends.cpu.runner.interpreter import generate_clock, generate_interpreter
 from upcreek.backends.cpu.runner.layout import QUEUE_SPACING, State, Status
 from upcreek.backends.cpu.runner.memory import address_of, aligned, reserve
-from upcreek.backends.cpu.runner.team import generate_worker
+from upcreek.backends.cpu.runner.thread_pool import generate_worker
 from upcreek.errors import DeviceError
 from upcreek.ir import Array
 
@@ -48,7 +48,7 @@ class _Native:
 native = cache(_Native)
 
 
-class Machine:
+class ExecutionContext:
     def __init__(self, threads: int) -> None:
         self.native = native()
         self.state = aligned(np.zeros(State.QUEUES + threads * QUEUE_SPACING, np.int64))

@@ -10,8 +10,8 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from upcreek.compat.stand_in.absent import absent
-from upcreek.compat.stand_in.provided import PROVIDED
+from upcreek.compat.shim.absent import absent
+from upcreek.compat.shim.provided import PROVIDED
 
 
 def furnish(module: ModuleType) -> None:

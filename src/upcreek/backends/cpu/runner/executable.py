@@ -12,16 +12,16 @@ import numpy as np
 
 from upcreek.backends.cpu.native.compiler import Library
 from upcreek.backends.cpu.runner.assembler import Assembler
+from upcreek.backends.cpu.runner.context import ExecutionContext
+from upcreek.backends.cpu.runner.context_pool import lend_context
 from upcreek.backends.cpu.runner.layout import State, Status
-from upcreek.backends.cpu.runner.machine import Machine
 from upcreek.backends.cpu.runner.memory import address_of, new_output
-from upcreek.backends.cpu.runner.pool import lend_machine
 from upcreek.errors import InputError
 from upcreek.ir import Array, Bindings, Symbol, Type
 from upcreek.ir.sizes import evaluate
 from upcreek.limits import TENSOR_BYTES, Bound
 
-tallies: ContextVar[dict[CompiledSegment, Array] | None] = ContextVar("tallies", default=None)
+tallies: ContextVar[dict[CpuExecutable, Array] | None] = ContextVar("tallies", default=None)
 """While a profile is taken, where each segment that runs adds up its calls."""
 
 
@@ -45,7 +45,7 @@ class Interface:
     """Sizes that the program works out."""
 
 
-class CompiledSegment:
+class CpuExecutable:
     def __init__(self, assembler: Assembler, interface: Interface, weights: Sequence[Array], threads: int) -> None:
         self._interface, self._weights, self._threads = interface, weights, threads
         for symbol in (*interface.inputs, *interface.given, *interface.found, *(o.address for o in interface.outputs)):
@@ -74,7 +74,7 @@ class CompiledSegment:
                 results[output.address] = array = _empty(output.type, bindings, self._bound)
                 registers[symbols[output.address]] = address_of(array)
 
-        def work(machine: Machine) -> None:
+        def work(machine: ExecutionContext) -> None:
             self._run(machine, registers)
             bindings.update((symbol, int(registers[symbols[symbol]])) for symbol in interface.found)
             for output in interface.outputs:
@@ -83,10 +83,10 @@ class CompiledSegment:
                     stored = machine.read(int(registers[symbols[output.address]]), array.nbytes)
                     array.reshape(-1)[:] = stored.view(array.dtype)
 
-        lend_machine(self._threads, work)
+        lend_context(self._threads, work)
         return [results[output.address] for output in interface.outputs]
 
-    def _run(self, machine: Machine, registers: Array) -> None:
+    def _run(self, machine: ExecutionContext, registers: Array) -> None:
         profile = tallies.get()
         own = 0 if profile is None else address_of(profile.setdefault(self, np.zeros_like(self._program)))
         steps = machine.run(address_of(self._program), registers, self._most_blocks, own)

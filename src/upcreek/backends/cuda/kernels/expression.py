@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from upcreek.backends.cuda.kernel import Index, Kernel, KernelCode, Span, all_of, full, triton_type
+from upcreek.backends.cuda.kernel import Index, Kernel, KernelCode, TileRange, all_of, full, triton_type
 from upcreek.ir import DType
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import View
 
 Operand: TypeAlias = View | float
@@ -65,11 +65,11 @@ def apply(function: str, dtype: DType, *arguments: str) -> str:
     return (_EXPRESSIONS | _BY_KIND.get(dtype.kind, {}))[function].format(*arguments)
 
 
-def evaluate(k: KernelCode, formula: Formula, operands: Sequence[str], indices: Sequence[Index]) -> str:
+def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[str], indices: Sequence[Index]) -> str:
     names: list[str] = []
-    for function, dtype, places, number in formula.steps:
+    for function, dtype, places, number in expression.steps:
         arguments = [names[place] for place in places]
-        taken = formula.steps[places[-1]].dtype if places else dtype
+        taken = expression.steps[places[-1]].dtype if places else dtype
         if function == "operand":
             names.append(operands[int(number)])
         elif function == "literal":
@@ -107,29 +107,29 @@ def _divide(k: KernelCode, function: str, dtype: DType, a: str, b: str, indices:
 
 @dataclass(frozen=True, eq=False)
 class Epilogue:
-    """A formula of a kernel's result and of operands, whose views have the result's shape."""
+    """An expression of a kernel's result and of operands, whose views have the result's shape."""
 
-    formula: Formula
+    expression: ScalarExpression
     operands: tuple[Operand, ...] = ()
 
     def changed(self, change: Callable[[View], View]) -> Epilogue:
-        return Epilogue(self.formula, tuple(change(x) if isinstance(x, View) else x for x in self.operands))
+        return Epilogue(self.expression, tuple(change(x) if isinstance(x, View) else x for x in self.operands))
 
     def load(self, k: KernelCode, *indices: Index) -> list[str]:
         return [k.load(x, *indices) if isinstance(x, View) else k.number(x) for x in self.operands]
 
     def apply(self, k: KernelCode, result: str, *indices: Index, loaded: Sequence[str] | None = None) -> str:
         """`loaded` is what `load` gave, for a kernel that asks early so as not to wait for memory at its end."""
-        return evaluate(k, self.formula, [result, *(self.load(k, *indices) if loaded is None else loaded)], indices)
+        return evaluate(k, self.expression, [result, *(self.load(k, *indices) if loaded is None else loaded)], indices)
 
 
 @dataclass(frozen=True, eq=False)
 class Map(Kernel):
-    """A formula of operands alone. A thread takes eight neighbours, which as halves are one load."""
+    """An expression of operands alone. A thread takes eight neighbours, which as halves are one load."""
 
     epilogue: Epilogue
     output: View
 
     def generate(self, k: KernelCode) -> None:
-        (places,) = k.grid(places=Span(self.output.size, 1024, len(self.output.axes)))
-        k.store(self.output, evaluate(k, self.epilogue.formula, self.epilogue.load(k, places), [places]), places)
+        (places,) = k.grid(places=TileRange(self.output.size, 1024, len(self.output.axes)))
+        k.store(self.output, evaluate(k, self.epilogue.expression, self.epilogue.load(k, places), [places]), places)

@@ -11,13 +11,13 @@ from upcreek.backends.cuda.kernel import (
     Index,
     Kernel,
     KernelCode,
-    Span,
+    TileRange,
     all_of,
     full,
     tile_for,
     triton_type,
 )
-from upcreek.backends.cuda.kernels.formula import Epilogue
+from upcreek.backends.cuda.kernels.expression import Epilogue
 from upcreek.ir import DType, Shape, Size, prod, same
 from upcreek.ir.sizes import ceil_divide
 from upcreek.runtime.views import View, is_contiguous
@@ -99,7 +99,7 @@ class Windows:
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Kernel):
+class Gemm(Kernel):
     """[batches, rows, depth] times [batches, depth, columns], where each of those may be several axes of a view."""
 
     contracts = True
@@ -124,16 +124,16 @@ class Product(Kernel):
     def generate(self, k: KernelCode) -> None:
         tile, (batches, height, width) = self.tile, self.extents
         batch, rows, columns = k.grid(
-            batch=Span(batches, 0, self.axes[0]),
-            rows=Span(height, tile.rows, self.axes[1]),
-            columns=Span(width, tile.columns, self.axes[2]),
+            batch=TileRange(batches, 0, self.axes[0]),
+            rows=TileRange(height, tile.rows, self.axes[1]),
+            columns=TileRange(width, tile.columns, self.axes[2]),
         )
         k.warps = 8 if tile.rows * tile.columns * self.dtype.itemsize > 16384 else 4
         k.stages = self._stages()
         early = self.epilogue.load(k, batch, rows, columns) if tile.rows * tile.columns <= 4096 else None
         k(f"total = {full((tile.rows, tile.columns), 0, FLOAT)}")
         with k.loop(0, k.size(self.depth), tile.depth) as start:
-            depth = k.tile(start, Span(self.depth, tile.depth), "[None, :]", "depth")
+            depth = k.tile(start, TileRange(self.depth, tile.depth), "[None, :]", "depth")
             if isinstance(self.left, Windows):
                 a = self.left.load(k, batch, rows, depth)
             else:

@@ -79,7 +79,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_free_inherited)
 
 
-class Segment:
+class PartitionExecutable:
     def __init__(self, graph: Graph, open_interpreter: Callable[[bytes], Any]) -> None:
         self._symbols, self._open_interpreter = tuple(graph.free_symbols), open_interpreter
         self._graph, self._program = graph, _Program(graph)

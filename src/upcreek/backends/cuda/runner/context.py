@@ -16,7 +16,7 @@ from upcreek.backends.nvidia import DeviceArray, DeviceMemory, PinnedMemory
 from upcreek.backends.nvidia.memory import aligned, roomy
 
 
-class Lane:
+class ExecutionContext:
     def __init__(self, launcher: Launcher, weights: int) -> None:
         self._launcher, self._stream, self._gpu = launcher, launcher.stream, launcher.stream.gpu
         failures = len(launcher.program.failures)

@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.kernels.formula import Epilogue, evaluate
+from upcreek.backends.cpu.kernels.expression import Epilogue, evaluate
 from upcreek.backends.cpu.kernels.matrix import Matrix, RowFinder
-from upcreek.backends.cpu.kernels.streams import LINE
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span
+from upcreek.backends.cpu.kernels.prefetcher import LINE
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, TailMask
 from upcreek.ir import same
-from upcreek.passes.fusion import Formula
+from upcreek.passes.fusion import ScalarExpression
 
 
-class Outlet:
+class EpilogueWriter:
     def __init__(
         self, k: KernelCode, output: Matrix, epilogue: Epilogue, finder: Callable[[Matrix], RowFinder]
     ) -> None:
@@ -34,27 +34,29 @@ class Outlet:
                     (start + offset).prefetch()
 
     def finish(
-        self, sums: Pointer, width: int, first: Index, count: Index, column: Index, spans: Sequence[Span]
+        self, sums: Pointer, width: int, first: Index, count: Index, column: Index, spans: Sequence[TailMask]
     ) -> None:
         """`sums` holds `count` rows of `width`, which are the output's from row `first` and from `column` on."""
         k, lanes = self._k, self._k.target.lanes
         epilogue = self._epilogue
-        plain = all(step.dtype == FLOAT32 for step in epilogue.formula.steps)
+        plain = all(step.dtype == FLOAT32 for step in epilogue.expression.steps)
         if lanes > width and lanes % width == 0 and plain and not any(operand.rows for operand in epilogue.operands):
             self._apply_across_rows(sums, width, count, column, spans[0])
-            epilogue = Epilogue(Formula.identity(FLOAT32))
+            epilogue = Epilogue(ScalarExpression.identity(FLOAT32))
         finishers = [epilogue.for_column(k, column + j * lanes, span) for j, span in enumerate(spans)]
         for row in k.range(count):
             output, *operands = (self._finders[m](first + row) for m in (self._output, *epilogue.operands))
-            vectors = [(sums + row * width + j * lanes).load(Span(span.lanes)) for j, span in enumerate(spans)]
+            vectors = [(sums + row * width + j * lanes).load(TailMask(span.lanes)) for j, span in enumerate(spans)]
             results = [finish(vector, operands) for finish, vector in zip(finishers, vectors)]
             for j, (span, result) in enumerate(zip(spans, results)):
                 self._output.store(k, output, column + j * lanes, span, result)
 
-    def _apply_across_rows(self, sums: Pointer, width: int, count: Index, column: Index, span: Span) -> None:
-        """Apply the formula in place to rows so narrow that several make one vector. It may go a vector past them."""
-        k, whole = self._k, Span(self._k.target.lanes)
+    def _apply_across_rows(self, sums: Pointer, width: int, count: Index, column: Index, span: TailMask) -> None:
+        """Apply the expression in place to rows so narrow that several make one vector. It may go a vector past them."""
+        k, whole = self._k, TailMask(self._k.target.lanes)
         loaded = (o.load(k, k.pointer(o.address), column, span).resized(width) for o in self._epilogue.operands)
         operands = [vector.shuffle([lane % width for lane in range(whole.lanes)]) for vector in loaded]
         for offset in k.range(0, count * width, whole.lanes):
-            (sums + offset).store(evaluate(k, self._epilogue.formula, [(sums + offset).load(whole), *operands], whole))
+            (sums + offset).store(
+                evaluate(k, self._epilogue.expression, [(sums + offset).load(whole), *operands], whole)
+            )

@@ -12,11 +12,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from upcreek.backends.cpu.runner.machine import Machine
+from upcreek.backends.cpu.runner.context import ExecutionContext
 
 _PATIENCE_SECONDS = 5.0
 
-_idle: defaultdict[int, list[Machine]] = defaultdict(list)
+_idle: defaultdict[int, list[ExecutionContext]] = defaultdict(list)
 """By their number of threads, the most recently used last. Whoever takes one out owns it, so there is no lock."""
 _sweeper: threading.Timer | None = None
 
@@ -24,13 +24,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)  # their threads do not come along
 
 
-def lend_machine(threads: int, work: Callable[[Machine], None]) -> None:
+def lend_context(threads: int, work: Callable[[ExecutionContext], None]) -> None:
     """Not a context manager, whose own steps Ctrl-C could interrupt between the work and the clean-up."""
     idle = _idle[threads]
     try:
         machine = idle.pop()
     except IndexError:
-        machine = Machine(threads)
+        machine = ExecutionContext(threads)
     try:
         work(machine)
         machine.rest()

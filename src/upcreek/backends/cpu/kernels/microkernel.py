@@ -16,9 +16,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.kernels.streams import Stream
+from upcreek.backends.cpu.kernels.prefetcher import Prefetcher
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Array, Size
 
 _HEIGHTS = {32: {4: 6, 3: 8, 5: 5, 2: 12, 1: 12}, 16: {3: 4, 2: 6, 1: 12}}
@@ -33,33 +33,33 @@ Walk = Sequence[tuple[Index, Index]]
 
 
 @dataclass(frozen=True)
-class Tile:
+class Microkernel:
     height: int
     width: int
     """In columns. It is also the width of a panel."""
     fold: int = 1
 
     @staticmethod
-    def choose(target: Target, columns: Size, adjacent: Size = 1) -> Tile:
+    def choose(target: Target, columns: Size, adjacent: Size = 1) -> Microkernel:
         """A tile that leaves no narrow panel over, since that needs code of its own.
 
         Only left rows that are made of stretches of `adjacent` elements can be folded.
         """
         heights = _HEIGHTS[target.registers] if target.fused_multiply_add else _HEIGHTS_WITHOUT_FUSING
         if not isinstance(columns, int):
-            return Tile(heights[2], 2 * target.lanes)
+            return Microkernel(heights[2], 2 * target.lanes)
         options = {fold: -(-columns * fold // target.lanes) for fold in (1, 2, 4, 8, 16) if fold <= target.lanes}
         if isinstance(adjacent, int) and adjacent:
             # Adding up the pairs costs about as much as three more steps.
             usable = [f for f, vectors in options.items() if f == 1 or (vectors in heights and adjacent % f == 0)]
             fold = min(usable, key=lambda f: options[f] * (adjacent // f + 3 * (f > 1)))
             if fold > 1:
-                return Tile(heights[options[fold]], options[fold] * target.lanes // fold, fold)
+                return Microkernel(heights[options[fold]], options[fold] * target.lanes // fold, fold)
         fitting = [across for across in heights if options[1] % across == 0 and (across > 1 or options[1] == 1)]
         across = fitting[0] if fitting else next(iter(heights))
-        return Tile(heights[across], across * target.lanes)
+        return Microkernel(heights[across], across * target.lanes)
 
-    def for_scattered_rows(self) -> Tile:
+    def for_scattered_rows(self) -> Microkernel:
         """Rows that are not a known distance apart each take a general register."""
         return replace(self, height=min(self.height, _MOST_ROW_POINTERS))
 
@@ -75,29 +75,31 @@ class Tile:
         folded = packed.reshape(*packed.shape[:-2], depth // self.fold, self.fold, self.width)
         return folded.swapaxes(-1, -2).reshape(packed.shape)
 
-    def panels(self, k: KernelCode, first: Index, stop: Index, columns: Index) -> Iterator[tuple[Index, list[Span]]]:
+    def panels(
+        self, k: KernelCode, first: Index, stop: Index, columns: Index
+    ) -> Iterator[tuple[Index, list[TailMask]]]:
         """A loop over panels, which gives each one's number and the spans of the vectors that cover its columns."""
         lanes, whole, rest = k.target.lanes, columns // self.width, columns % self.width
-        if isinstance(whole, Term) or whole:
+        if isinstance(whole, SimdValue) or whole:
             for panel in k.range(first, k.minimum(stop, whole)):
                 yield panel, _spans(self.width, lanes)
-        if isinstance(rest, Term) or rest:
+        if isinstance(rest, SimdValue) or rest:
             with k.when(stop > whole):
-                if isinstance(rest, Term):
-                    yield whole, [Span(lanes, rest - offset) for offset in range(0, self.width, lanes)]
+                if isinstance(rest, SimdValue):
+                    yield whole, [TailMask(lanes, rest - offset) for offset in range(0, self.width, lanes)]
                 else:
                     yield whole, _spans(rest, lanes)
 
-    def packed_spans(self, k: KernelCode, spans: Sequence[Span]) -> list[Span]:
+    def packed_spans(self, k: KernelCode, spans: Sequence[TailMask]) -> list[TailMask]:
         """What a step loads of a packed panel, for the columns in `spans`."""
-        return _spans(self.width * self.fold, k.target.lanes) if self.fold > 1 else [Span(s.lanes) for s in spans]
+        return _spans(self.width * self.fold, k.target.lanes) if self.fold > 1 else [TailMask(s.lanes) for s in spans]
 
-    def next_weights(self, k: KernelCode, start: Pointer, rows: Index) -> Stream:
+    def next_weights(self, k: KernelCode, start: Pointer, rows: Index) -> Prefetcher:
         """Between them, the tiles that cover some rows fetch as many packed weights as each of them reads.
 
         Fewer than four tiles fetch only a part, since they read fast enough for the processor to run ahead by itself.
         """
-        return Stream(start, self.width, 4 * self.width * self.height // k.index(rows) + 1)
+        return Prefetcher(start, self.width, 4 * self.width * self.height // k.index(rows) + 1)
 
     def rows(self, k: KernelCode, count: Index, tails: Sequence[int] = (1,)) -> Iterator[tuple[Index, int]]:
         """Cover `count` rows with whole tiles and then with lower ones. Gives each one's first row and height."""
@@ -108,7 +110,7 @@ class Tile:
                 yield row, height
             start = stop
 
-    def store(self, k: KernelCode, sums: list[list[Term]], block: Pointer) -> None:
+    def store(self, k: KernelCode, sums: list[list[SimdValue]], block: Pointer) -> None:
         """Write sums as dense rows of `width`. Folded ones may write up to a vector more."""
         lanes = k.target.lanes
         if self.fold == 1:
@@ -130,9 +132,9 @@ def multiply(
     step: Index,
     panel: Pointer,
     panel_step: Index,
-    spans: Sequence[Span],
+    spans: Sequence[TailMask],
     depth: Index,
-) -> list[list[Term]]:
+) -> list[list[SimdValue]]:
     """The sums of one tile, by row and then by vector, for rows whose elements are `step` apart."""
     return accumulate(k, rows, [(depth, step)], panel, panel_step, spans)
 
@@ -143,11 +145,11 @@ def accumulate(
     walk: Walk,
     panel: Pointer,
     panel_step: Index,
-    spans: Sequence[Span],
+    spans: Sequence[TailMask],
     fold: int = 1,
-    streams: Sequence[Stream] = (),
+    streams: Sequence[Prefetcher] = (),
     multiple: int = 1,
-) -> list[list[Term]]:
+) -> list[list[SimdValue]]:
     """The sums of one tile. The innermost count of the walk is known, or else is a multiple of `multiple`."""
     lanes, (*outer, (count, step)) = k.target.lanes, walk
     sums = [[k.variable(k.constant(0, FLOAT32, span.lanes)) for span in spans] for _ in rows]
@@ -182,5 +184,5 @@ def _nest(k: KernelCode, walk: Walk) -> Iterator[tuple[Index, Index]]:
             yield offset + index * stride, number * count + index
 
 
-def _spans(count: int, lanes: int) -> list[Span]:
-    return [Span.of(min(lanes, count - offset)) for offset in range(0, count, lanes)]
+def _spans(count: int, lanes: int) -> list[TailMask]:
+    return [TailMask.of(min(lanes, count - offset)) for offset in range(0, count, lanes)]

@@ -14,7 +14,7 @@ import upcreek
 from upcreek import inference
 from upcreek.compat import devices, tensorrt
 from upcreek.compat.eager import EagerTensor, to_tensor
-from upcreek.compat.stand_in import fluid
+from upcreek.compat.shim import fluid
 
 
 def _answers(value: object) -> Callable[..., Any]:

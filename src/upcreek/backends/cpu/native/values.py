@@ -1,6 +1,6 @@
 """Values in generated code. Python's operators on them write LLVM instructions.
 
-A `Term` is a scalar or a vector of one NumPy element type. Python numbers and scalar terms take the type and the
+A `SimdValue` is a scalar or a vector of one NumPy element type. Python numbers and scalar terms take the type and the
 lanes of the term that they meet, and an `Index` may be either, so what is known while generating costs no code.
 """
 
@@ -36,8 +36,8 @@ def literal(number: Any, dtype: DType) -> str:
     return str(bool(number)).lower() if dtype.kind == "b" else str(int(number))
 
 
-def _arithmetic(floats: str, signed: str, unsigned: str = "", neutral: int | None = None) -> Callable[..., Term]:
-    def apply(self: Term, other: Number, *, reflected: bool = False) -> Term:
+def _arithmetic(floats: str, signed: str, unsigned: str = "", neutral: int | None = None) -> Callable[..., SimdValue]:
+    def apply(self: SimdValue, other: Number, *, reflected: bool = False) -> SimdValue:
         if (
             self.dtype.kind != "f"
             and isinstance(other, int)
@@ -54,12 +54,12 @@ def _arithmetic(floats: str, signed: str, unsigned: str = "", neutral: int | Non
     return apply
 
 
-def _reflected(method: Callable[..., Term]) -> Callable[[Term, Number], Term]:
+def _reflected(method: Callable[..., SimdValue]) -> Callable[[SimdValue, Number], SimdValue]:
     return lambda self, other: method(self, other, reflected=True)
 
 
-def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[Term, Number], Term]:
-    def apply(self: Term, other: Number) -> Term:
+def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[SimdValue, Number], SimdValue]:
+    def apply(self: SimdValue, other: Number) -> SimdValue:
         a, b = self.code.unify(self, other)
         test = {"f": f"fcmp {floats}", "i": f"icmp {signed}"}.get(a.dtype.kind, f"icmp {unsigned}")
         return self.code.term(BOOL, a.lanes, f"{test} {a}, {b.text}")
@@ -67,7 +67,7 @@ def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[Term, Numb
     return apply
 
 
-class Term:
+class SimdValue:
     """`//` and `%` are for sizes, which are not negative, and a zero divisor kills the process."""
 
     __slots__ = ("code", "dtype", "lanes", "text")
@@ -90,7 +90,7 @@ class Term:
         """Whether it is a constant other than NaN."""
         return not self.text.startswith("%") and literal(np.nan, FLOAT32) not in self.text
 
-    def like(self, instruction: str) -> Term:
+    def like(self, instruction: str) -> SimdValue:
         """The result of an instruction that has this term's type."""
         return self.code.term(self.dtype, self.lanes, instruction)
 
@@ -109,18 +109,18 @@ class Term:
     __gt__, __ge__ = _comparison("ogt", "sgt", "ugt"), _comparison("oge", "sge", "uge")
     equals, differs = _comparison("oeq", "eq", "eq"), _comparison("une", "ne", "ne")
 
-    def __neg__(self) -> Term:
+    def __neg__(self) -> SimdValue:
         return self.like(f"fneg {self}") if self.dtype.kind == "f" else 0 - self
 
-    def __invert__(self) -> Term:
+    def __invert__(self) -> SimdValue:
         return self ^ -1
 
-    def within(self, limit: Number) -> Term:
+    def within(self, limit: Number) -> SimdValue:
         """Whether `0 <= self < limit`, for a limit that is not negative."""
         a, b = self.code.unify(self, limit)
         return self.code.term(BOOL, a.lanes, f"icmp ult {a}, {b.text}")
 
-    def to(self, dtype: DType) -> Term:
+    def to(self, dtype: DType) -> SimdValue:
         """Convert as C does. A float that the integer type cannot hold gives some number, and no fault."""
         source = self.dtype
         if dtype == source:
@@ -140,10 +140,10 @@ class Term:
             instruction = "trunc" if dtype.itemsize < source.itemsize else "bitcast"
         return self.code.term(dtype, self.lanes, f"{instruction} {self} to {type_name(dtype, self.lanes)}")
 
-    def bits_as(self, dtype: DType) -> Term:
+    def bits_as(self, dtype: DType) -> SimdValue:
         return self.code.term(dtype, self.lanes, f"bitcast {self} to {type_name(dtype, self.lanes)}")
 
-    def spread(self, lanes: int) -> Term:
+    def splat(self, lanes: int) -> SimdValue:
         """A scalar in every lane."""
         if lanes == self.lanes:
             return self
@@ -152,26 +152,26 @@ class Term:
         first = self.code.term(self.dtype, lanes, f"insertelement {vector} poison, {self}, i32 0")
         return first.like(f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer")
 
-    def lane(self, index: Index) -> Term:
+    def lane(self, index: Index) -> SimdValue:
         if self.lanes == 1:
             return self
         return self.code.term(self.dtype, 1, f"extractelement {self}, {self.code.index(index)}")
 
-    def shuffle(self, order: Sequence[int], other: Term | None = None) -> Term:
+    def shuffle(self, order: Sequence[int], other: SimdValue | None = None) -> SimdValue:
         """A vector of the chosen lanes. Those of `other`, or else zeros, are numbered after this one's."""
         if len(order) == 1 and order[0] < self.lanes:
             return self.lane(order[0])
         if self.lanes == 1:
-            return self.spread(2).shuffle([0 if lane == 0 else 2 for lane in order])
+            return self.splat(2).shuffle([0 if lane == 0 else 2 for lane in order])
         second = f"{self.type} zeroinitializer" if other is None else other
         lanes = ", ".join(f"i32 {lane}" for lane in order)
         return self.code.term(self.dtype, len(order), f"shufflevector {self}, {second}, <{len(order)} x i32> <{lanes}>")
 
-    def resized(self, lanes: int) -> Term:
+    def resized(self, lanes: int) -> SimdValue:
         """The first lanes, or all of them and then zeros."""
         return self if lanes == self.lanes else self.shuffle([min(lane, self.lanes) for lane in range(lanes)])
 
-    def across(self, combine: Callable[[Term, Term], Term]) -> Term:
+    def across(self, combine: Callable[[SimdValue, SimdValue], SimdValue]) -> SimdValue:
         """The scalar that combines all lanes, pairwise."""
         if self.lanes == 1:
             return self
@@ -179,24 +179,24 @@ class Term:
         return combine(self.shuffle(range(half)), self.shuffle(range(half, self.lanes))).across(combine)
 
 
-Index: TypeAlias = int | Term
-Number: TypeAlias = float | Term
+Index: TypeAlias = int | SimdValue
+Number: TypeAlias = float | SimdValue
 
 
 @dataclass(frozen=True)
-class Span:
+class TailMask:
     """The elements that one vector covers: its first `count` lanes, or all of them."""
 
     lanes: int = 1
     count: Index | None = None
 
     @staticmethod
-    def of(count: int) -> Span:
+    def of(count: int) -> TailMask:
         """The narrowest vector that holds a known number of elements."""
         lanes = 1 << (count - 1).bit_length()
-        return Span(lanes, None if count == lanes else count)
+        return TailMask(lanes, None if count == lanes else count)
 
-    def mask(self, code: Code) -> Term:
+    def mask(self, code: Code) -> SimdValue:
         """Which lanes are in use."""
         if self.count is None:
             return code.constant(True, BOOL, self.lanes)
@@ -224,24 +224,24 @@ class Pointer:
         step = f"getelementptr {type_name(self._stored)}, {self}, {self.code.index(offset)}"
         return Pointer(self.code, self.dtype, self.code.name(step))
 
-    def __getitem__(self, offset: Index) -> Term:
+    def __getitem__(self, offset: Index) -> SimdValue:
         return (self + offset).load()
 
     def __setitem__(self, offset: Index, number: Number) -> None:
-        (self + offset).store(number if isinstance(number, Term) else self.code.constant(number, self.dtype))
+        (self + offset).store(number if isinstance(number, SimdValue) else self.code.constant(number, self.dtype))
 
     def to(self, dtype: DType) -> Pointer:
         return Pointer(self.code, dtype, self.text)
 
-    def address(self) -> Term:
+    def address(self) -> SimdValue:
         return self.code.term(INT64, 1, f"ptrtoint {self} to i64")
 
-    def load(self, span: Span = Span(), step: Index = 1) -> Term:
+    def load(self, span: TailMask = TailMask(), step: Index = 1) -> SimdValue:
         """Read elements `step` apart, and nothing past them. Unused lanes are zero, unless `step` is 0."""
         code, stored, count = self.code, self._stored, span.lanes if span.count is None else span.count
         align = stored.itemsize
         if isinstance(step, int) and step == 0:
-            return self.load().spread(span.lanes)
+            return self.load().splat(span.lanes)
         if not (isinstance(step, int) and step == 1):
             # Lanes past the end read the last element again.
             places = [code.minimum(lane, count - 1) * step for lane in range(span.lanes)]
@@ -251,20 +251,20 @@ class Pointer:
             return loaded.resized(span.lanes).to(self.dtype)
         zeros = code.constant(0, stored, span.lanes)
         call = code.call("masked.load", zeros.type, [self, f"i32 {align}", span.mask(code), zeros], zeros, self)
-        return Term(code, stored, span.lanes, call).to(self.dtype)
+        return SimdValue(code, stored, span.lanes, call).to(self.dtype)
 
-    def load_repeated(self, count: int, lanes: int) -> Term:
+    def load_repeated(self, count: int, lanes: int) -> SimdValue:
         """A vector that repeats `count` elements."""
         if count == 1:
-            return self.load().spread(lanes)
-        return self.load(Span(count)).shuffle([lane % count for lane in range(lanes)])
+            return self.load().splat(lanes)
+        return self.load(TailMask(count)).shuffle([lane % count for lane in range(lanes)])
 
-    def store(self, term: Term, span: Span | None = None, step: Index = 1) -> None:
+    def store(self, term: SimdValue, span: TailMask | None = None, step: Index = 1) -> None:
         """Write elements `step` apart, and nothing else."""
         assert term.dtype == self.dtype, f"cannot store {term.dtype} as {self.dtype}"
-        span = span or Span(term.lanes)
+        span = span or TailMask(term.lanes)
         code, count = self.code, span.lanes if span.count is None else span.count
-        term = term.spread(span.lanes)
+        term = term.splat(span.lanes)
         if not (isinstance(step, int) and step == 1):
             for lane in range(span.lanes):
                 with code.when(lane < count):

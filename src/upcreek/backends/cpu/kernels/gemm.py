@@ -16,13 +16,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.formula import Epilogue
+from upcreek.backends.cpu.kernels.blocking import Blocking
+from upcreek.backends.cpu.kernels.epilogue_writer import EpilogueWriter
+from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.matrix import Matrix, RowFinder
-from upcreek.backends.cpu.kernels.outlet import Outlet
-from upcreek.backends.cpu.kernels.split import Split
-from upcreek.backends.cpu.kernels.streams import LINE, Stream
-from upcreek.backends.cpu.kernels.tile import Tile, Walk, accumulate
-from upcreek.backends.cpu.native.terms import FLOAT32, Index, Pointer, Span, Term
+from upcreek.backends.cpu.kernels.microkernel import Microkernel, Walk, accumulate
+from upcreek.backends.cpu.kernels.prefetcher import LINE, Prefetcher
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
 from upcreek.runtime.views import Address, Axis
@@ -35,7 +35,7 @@ _STRETCH_MULTIPLE = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class AProducer:
     """Computes the left matrix, a block of rows at a time, so that it never leaves the cache."""
 
     @property
@@ -60,7 +60,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Panels:
+class BPanels:
     """The right matrix. Columns are next to each other; `packed` ones are padded to whole panels."""
 
     address: Address
@@ -70,7 +70,7 @@ class Panels:
     packed: bool
 
 
-class Stretch(NamedTuple):
+class KBlock(NamedTuple):
     """A part of the depth."""
 
     start: Index
@@ -78,33 +78,33 @@ class Stretch(NamedTuple):
     offset: Index
     """Of its first element, in a left row."""
     walk: Walk
-    is_last: Term | bool
+    is_last: SimdValue | bool
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Kernel):
+class Gemm(Kernel):
     """Each of `batches` multiplies its `rows` rows by its own right matrix. Rows are numbered across batches."""
 
-    left: Matrix | Source
+    left: Matrix | AProducer
     along: Axis
     """Where the elements of a left row lie. The window of a convolution is several runs."""
-    right: Panels
+    right: BPanels
     output: Matrix
     epilogue: Epilogue
     batches: Size
     rows: Size
     columns: Size
-    tile: Tile
-    split: Split
+    tile: Microkernel
+    split: Blocking
 
     flushes_denormals = True
 
     @staticmethod
     def plan(
-        left: Matrix | Source, batches: Size, rows: Size, depth: Size, columns: Size, tile: Tile, threads: int
-    ) -> Split:
-        line = left.line if isinstance(left, Source) else 1
-        return Split.of(
+        left: Matrix | AProducer, batches: Size, rows: Size, depth: Size, columns: Size, tile: Microkernel, threads: int
+    ) -> Blocking:
+        line = left.line if isinstance(left, AProducer) else 1
+        return Blocking.of(
             rows,
             minimum(_BLOCK_BYTES // (4 * maximum(depth, 1)), _MOST_BLOCK_ROWS),
             _ROWS_FOR_DISTANT_WEIGHTS,
@@ -112,7 +112,7 @@ class Product(Kernel):
             ceil_divide(columns, tile.width),
             4 * depth * columns,
             threads if same(batches, 1) else 1,
-            prepares=isinstance(left, Source),
+            prepares=isinstance(left, AProducer),
         )
 
     @property
@@ -121,18 +121,18 @@ class Product(Kernel):
 
     @property
     def title(self) -> str:
-        source = f"{self.left.title} + " if isinstance(self.left, Source) else ""
+        source = f"{self.left.title} + " if isinstance(self.left, AProducer) else ""
         depth, columns = (size if isinstance(size, int) else "n" for size in (self.depth, self.columns))
         return f"{source}product {depth} x {columns}"
 
     @property
     def work(self) -> Work:
         rows, left = self.batches * self.rows, self.left
-        source = left.work(rows) if isinstance(left, Source) else Work(0, 0, 4 * rows * self.along[-1].extent)
+        source = left.work(rows) if isinstance(left, AProducer) else Work(0, 0, 4 * rows * self.along[-1].extent)
         tables = sum(not m.is_even for m in (left, self.output, *self.epilogue.operands) if isinstance(m, Matrix))
-        row_bytes = 8 * tables + 4 * self.tile.width + (4 * self.depth if isinstance(left, Source) else 0)
+        row_bytes = 8 * tables + 4 * self.tile.width + (4 * self.depth if isinstance(left, AProducer) else 0)
         return Work(
-            units=self.batches * self.split.blocks * self.split.groups,
+            items=self.batches * self.split.blocks * self.split.groups,
             flops=source.flops + rows * self.columns * (2 * self.depth + self.epilogue.flops),
             bytes=source.bytes + 4 * self.columns * (rows + self.batches * self.depth),
             scratch=self.split.block * row_bytes + (tables + 3) * LINE,
@@ -154,14 +154,14 @@ class Product(Kernel):
                     )
                     work.multiply(weights, stretch, panel * self.tile.width, spans)
 
-    def _stretches(self, k: KernelCode) -> Iterator[Stretch]:
+    def _stretches(self, k: KernelCode) -> Iterator[KBlock]:
         """Cut the outermost run that has too much inside it, and loop over those outside it."""
         walk = [(k.size(run.extent), k.size(run.stride)) for run in self.along]
         cut, inside = len(walk), 1
         while cut and isinstance(extent := walk[cut - 1][0], int) and inside * extent <= _LONGEST_STRETCH:
             cut, inside = cut - 1, inside * extent
         if not cut:
-            yield Stretch(0, inside, 0, walk, True)
+            yield KBlock(0, inside, 0, walk, True)
             return
         *outer, (extent, stride) = walk[:cut]
         most = _LONGEST_STRETCH // inside
@@ -175,19 +175,19 @@ class Product(Kernel):
             count = most if isinstance(extent, int) and extent % most == 0 else k.minimum(extent - piece * most, most)
             offset = sum((index * step for index, (_, step) in zip(place, outer)), piece * most * stride)
             start = (number // pieces * extent + piece * most) * inside
-            yield Stretch(start, count * inside, offset, [(count, stride), *walk[cut:]], total.equals(number + 1))
+            yield KBlock(start, count * inside, offset, [(count, stride), *walk[cut:]], total.equals(number + 1))
 
 
 class _Block:
     """Writes the code for the rows of one unit."""
 
-    def __init__(self, k: KernelCode, product: Product, first: Index, count: Index) -> None:
+    def __init__(self, k: KernelCode, product: Gemm, first: Index, count: Index) -> None:
         self.k, self.product, self.first, self.count = k, product, first, count
         left, tile, capacity = product.left, product.tile, k.size(product.split.block)
-        self.outlet = Outlet(k, product.output, product.epilogue, lambda m: m.finder(k, first, count, capacity))
+        self.outlet = EpilogueWriter(k, product.output, product.epilogue, lambda m: m.finder(k, first, count, capacity))
         self.sums = k.array(FLOAT32, tile.height * tile.width + k.target.lanes)
         self.partial_sums = k.carve(FLOAT32, capacity * tile.width + k.target.lanes)
-        if isinstance(left, Source):
+        if isinstance(left, AProducer):
             depth = k.size(product.depth)
             rows = k.carve(FLOAT32, capacity * depth)
             left.fill(k, first, count, rows)
@@ -197,9 +197,9 @@ class _Block:
         self.streams = []
         steps = ceil_divide(product.columns, tile.width) * product.depth
         if (ahead := left.reads(k, first + count)) and isinstance(steps, int) and steps:
-            self.streams.append(Stream(ahead[0], ahead[1] * tile.height / steps))
+            self.streams.append(Prefetcher(ahead[0], ahead[1] * tile.height / steps))
 
-    def multiply(self, weights: Pointer, stretch: Stretch, column: Index, spans: Sequence[Span]) -> None:
+    def multiply(self, weights: Pointer, stretch: KBlock, column: Index, spans: Sequence[TailMask]) -> None:
         k, product, tile = self.k, self.product, self.product.tile
         streams, loaded = self.streams, spans
         if product.right.packed:
@@ -227,7 +227,7 @@ class _Block:
             done.value = row + height
             loop.leave_if(done.value >= self.count)
 
-    def _add_up(self, row: Index, height: Index, stretch: Stretch) -> None:
+    def _add_up(self, row: Index, height: Index, stretch: KBlock) -> None:
         """Add the sums of the earlier stretches to a tile's, and keep them for the next."""
         k, width = self.k, self.product.tile.width
         totals = self.partial_sums + row * width

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.map import Map, Strided
-from upcreek.backends.cpu.native.terms import Span, Term
+from upcreek.backends.cpu.native.values import SimdValue, TailMask
 from upcreek.ir import Shape, prod, same
 from upcreek.ir.sizes import ceil_divide
 
@@ -16,7 +16,7 @@ _UNIT_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Turn(Kernel):
+class TransposeKernel(Kernel):
     """The source is contiguous along the last axis but one, and the output along the last."""
 
     extents: Shape
@@ -24,8 +24,8 @@ class Turn(Kernel):
     source: Strided
 
     @staticmethod
-    def instead_of(copy: Map) -> Turn | None:
-        if copy.formula.functions or copy.output.address.dtype.itemsize != 4 or not same(copy.output.strides[-1], 1):
+    def instead_of(copy: Map) -> TransposeKernel | None:
+        if copy.expression.functions or copy.output.address.dtype.itemsize != 4 or not same(copy.output.strides[-1], 1):
             return None
         (source,), last = copy.operands, len(copy.extents) - 1
         along = next((axis for axis in reversed(range(last + 1)) if same(source.strides[axis], 1)), last)
@@ -35,7 +35,7 @@ class Turn(Kernel):
         extents, *strides = (
             tuple(row[axis] for axis in order) for row in (copy.extents, copy.output.strides, source.strides)
         )
-        return Turn(extents, Strided(copy.output.address, strides[0]), Strided(source.address, strides[1]))
+        return TransposeKernel(extents, Strided(copy.output.address, strides[0]), Strided(source.address, strides[1]))
 
     @property
     def title(self) -> str:
@@ -57,7 +57,7 @@ class Turn(Kernel):
             tall, wide = (k.minimum(size - start, _UNIT_SIDE) for size, start in zip((height, width), corner[-2:]))
             for i in k.range(0, tall & -_SIDE, _SIDE):
                 for j in k.range(0, wide & -_SIDE, _SIDE):
-                    square = [(source + (j + n) * across + i).load(Span(_SIDE)) for n in range(_SIDE)]
+                    square = [(source + (j + n) * across + i).load(TailMask(_SIDE)) for n in range(_SIDE)]
                     for n, vector in enumerate(_interleaved(_interleaved(square))):
                         (output + (i + n) * down + j).store(vector)
             for i in k.range(tall):
@@ -65,6 +65,6 @@ class Turn(Kernel):
                     output[i * down + j] = source[j * across + i]
 
 
-def _interleaved(vectors: list[Term]) -> list[Term]:
+def _interleaved(vectors: list[SimdValue]) -> list[SimdValue]:
     """Twice over, this transposes four vectors of four."""
     return [a.shuffle(half, b) for a, b in zip(vectors[:2], vectors[2:]) for half in ((0, 4, 1, 5), (2, 6, 3, 7))]

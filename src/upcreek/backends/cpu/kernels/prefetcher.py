@@ -1,17 +1,17 @@
-"""Prefetching that is spread over a loop of arithmetic, so that memory works while the multipliers do."""
+"""Prefetching that is splat over a loop of arithmetic, so that memory works while the multipliers do."""
 
 from __future__ import annotations
 
 import math
 
-from upcreek.backends.cpu.native.terms import UINT8, Index, Pointer
+from upcreek.backends.cpu.native.values import UINT8, Index, Pointer
 
 LINE = 64
 """The bytes in a line of the cache."""
 _MOST_PACE = 4 * LINE
 
 
-class Stream:
+class Prefetcher:
     """Asks for the memory from `start` on, `pace` bytes for each step of a loop, or `slower` where that is less."""
 
     def __init__(self, start: Pointer, pace: float, slower: Index | None = None) -> None:

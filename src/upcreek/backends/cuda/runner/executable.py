@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from upcreek.backends.cuda.compiler import Binary
-from upcreek.backends.cuda.kernel import Source
+from upcreek.backends.cuda.kernel import KernelSource
 from upcreek.backends.cuda.program import Program
-from upcreek.backends.cuda.runner.lane import Lane
+from upcreek.backends.cuda.runner.context import ExecutionContext
 from upcreek.backends.cuda.runner.launcher import Function, Launcher
 from upcreek.backends.cuda.runner.layout import Layouts
 from upcreek.backends.nvidia import DeviceMemory, Gpu, Stream
@@ -21,10 +21,10 @@ _MOST_SHAPES = 256
 
 
 class CompiledSegment:
-    def __init__(self, gpu: Gpu, program: Program, binaries: Mapping[Source, Binary]) -> None:
+    def __init__(self, gpu: Gpu, program: Program, binaries: Mapping[KernelSource, Binary]) -> None:
         self.program, self._gpu, self._layouts = program, gpu, Layouts(program)
         self._layout = lru_cache(_MOST_SHAPES)(self._layouts.make)
-        self._idle: list[Lane] = []
+        self._idle: list[ExecutionContext] = []
         with gpu:
             functions = {source: Function(gpu, source.name, binary) for source, binary in binaries.items()}
             self._weights = _upload(gpu, program.weights)
@@ -38,7 +38,7 @@ class CompiledSegment:
                 lane = self._idle.pop()
             except IndexError:
                 launcher = Launcher(Stream(self._gpu), self.program, self._layouts, self._functions)
-                lane = Lane(launcher, self._weights.address)
+                lane = ExecutionContext(launcher, self._weights.address)
             try:
                 return lane.run(layout, inputs)
             finally:

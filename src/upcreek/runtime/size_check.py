@@ -17,7 +17,7 @@ class _Tensor(NamedTuple):
     origin: str
 
 
-class Bulk:
+class SizeCheck:
     """The outputs of nodes, as far as the `known` symbols settle their shapes.
 
     An empty axis counts as 1, since loops over the other axes would still take their time.

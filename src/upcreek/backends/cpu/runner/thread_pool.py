@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from upcreek.backends.cpu.native.code import Code, Loop
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.terms import BOOL, INT64, Index, Pointer, Term
+from upcreek.backends.cpu.native.values import BOOL, INT64, Index, Pointer, SimdValue
 from upcreek.backends.cpu.runner.layout import QUEUE_SPACING, State
 
 _CHUNKS_PER_THREAD = 16
@@ -24,11 +24,11 @@ def generate_worker(target: Target, name: str) -> Code:
     state = Pointer(k, INT64, "%state")
     for loop in _spin(k, state):
         loop.leave_if(_acquire(state + State.RUNNING).equals(0))
-        _take_chunks(k, state, Term(k, INT64, 1, "%thread"))
+        _take_chunks(k, state, SimdValue(k, INT64, 1, "%thread"))
     return k
 
 
-def share_job(k: Code, state: Pointer) -> None:
+def parallel_for(k: Code, state: Pointer) -> None:
     """Do the job that `state` describes, with whichever workers turn up."""
     threads = state[State.THREADS]
     chunks = k.index(k.minimum(state[State.UNITS], threads * _CHUNKS_PER_THREAD))
@@ -49,7 +49,7 @@ def run_units(k: Code, state: Pointer, start: Index, stop: Index, thread: Index)
         state[State.FAILURE] = result
 
 
-def _take_chunks(k: Code, state: Pointer, thread: Term) -> None:
+def _take_chunks(k: Code, state: Pointer, thread: SimdValue) -> None:
     threads, done = state[State.THREADS], k.variable(0)
     for distance in k.range(threads):
         own = k.index(distance).equals(0)
@@ -72,7 +72,7 @@ def _queue(state: Pointer, thread: Index) -> Pointer:
     return state + (thread * QUEUE_SPACING + int(State.QUEUES))
 
 
-def _acquire(pointer: Pointer) -> Term:
+def _acquire(pointer: Pointer) -> SimdValue:
     return pointer.code.term(INT64, 1, f"load atomic i64, {pointer} acquire, align 8")
 
 

@@ -24,7 +24,7 @@ from upcreek.backends.cpu.kernels.recurrent import (
 )
 from upcreek.backends.cpu.native.values import FLOAT32, INT64
 from upcreek.ir import Node, Symbol, Value
-from upcreek.ir.sizes import ceil_divide, minimum
+from upcreek.ir.sizes import ceil_divide, margin, minimum
 from upcreek.ops import Recurrent
 from upcreek.ops.recurrent import GATES
 from upcreek.runtime.views import View, is_contiguous
@@ -51,11 +51,10 @@ def recurrent(e: Emitter, op: Recurrent, node: Node) -> list[View]:
         tuple(adjacent_columns(e, v) for v in rest[: op.states]),
         results,
     )
-    if e.threads > 1 and (4 * weight.size > _CACHED_WEIGHT_BYTES) is True:
-        _run_step_by_step(e, cell, stages, walk)
+    if (4 * weight.size > _CACHED_WEIGHT_BYTES) is True:
+        _run_with_large_weights(e, cell, stages, walk)
     else:
-        units = ceil_divide(sequences.count, _SEQUENCES_PER_UNIT * e.threads) * e.threads
-        e.call(RunSequences(cell, stages, walk, minimum(units, sequences.count)))
+        _run_sequences(e, cell, stages, walk)
     return outputs
 
 
@@ -79,13 +78,23 @@ def _pack(e: Emitter, weight: Value, first: int, gates: int, width: int) -> View
     return e.dense(View.dense(padded.address, (size, gates, blocks, width), padded.buffer).transposed([2, 0, 1, 3]))
 
 
-def _run_step_by_step(e: Emitter, cell: Cell, stages: tuple[Stage, ...], walk: Walk) -> None:
+def _run_sequences(e: Emitter, cell: Cell, stages: tuple[Stage, ...], walk: Walk) -> None:
+    units = ceil_divide(walk.sequences.count, _SEQUENCES_PER_UNIT * e.threads) * e.threads
+    e.call(RunSequences(cell, stages, walk, minimum(units, walk.sequences.count)))
+
+
+def _run_with_large_weights(e: Emitter, cell: Cell, stages: tuple[Stage, ...], walk: Walk) -> None:
+    """Several threads share the columns of each step. The thread count is not known until run time."""
+    # Allocated outside the branches, because they are released after this node whichever branch ran.
     cursors, total = e.temporary(INT64, (walk.sequences.count, CURSOR_WORDS)).address, e.temporary(INT64, ()).address
     recalled, running = e.temporary(FLOAT32, (walk.sequences.count, cell.size)).address, Symbol()
-    e.call(ListRunning(walk, cursors, None, total))
-    e.program.read(running, total.byte)
-    with e.program.repeated_while(running):
-        for stage in stages:
-            e.call(StepBlocks(cell, stage, cursors, running.size, recalled))
-        e.call(ListRunning(walk, cursors, running.size, total))
+    with e.program.skipped_if_negative(margin(e.threads <= 1)):
+        _run_sequences(e, cell, stages, walk)
+    with e.program.skipped_if_negative(margin(e.threads > 1)):
+        e.call(ListRunning(walk, cursors, None, total))
         e.program.read(running, total.byte)
+        with e.program.repeated_while(running):
+            for stage in stages:
+                e.call(StepBlocks(cell, stage, cursors, running.size, recalled))
+            e.call(ListRunning(walk, cursors, running.size, total))
+            e.program.read(running, total.byte)

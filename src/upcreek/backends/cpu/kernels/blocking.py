@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from upcreek.ir import Size
+from upcreek.ir import Size, same
 from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
 
 _CACHED_WEIGHT_BYTES = 256 << 10
@@ -28,7 +28,7 @@ class Blocking:
         multiple: Size,
         panels: Size,
         weight_bytes: Size,
-        threads: int,
+        threads: Size,
         *,
         prepares: bool,
     ) -> Blocking:
@@ -40,11 +40,11 @@ class Blocking:
         block = maximum(choose(distant, maximum(block, reuse), block), multiple)
         count = maximum((rows + block // 2) // block, 1)
         group = maximum(panels, 1)
-        if threads > 1:
-            # With few rows, threads that shared them would each have to read all of the weights.
-            least = maximum(choose(distant, reuse // (2 if prepares else 1), 1), multiple)
-            sharing = maximum(minimum(rows // least, threads), 1)
-            count = ceil_divide(count, sharing) * sharing
+        # With few rows, threads that shared them would each have to read all of the weights.
+        least = maximum(choose(distant, reuse // (2 if prepares else 1), 1), multiple)
+        sharing = minimum(maximum(rows // least, 1), threads)
+        count = ceil_divide(count, sharing) * sharing
+        if not same(group, 1):
             parts = threads // sharing
             group = ceil_divide(group, parts) if prepares else choose(parts > 1, 1, group)
         block = maximum(ceil_divide(ceil_divide(rows, count), multiple), 1) * multiple

@@ -52,7 +52,7 @@ class EpilogueWriter:
                 self._output.store(k, output, column + j * lanes, span, result)
 
     def _apply_across_rows(self, sums: Pointer, width: int, count: Index, column: Index, span: TailMask) -> None:
-        """Apply the expression in place to rows so narrow that several make one vector. It may go a vector past them."""
+        """Apply the post-ops in place to rows so narrow that several make one vector. It may overrun by a vector."""
         k, whole = self._k, TailMask(self._k.target.lanes)
         loaded = (o.load(k, k.pointer(o.address), column, span).resized(width) for o in self._epilogue.operands)
         operands = [vector.shuffle([lane % width for lane in range(whole.lanes)]) for vector in loaded]

@@ -101,7 +101,13 @@ class Gemm(Kernel):
 
     @staticmethod
     def plan(
-        left: Matrix | AProducer, batches: Size, rows: Size, depth: Size, columns: Size, tile: Microkernel, threads: int
+        left: Matrix | AProducer,
+        batches: Size,
+        rows: Size,
+        depth: Size,
+        columns: Size,
+        tile: Microkernel,
+        threads: Size,
     ) -> Blocking:
         line = left.line if isinstance(left, AProducer) else 1
         return Blocking.of(

@@ -1,3 +1,7 @@
+import math
+
+import pytest
+
 from tests.support.graphs import channels, convolve, normal, rewritten
 from upcreek.ops import Conv
 from upcreek.passes.fusion import Fused, fuse
@@ -50,6 +54,26 @@ def test_a_broadcast_operand_is_not_recomputed_for_each_element():
 
 def test_an_operator_that_takes_no_epilogue_stays_alone():
     assert groups(lambda g, x: g.reduce("sum", x * x, [1], keep=True) + 1, IMAGE) == [["multiply"], ["reduce"], ["add"]]
+
+
+def literals(function, number):
+    graph = rewritten(lambda graph: fuse(graph, lambda _: False), lambda g, x: g.apply(function, x * x, number), (3,))
+    return [step.number for step in graph.nodes[0].op.expression.steps if step.function == "literal"]
+
+
+@pytest.mark.parametrize("function", ["subtract", "divide", "maximum", "less", "power", "remainder"])
+@pytest.mark.parametrize("number", [0.2371, 0.25, -1.0001])
+def test_a_float_that_may_be_learned_is_not_compiled_into_a_kernel(function, number):
+    assert literals(function, number) == []
+
+
+def test_a_large_float_is_not_taken_for_a_round_number():
+    assert literals("divide", 8765432.1) == []
+
+
+@pytest.mark.parametrize("number", [0, 0.5, 6, -128, 255, math.inf, -math.inf])
+def test_a_round_number_is_a_literal(number):
+    assert literals("minimum", number) == [number]
 
 
 def test_a_long_chain_is_cut_with_nothing_lost():

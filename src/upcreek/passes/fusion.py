@@ -6,6 +6,7 @@ while the sums are still in registers.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from upcreek.ops.elementwise import FUNCTIONS, broadcast_shape
 
 _MOST_STEPS = 48
 _MOST_OPERANDS = 12
+_LARGEST_LITERAL = 256
+"""It covers the bounds of 8-bit quantisation. Some limit is needed, since every large float is a whole number."""
 
 
 class Step(NamedTuple):
@@ -150,15 +153,27 @@ def _is_broadcast(value: Value, result: Value) -> bool:
     return value.rank != result.rank or any(same(a, 1) != same(b, 1) for a, b in zip(value.shape, result.shape))
 
 
+def _is_literal(constant: Array, function: str) -> bool:
+    """Whether a constant argument of a function is compiled into the kernel, instead of being an operand.
+
+    Kernels are cached on disk, where the weights of a model given in memory must not go. So a float that may have been
+    learned, such as a slope or a quantisation scale, is an operand, and only round numbers are literals.
+    """
+    if constant.ndim or constant.dtype.kind != "f":
+        return not constant.ndim
+    if function in ("add", "multiply"):
+        return False  # scales and shifts differ from layer to layer: as operands, they let the layers share a kernel
+    number = constant.item()
+    return not math.isfinite(number) or (abs(number) <= _LARGEST_LITERAL and (2 * number).is_integer())
+
+
 def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
     steps: list[Step] = []
     operands = [anchor.output] if anchor else []
     places: dict[Value, int] = {}
 
     def place(value: Value, function: str) -> int:
-        # Scales and shifts differ from layer to layer: as operands, they let the layers share one kernel.
-        scalar = value.constant is not None and value.rank == 0
-        if value.constant is not None and scalar and not (function in ("add", "multiply") and value.dtype.kind == "f"):
+        if value.constant is not None and _is_literal(value.constant, function):
             steps.append(Step("literal", value.dtype, number=value.constant.item()))
             return len(steps) - 1
         if value not in places:

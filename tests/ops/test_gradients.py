@@ -4,15 +4,18 @@ from itertools import product
 
 import numpy as np
 import pytest
-from upcreek.ops.partitions import SegmentReduce, Viterbi
+from upcreek.ops.segments import SegmentReduce, Viterbi
 
-from tests.support.gradients import assert_agrees_with_differences, compiled, gradients_of_sum, random_cotangents, trace
+from tests.support.gradients import assert_agrees_with_differences, gradients_of_sum, random_cotangents, trace
+from tests.support.graphs import Runner
 from upcreek import ops
+from upcreek.backends import open_backends
 from upcreek.ir import Op
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.ops.regions import branch
 from upcreek.passes import optimize
 from upcreek.passes.gradient import differentiate
+from upcreek.runtime import Options
 
 RANDOM = np.random.default_rng(0)
 SAMPLES = {}
@@ -162,11 +165,11 @@ def test_rule_agrees_with_finite_differences(name, symbolic):
 def test_the_portable_passes_keep_a_backward_graph_right(name):
     function, arrays = SAMPLES[name]
     graph = trace(function, arrays, symbolic=True)
-    cotangents = random_cotangents(compiled(graph)(arrays))
+    cotangents = random_cotangents(Runner(graph)(arrays))
     arrays = [*arrays, *cotangents.values()]
-    expected = compiled(differentiate(graph, list(cotangents)))(arrays)
+    expected = Runner(differentiate(graph, list(cotangents)))(arrays)
     optimized = optimize(differentiate(optimize(graph), list(cotangents)))
-    for actual, wanted in zip(compiled(optimized)(arrays), expected, strict=True):
+    for actual, wanted in zip(Runner(optimized)(arrays), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-9)
 
 
@@ -176,11 +179,12 @@ def test_cpu_runs_a_backward_graph_as_reference_does(name):
     function, arrays = SAMPLES[name]
     arrays = [array.astype(np.float32) if array.dtype.kind == "f" else array for array in arrays]
     graph = trace(function, arrays, symbolic=True)
-    cotangents = random_cotangents(compiled(graph)(arrays))
+    cotangents = random_cotangents(Runner(graph)(arrays))
     arrays = [*arrays, *cotangents.values()]
     backward = differentiate(graph, list(cotangents))
-    expected = compiled(backward)(arrays)
-    for actual, wanted in zip(compiled(optimize(backward), "cpu")(arrays), expected, strict=True):
+    expected = Runner(backward)(arrays)
+    on_cpu = Runner(optimize(backward), open_backends("cpu", Options()))
+    for actual, wanted in zip(on_cpu(arrays), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
 
 

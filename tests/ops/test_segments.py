@@ -3,7 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support.gradients import assert_agrees_with_differences, compiled, gradients_of_sum, trace
+from tests.support.gradients import assert_agrees_with_differences, gradients_of_sum, trace
+from tests.support.graphs import Runner
 from upcreek import InputError
 from upcreek.ops import Recurrent, SegmentReduce, Viterbi
 
@@ -29,7 +30,7 @@ def sample(name, offsets):
 def test_offsets_must_fit_the_rows(name, offsets):
     graph, arrays = sample(name, offsets)
     with pytest.raises(InputError, match="offsets must rise from 0 to the number of rows"):
-        compiled(graph)(arrays)
+        Runner(graph)(arrays)
 
 
 @pytest.mark.parametrize(("name", "offsets"), [("sum", [0, 2, 2, 6]), ("max", [0, 1, 3, 6]), ("viterbi", [0, 2, 2, 6])])
@@ -47,7 +48,7 @@ def test_the_first_of_equal_maxima_takes_the_gradient():
 def test_viterbi_finds_the_best_of_all_paths():
     graph, arrays = sample("viterbi", [0, 1, 1, 6])
     emissions, _, transitions, start, stop = arrays
-    path, scores = compiled(graph)(arrays)
+    path, scores = Runner(graph)(arrays)
 
     def best(rows):
         return max(

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.gradients import compiled, trace
+from tests.support.gradients import trace
+from tests.support.graphs import Runner
 from upcreek import InputError, UnsupportedError
 from upcreek.ops.regions import branch, loop
 from upcreek.passes.gradient import differentiate
@@ -30,7 +31,7 @@ def test_only_paths_from_float_inputs_to_chosen_outputs_need_gradients():
 
     arrays = [X, np.array([1, 8, 27])]
     graph = trace(function, arrays)
-    (gradient,) = compiled(differentiate(graph, [1]))([*arrays, np.ones(3)])
+    (gradient,) = Runner(differentiate(graph, [1]))([*arrays, np.ones(3)])
     np.testing.assert_allclose(gradient, [1, 2, 3])
     with pytest.raises(UnsupportedError, match=r"mystery \(y\) has no gradient"):
         differentiate(graph, [0, 1])
@@ -42,7 +43,7 @@ def test_a_branch_is_differentiated_only_where_it_must_be():
         return branch(g, flag, lambda: {"y": x * opaque(g, scale)}, lambda: {"y": x})["y"]
 
     arrays = [np.array(True), X, np.array([1, 8, 27])]
-    (gradient,) = compiled(differentiate(trace(function, arrays), [0]))([*arrays, np.ones(3)])
+    (gradient,) = Runner(differentiate(trace(function, arrays), [0]))([*arrays, np.ones(3)])
     np.testing.assert_allclose(gradient, [1, 2, 3])
 
 
@@ -56,7 +57,7 @@ def test_a_loop_is_named():
 
 
 def test_a_cotangent_must_fit_an_output_whose_size_depends_on_data():
-    backward = compiled(differentiate(trace(lambda g, x: g.gather(x, g.nonzero(x > 0)), [X]), [0]))
+    backward = Runner(differentiate(trace(lambda g, x: g.gather(x, g.nonzero(x > 0)), [X]), [0]))
     assert backward([X, np.array([5.0, 7.0])])[0].tolist() == [5, 0, 7]
     with pytest.raises(InputError, match=r"shape \[3\], but its output has \[2\]"):
         backward([X, np.ones(3)])

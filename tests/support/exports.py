@@ -13,16 +13,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.support.compare import assert_matches
-from tests.support.kernels import sample
 from tools.environments import environment_python
 from upcreek import Ragged
-from upcreek.backends import open_backends
-from upcreek.backends.onnx import serialize
-from upcreek.ir import Value
-from upcreek.ir.sizes import symbol
-from upcreek.ops import Builder
-from upcreek.runtime import Executor, Options
 
 
 def in_onnxruntime(content):
@@ -80,30 +72,3 @@ class ExportedModel:
         for output, array in zip(self.graph.output, self._run(*(feed[x.name] for x in self.graph.input))):
             groups[re.sub(r"\.offsets\d$", "", output.name)].append(array)
         return [Ragged(data, offsets) if offsets else data for data, *offsets in groups.values()]
-
-
-class Exported:
-    """`function(g, *inputs)` as ONNX. The types are those of `tests.support.kernels`."""
-
-    def __init__(self, runtime, function, *types):
-        self.types, symbols = types, defaultdict(symbol)
-        inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
-        with Builder(inputs) as g:
-            g.for_any_size = True
-            results = function(g, *inputs)
-        graph = g.finish(results if isinstance(results, list | tuple) else [results])
-        names = [[f"{stem}{i}" for i in range(len(xs))] for stem, xs in (("x", inputs), ("y", graph.outputs))]
-        content = serialize(graph, *names)
-        self.run, self.operators = runtime(content), operators(content)
-        self.reference = Executor(graph, open_backends("reference", Options()))
-
-    def check(self, *arrays, **sizes):
-        """Compare with `reference` on some arrays, or else on seeded ones with the symbols at these sizes."""
-        arrays = [np.asarray(array, dtype) for array, (dtype, _) in zip(arrays, self.types)] or [
-            sample(dtype, i + 1, *(sizes.get(n, n) for n in shape))[i, ...]
-            for i, (dtype, shape) in enumerate(self.types)
-        ]
-        shapes, expected = [list(array.shape) for array in arrays], self.reference(arrays, {})
-        for position, pair in enumerate(zip(self.run(*arrays), expected, strict=True)):
-            assert_matches(*pair, 1e-5, label=f"output {position}, for inputs of {shapes},")
-        return expected

@@ -9,7 +9,7 @@ from upcreek import InputError
 def assert_refused_alike(compiled, *arrays):
     arrays = [np.asarray(array) for array in arrays]
     with pytest.raises(InputError) as expected:
-        compiled.reference(arrays, {})
+        compiled.reference(arrays)
     with pytest.raises(InputError) as actual:
         compiled(*arrays)
     assert str(actual.value) == str(expected.value)

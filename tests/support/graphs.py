@@ -1,6 +1,7 @@
-"""Building small graphs, and checking that a pass keeps their meaning."""
+"""Building and running small graphs, and checking that a pass keeps their meaning."""
 
-from collections import defaultdict
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,22 +22,42 @@ def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape).astype(FLOAT)
 
 
-def build(function, *shapes):
-    """The graph of `function(g, *inputs)` on float inputs x, y and z. A size given as a name is a symbol."""
-    symbols = {size: symbol(size) for shape in shapes for size in shape if isinstance(size, str)}
-    inputs = [Value(FLOAT, tuple(symbols.get(n, n) for n in shape), name=name) for name, shape in zip("xyz", shapes)]
-    with Builder(inputs) as g:
+class TensorType(NamedTuple):
+    dtype: np.dtype
+    shape: tuple
+    """Each size is a number, or the name of a symbol."""
+
+
+def build(function, *types, feed=None, for_any_size=False):
+    """The graph of `function(g, *inputs)`, which gives a value or a list of them.
+
+    A type is a `TensorType`, or only a shape for float32. The inputs are named x, y, z, x3, x4 and so on.
+    """
+    symbols, inputs = cache(symbol), []
+    for position, type_ in enumerate(types):
+        dtype, shape = type_ if isinstance(type_, TensorType) else (FLOAT, type_)
+        sizes = tuple(symbols(size) if isinstance(size, str) else size for size in shape)
+        inputs.append(Value(dtype, sizes, name="xyz"[position] if position < 3 else f"x{position}"))
+    with Builder(inputs, feed) as g:
+        g.for_any_size = for_any_size
         results = function(g, *inputs)
     return g.finish(results if isinstance(results, list | tuple) else [results])
 
 
-def graph_of(function, *types):
-    """The graph of `function(g, *inputs)`, for the types of `tests.support.kernels`."""
-    symbols = defaultdict(symbol)
-    inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
-    with Builder(inputs) as g:
-        results = function(g, *inputs)
-    return g.finish(results if isinstance(results, list | tuple) else [results])
+class Runner:
+    """A graph, verified and compiled for back ends in their fallback order, as a function of a list of arrays."""
+
+    def __init__(self, graph, backends=None, *, fallback=True):
+        verify(graph)
+        self._executor = Executor(graph, backends or open_backends("reference", Options()), fallback=fallback)
+
+    def __call__(self, arrays):
+        return self._executor(arrays, {})
+
+    @property
+    def executables(self):
+        """What the back ends compiled, one for each partition."""
+        return [step.run for step in self._executor.steps]
 
 
 def convolve(g, x, weights, *, pad=0, groups=1, op=Conv, stride=1):
@@ -53,12 +74,12 @@ def names(graph):
     return [node.op.name for node in graph.nodes]
 
 
-def run(graph, chain=None):
+def run(graph, backends=None):
     """The graph's outputs for seeded inputs, by default on `reference`."""
     sizes = dict.fromkeys(graph.defines, SYMBOLIC_SIZE)
     random = np.random.default_rng(0)
     arrays = [random.normal(size=[evaluate(n, sizes) for n in x.shape]).astype(x.dtype) for x in graph.inputs]
-    return Executor(graph, chain or open_backends("reference", Options()))(arrays, {})
+    return Runner(graph, backends)(arrays)
 
 
 def rewritten(change, function, *shapes):
@@ -66,7 +87,6 @@ def rewritten(change, function, *shapes):
     graph = build(function, *shapes)
     expected = run(graph)
     changed = change(graph.copy())
-    verify(changed)
     for actual, wanted in zip(run(changed), expected, strict=True):
         assert_matches(actual, wanted, 1e-5)
     return changed

@@ -1,4 +1,4 @@
-"""Compiling a small graph for `cpu`, with no fallback, and comparing it with `reference`.
+"""Compiling a small graph for a device, by default `cpu`, and comparing it with `reference`.
 
 @every_isa
 def test_row_sums(isa):
@@ -10,20 +10,17 @@ def test_row_sums(isa):
 import ctypes
 import mmap
 import os
-from collections import defaultdict
+from itertools import zip_longest
 from unittest import mock
 
 import numpy as np
 import pytest
 
 from tests.support.compare import assert_matches
+from tests.support.graphs import Runner, TensorType, build
 from upcreek.backends import open_backends
 from upcreek.backends.cpu.native.targets import SETTING, host_targets
-from upcreek.ir import Value
-from upcreek.ir.sizes import symbol
-from upcreek.ir.verifier import verify
-from upcreek.ops import Builder
-from upcreek.runtime import Executor, Options
+from upcreek.runtime import Options
 
 ISAS = [target.name for target in host_targets()]
 every_isa = pytest.mark.parametrize("isa", ISAS)
@@ -35,7 +32,7 @@ best_isa_quickly = pytest.mark.parametrize(
 
 def tensor(dtype, *shape):
     """An input's type. A size is a number, or the name of a symbol."""
-    return np.dtype(dtype), shape
+    return TensorType(np.dtype(dtype), shape)
 
 
 def floats(*shape):
@@ -81,37 +78,49 @@ def guarded(array, *, writable=False, at_start=False):
 
 
 class Compiled:
-    """`function(g, *inputs)`, compiled once for `cpu` and once for `reference`. It gives a value or a list of them."""
+    """`function(g, *inputs)`, compiled once for `reference` and once for a device, with no back end to fall back on.
 
-    def __init__(self, function, *types, isa=ISAS[0], threads=2):
-        self.types, symbols = types, defaultdict(symbol)
-        inputs = [Value(dtype, tuple(symbols[n] if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
-        with Builder(inputs) as g:
-            results = function(g, *inputs)
-        self.graph = g.finish(results if isinstance(results, list | tuple) else [results])
-        verify(self.graph)
-        self.reference = Executor(self.graph, open_backends("reference", Options()))
-        with mock.patch.dict(os.environ, {SETTING: isa}):
-            self.cpu = Executor(self.graph, open_backends("cpu", Options(threads=threads))[:1], fallback=False)
+    `options` are those of `Options`. With `export`, a file is tested instead of a device: `export(graph, input_names,
+    output_names)` gives the file's `content`, and `runtime(content)` a function of arrays.
+    """
+
+    def __init__(self, function, *types, device="cpu", isa=ISAS[0], threads=2, export=None, runtime=None, **options):
+        self.types = types
+        # The option `shapes` knows a size by an input and an axis, so the size n is named as axis 0 of an input n.
+        named = [tensor(dtype, *(f"{n}.0" if isinstance(n, str) else n for n in shape)) for dtype, shape in types]
+        self.graph = graph = build(function, *named, for_any_size=bool(export))
+        self.reference = Runner(graph)
+        if export:
+            self.content = export(graph, [x.name for x in graph.inputs], [f"out{i}" for i in range(len(graph.outputs))])
+            run = runtime(self.content)
+            self.runner = lambda arrays: run(*arrays)
+        else:
+            with mock.patch.dict(os.environ, {SETTING: isa}):
+                backends = open_backends(device, Options(threads=threads, **options))
+                self.runner = Runner(graph, backends[:1], fallback=False)
 
     def __call__(self, *arrays):
-        """The outputs on `cpu`."""
-        return self.cpu([guarded(np.asarray(array)) for array in arrays], {})
+        """The outputs on the device."""
+        return self.runner([guarded(np.asarray(array)) for array in arrays])
 
-    def samples(self, **sizes):
-        """Seeded inputs, with the symbols at these sizes. Inputs of one type differ."""
-        shapes = [[sizes.get(size, size) for size in shape] for _, shape in self.types]
-        return [sample(self.types[i][0], i + 1, *shape)[i, ...] for i, shape in enumerate(shapes)]
+    def samples(self, *arrays, **sizes):
+        """The given inputs, and seeded ones for those that are None or left out, with the symbols at these sizes."""
+        inputs = []
+        for position, (given, (dtype, shape)) in enumerate(zip_longest(arrays, self.types)):
+            if given is None:  # each from its own place in a sample, so that inputs of one type differ
+                given = sample(dtype, position + 1, *(sizes.get(size, size) for size in shape))[position, ...]
+            inputs.append(np.asarray(given, dtype))
+        return inputs
 
     def check(self, *arrays, tolerance=1e-5, **sizes):
-        """Compare the two devices on some arrays, or else on `samples`, and give the outputs on `cpu`."""
-        arrays = [np.asarray(array) for array in arrays] or self.samples(**sizes)
+        """Compare the device with `reference` on `samples(*arrays, **sizes)`, and give the device's outputs."""
+        arrays = self.samples(*arrays, **sizes)
         outputs, shapes = self(*arrays), [list(array.shape) for array in arrays]
-        for position, (actual, expected) in enumerate(zip(outputs, self.reference(arrays, {}), strict=True)):
+        for position, (actual, expected) in enumerate(zip(outputs, self.reference(arrays), strict=True)):
             assert_matches(actual, expected, tolerance, label=f"output {position}, for inputs of {shapes},")
         return outputs
 
     @property
     def kernels(self):
-        """The kernels that the program calls, in the order in which it has them."""
-        return [call.kernel for step in self.cpu.steps for call in step.run.calls.values()]
+        """On `cpu`, the kernels that the program calls, in the order in which it has them."""
+        return [call.kernel for executable in self.runner.executables for call in executable.calls.values()]

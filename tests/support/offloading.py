@@ -1,4 +1,4 @@
-"""Small graphs on a device that hands them to another runtime, and .tflite files in LiteRT's own interpreter."""
+"""Recorded cases on a device that hands them to another runtime, and .tflite files in LiteRT's own interpreter."""
 
 from unittest import mock
 
@@ -7,24 +7,9 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from tests.support.cases import replay
-from tests.support.graphs import graph_of
-from tests.support.kernels import Compiled
-from upcreek.backends import _BUILT_IN, open_backends
-from upcreek.runtime import Executor, Options
+from upcreek.backends import _BUILT_IN
 
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-
-
-class Offloaded(Compiled):
-    """As `Compiled`, for another device. No back end stands behind it, so every node must go to that device."""
-
-    def __init__(self, device, function, *types):
-        self.types, self.graph = types, graph_of(function, *types)
-        self.reference = Executor(self.graph, open_backends("reference", Options()))
-        self.run = Executor(self.graph, open_backends(device, Options(threads=1))[:1], fallback=False)
-
-    def __call__(self, *arrays):
-        return self.run(list(map(np.asarray, arrays)), {})
 
 
 def replay_offloaded(case, device):
@@ -37,7 +22,7 @@ def in_litert(content):
     """A function of arrays, which resizes one interpreter as an application would."""
     interpreter = Interpreter(model_content=content, num_threads=1)
 
-    def run(arrays, _=None):
+    def run(*arrays):
         inputs = [item["index"] for item in interpreter.get_input_details()]
         for index, array in zip(inputs, arrays, strict=True):
             interpreter.resize_tensor_input(index, np.int32(array.shape), strict=True)

@@ -8,14 +8,14 @@ import numpy as np
 
 from tests.support.compare import TOLERANCE, assert_matches
 from tests.support.fences import fenced
+from tests.support.graphs import Runner
 from tests.support.kernels import ISAS, guarded, spoiled
 from tests.support.random_graphs import RandomGraph
 from upcreek.backends import open_backends
 from upcreek.backends.cpu.native.targets import SETTING
 from upcreek.errors import InputError
-from upcreek.ir.verifier import verify
 from upcreek.passes import optimize
-from upcreek.runtime import Executor, Options
+from upcreek.runtime import Options
 
 THREADS = (1, 2, 5)
 
@@ -40,8 +40,7 @@ def check(seed, count=3):
     odd = [[spoiled(x, 0.004) if x.dtype.kind == "f" else x for x in arrays] for arrays in clean[:2]]
     feeds, expected = clean + odd, {}
     for optimized, graph in graphs.items():
-        verify(graph)
-        reference = Executor(graph, open_backends("reference", Options()))
+        reference = Runner(graph)
         expected[optimized] = [_outcome(reference, arrays) for arrays in feeds]
     for run in range(len(clean)):
         if expected[False][run] is not None:  # a refusal may be optimised away
@@ -49,8 +48,8 @@ def check(seed, count=3):
     at_start = seed % 5 == 4
     for setting in settings(seed)[:count]:
         with fenced(at_start), mock.patch.dict(os.environ, {SETTING: setting.isa}):
-            chain = open_backends("cpu", Options(threads=setting.threads))[:1]
-            cpu = Executor(graphs[setting.optimized], chain, fallback=False)
+            backends = open_backends("cpu", Options(threads=setting.threads))[:1]
+            cpu = Runner(graphs[setting.optimized], backends, fallback=False)
             for run, (arrays, wanted) in enumerate(zip(feeds, expected[setting.optimized])):
                 _compare(
                     _outcome(cpu, [guarded(x, at_start=at_start) for x in arrays]), wanted, f"run {run}, {setting}"
@@ -62,16 +61,16 @@ def check_device(seed, device):
     made = RandomGraph(seed)
     graph = optimize(made.graph.copy()) if seed % 2 else made.graph
     first, *_, last = open_backends(device, Options(threads=1 + seed % 3, smallest_segment=1))
-    reference, offloaded = Executor(graph, [last]), Executor(graph, [first, last])
+    reference, offloaded = Runner(graph, [last]), Runner(graph, [first, last])
     for run in range(len(made.runs)):
         arrays = made.arrays(run)
         _compare(_outcome(offloaded, arrays), _outcome(reference, arrays), f"run {run} on {device}")
 
 
-def _outcome(executor, arrays):
+def _outcome(runner, arrays):
     """The outputs, or None if the inputs are refused."""
     try:
-        return executor(arrays, {})
+        return runner(arrays)
     except InputError:
         return None
 

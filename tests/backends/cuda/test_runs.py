@@ -56,7 +56,7 @@ def test_branches_do_not_wait_for_each_other_and_slots_are_reused(gpu):
     network = OnCuda(branches, floats("rows", 16))
     network.check(rows=70)
     assert any(number and not launch.after >> number - 1 for number, launch in enumerate(network.launches))
-    assert len(network.run.steps[0].run.program.slots) <= 6 < len(network.launches) / 2
+    assert len(network.runner.executables[0].program.slots) <= 6 < len(network.launches) / 2
 
 
 def test_a_graph_outlives_the_growth_of_the_arena(gpu):

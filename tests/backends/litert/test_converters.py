@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests.support.graphs import channels, convolve, normal
-from tests.support.kernels import floats, sample, spoiled, tensor
-from tests.support.offloading import Offloaded, builtins, graph_of, in_litert
+from tests.support.graphs import build, channels, convolve, normal
+from tests.support.kernels import Compiled, floats, sample, spoiled, tensor
+from tests.support.offloading import builtins, in_litert
 from upcreek import InputError, ops
 from upcreek.backends.litert.converters import declines
 from upcreek.backends.litert.standalone import serialize
@@ -19,18 +19,8 @@ NAN, INF = np.nan, np.inf
 UNARY = "negative abs floor round sqrt exp expm1 log log1p sigmoid tanh erf sin cos tan"
 BINARY = "add subtract multiply remainder maximum minimum equal less less_equal"
 IMAGE = floats("n", 4, "h", "w")
-on_device = partial(Offloaded, "litert")
-
-
-def in_file(function, *types):
-    offloaded = on_device(function, *types)
-    graph = offloaded.graph
-    names = ([f"{stem}{i}" for i in range(len(xs))] for stem, xs in (("x", graph.inputs), ("y", graph.outputs)))
-    offloaded.content = serialize(graph, *names, Options())
-    offloaded.run = in_litert(offloaded.content)
-    return offloaded
-
-
+on_device = partial(Compiled, device="litert", threads=1)
+in_file = partial(Compiled, export=lambda *arguments: serialize(*arguments, Options()), runtime=in_litert)
 both_ways = pytest.mark.parametrize("way", [on_device, in_file])
 
 
@@ -314,7 +304,7 @@ def test_sequences(kind):
     ],
 )
 def test_a_converter_says_why_it_declines(function, type_, reason):
-    assert declines(graph_of(function, type_).nodes[-1]) == reason
+    assert declines(build(function, type_).nodes[-1]) == reason
 
 
 # Layout and fusion

@@ -190,7 +190,7 @@ def test_a_case_as_a_file_is_right_or_refused(case, tmp_path):
         return
     for recorded in runs:
         inputs = inputs_of(recorded)
-        actual = run(with_offsets(inputs[info.name] for info in model.inputs))
+        actual = run(*with_offsets(inputs[info.name] for info in model.inputs))
         for pair in zip(actual, with_offsets(model.run(inputs)), strict=True):
             assert_matches(*pair, float(recorded.get("tolerance", 1e-4)))
 
@@ -198,7 +198,7 @@ def test_a_case_as_a_file_is_right_or_refused(case, tmp_path):
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "ppocr_cls")) for n in SHAPES])
 def test_ppocr_as_one_file_for_a_range_of_shapes(name, tmp_path):
     run = in_litert(exported(model_folder(name), tmp_path, shapes={"x": SHAPES[name]}))
-    assert_agrees(lambda x: run([x]), model_folder(name), *SHAPES[name], SHAPES[name][0], tolerance=1e-3)
+    assert_agrees(run, model_folder(name), *SHAPES[name], SHAPES[name][0], tolerance=1e-3)
 
 
 def test_one_shape_gives_a_file_that_computes_no_size(network, tmp_path):

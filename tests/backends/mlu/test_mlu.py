@@ -1,6 +1,7 @@
 """The partition, the layout and the numbers of `mlu`, with ONNX Runtime in the card's place."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,17 +9,18 @@ import pytest
 import upcreek
 from tests.support import magicmind
 from tests.support.cases import case_folder, list_cases, replay
-from tests.support.graphs import convolve, normal, run
-from tests.support.kernels import floats, spoiled, tensor
+from tests.support.graphs import Runner, build, convolve, normal, run
+from tests.support.kernels import Compiled, floats, spoiled, tensor
 from tests.support.models import PPOCR
-from tests.support.offloading import Offloaded, graph_of, replay_offloaded
+from tests.support.offloading import replay_offloaded
 from tests.support.self_check import check_device
 from upcreek import ops
 from upcreek.backends import open_backends
 from upcreek.backends.mlu.dialect import declines
-from upcreek.runtime import Executor, Options
+from upcreek.runtime import Options
 
 NETWORK = "conformance-core/v3-flatten-range-conv-then-fc"
+on_mlu = partial(Compiled, device="mlu", threads=1)
 
 
 @pytest.fixture
@@ -63,7 +65,7 @@ def test_images_cross_the_borders_channels_last_and_the_model_has_no_transpose(s
         image = g.concat([convolve(g, x, normal(2, 3, 1, 1)), x], 1) * scale
         return [g.reshape(image, [x.shape[0], 100]), image]
 
-    Offloaded("mlu", network, floats(4), floats("n", 3, 5, 4)).check(n=2)
+    on_mlu(network, floats(4), floats("n", 3, 5, 4)).check(n=2)
     ((model, settings),) = sdk.builds
     images = [str(i) for i, x in enumerate(model.graph.input) if len(x.type.tensor_type.shape.dim) == 4]
     assert list(settings["convert_input_layout"]) == images and len(images) == 1
@@ -77,10 +79,10 @@ def test_operators_that_opset_11_spells_otherwise(sdk):
         along = [ops.Softmax(0), ops.Normalize((1, 2), 1e-5), ops.ArgReduce(1, "max")]
         return [*(g.emit(op, x) for op in along), g.reduce("max", x, [1]), x <= 0, g.minimum(y, 3), g.slice(x, 2, 1, 4)]
 
-    spelled = Offloaded("mlu", network, floats(2, 3, "w"), tensor("int32", 4))
+    spelled = on_mlu(network, floats(2, 3, "w"), tensor("int32", 4))
     for w in (2, 6):
         spelled.check(w=w)
-    Offloaded("mlu", lambda g, x: g.reduce("max", x, [1]), floats(9, 3)).check(spoiled(normal(9, 3), 0.3))
+    on_mlu(lambda g, x: g.reduce("max", x, [1]), floats(9, 3)).check(spoiled(normal(9, 3), 0.3))
 
 
 def test_an_inner_segment_is_told_the_sizes_that_its_inputs_do_not_show(sdk):
@@ -88,21 +90,21 @@ def test_an_inner_segment_is_told_the_sizes_that_its_inputs_do_not_show(sdk):
         sums = g.emit(ops.Cumsum(0), g.flatten(x))
         return g.reshape(sums, x.shape[::-1]) * 2
 
-    graph = graph_of(network, floats("n", "w"))
+    graph = build(network, floats("n", "w"))
     np.testing.assert_array_equal(run(graph, open_backends("mlu", Options(smallest_segment=1))), run(graph))
     assert [len(model.graph.input) for model, _ in sdk.builds] == [1, 2]
 
 
 def test_empty_tensors_never_reach_the_card(sdk):
-    Offloaded("mlu", lambda g, x: x + 1, floats("n", 2)).check(n=0)
+    on_mlu(lambda g, x: x + 1, floats("n", 2)).check(n=0)
     with pytest.raises(upcreek.UnsupportedError, match="no empty tensor"):
-        Offloaded("mlu", lambda g, x: g.reduce("sum", x, [0]), floats("n", 2)).check(n=0)
+        on_mlu(lambda g, x: g.reduce("sum", x, [0]), floats("n", 2)).check(n=0)
 
 
 def test_with_fallback_a_run_with_an_empty_tensor_goes_to_the_host(sdk):
-    graph = graph_of(lambda g, x: g.reduce("sum", x, [0]) + 1, floats("n", 2))
+    graph = build(lambda g, x: g.reduce("sum", x, [0]) + 1, floats("n", 2))
     with pytest.warns(RuntimeWarning, match="no empty tensor.* go to cpu"):
-        (sums,) = Executor(graph, open_backends("mlu", Options()))([np.zeros((0, 2), np.float32)], {})
+        (sums,) = Runner(graph, open_backends("mlu", Options()))([np.zeros((0, 2), np.float32)])
     assert sums.tolist() == [1, 1]
 
 
@@ -116,7 +118,7 @@ def test_with_fallback_a_run_with_an_empty_tensor_goes_to_the_host(sdk):
     ],
 )
 def test_it_says_why_it_declines(function, type_, reason):
-    assert declines(graph_of(function, type_).nodes[-1]) == reason
+    assert declines(build(function, type_).nodes[-1]) == reason
 
 
 def test_a_built_model_is_cached_by_its_content_settings_and_sdk(sdk, monkeypatch, tmp_path):

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support.exports import Exported, every_runtime, in_onnxruntime, operators
+from tests.support.exports import every_runtime, in_onnxruntime, operators
 from tests.support.graphs import build, channels, convolve, normal
-from tests.support.kernels import floats, sample, tensor
+from tests.support.kernels import Compiled, floats, sample, tensor
 from upcreek import UnsupportedError, ops
 from upcreek.backends.onnx import declines, serialize, size_inputs
 from upcreek.backends.onnx.converters import COMPOUND, SIMPLE
@@ -21,6 +21,10 @@ BINARY = (
     "add subtract multiply divide floor_divide remainder power maximum minimum atan2 equal less less_equal and or xor"
 )
 OFFSETS = [[0, 3, 3, 8, 9], [0, 1], [0, 0], [0]]
+
+
+def in_onnx(runtime, function, *types):
+    return Compiled(function, *types, export=serialize, runtime=runtime)
 
 
 def each(names, *choices):
@@ -39,13 +43,13 @@ def applications(dtype):
 @every_runtime
 def test_functions_of_floats(runtime):
     numbers = [-2.5, -0.75, -1e-6, 1e-3, 0.5, 1.5, 3]
-    exported = Exported(runtime, applications("float32"), floats("n"), floats("n"))
+    exported = in_onnx(runtime, applications("float32"), floats("n"), floats("n"))
     exported.check(*np.array(list(itertools.product(numbers, numbers))).T)
 
 
 def test_functions_of_special_floats():
     numbers = [-INF, -1, -0.0, 0, 1, INF, NAN]
-    exported = Exported(in_onnxruntime, applications("float32"), floats("n"), floats("n"))
+    exported = in_onnx(in_onnxruntime, applications("float32"), floats("n"), floats("n"))
     exported.check(*np.array(list(itertools.product(numbers, numbers))).T)
 
 
@@ -55,7 +59,7 @@ def test_functions_of_integers(runtime, dtype):
     x, y = np.array(list(itertools.product([-7, -1, 0, 1, 4], [-2, -1, 1, 2]))).T
     if np.dtype(dtype).kind != "i":
         x, y = abs(x), abs(y) - (dtype == "bool")
-    Exported(runtime, applications(dtype), tensor(dtype, "n"), tensor(dtype, "n")).check(x, y)
+    in_onnx(runtime, applications(dtype), tensor(dtype, "n"), tensor(dtype, "n")).check(x, y)
 
 
 def test_large_integers_stay_exact():
@@ -63,15 +67,15 @@ def test_large_integers_stay_exact():
         binary = [g.apply(name, x, y) for name in ("floor_divide", "remainder", "maximum", "minimum")]
         return [*binary, g.apply("power", y, g.full(y.shape, 21, y.dtype)), *(g.reduce(k, x) for k in ("sum", "max"))]
 
-    Exported(in_onnxruntime, compute, tensor("int64", "n"), tensor("int64", "n")).check(
+    in_onnx(in_onnxruntime, compute, tensor("int64", "n"), tensor("int64", "n")).check(
         [2**60 + 1, -(2**55) - 3, 2**31 + 5, 2**32 + 1] * 5, [7, 3, -5, 1] * 5
     )
 
 
 def test_small_logarithms_and_exponentials_keep_their_digits():
     x = np.float32([1e-9, -1e-6, 1e-3, 0.06, -0.08, 0.5])
-    exported = Exported(in_onnxruntime, lambda g, x: [g.apply("expm1", x), g.apply("log1p", x)], floats("n"))
-    np.testing.assert_allclose(exported.run(x), [np.expm1(x), np.log1p(x)], rtol=1e-5)
+    exported = in_onnx(in_onnxruntime, lambda g, x: [g.apply("expm1", x), g.apply("log1p", x)], floats("n"))
+    np.testing.assert_allclose(exported(x), [np.expm1(x), np.log1p(x)], rtol=1e-5)
 
 
 @each("dtype", ["float16", "float64"])
@@ -91,12 +95,12 @@ def test_other_floats_run_or_are_refused(dtype):
     ]
     for function in functions:
         try:
-            model = Exported(in_onnxruntime, function, tensor(dtype, *x.shape))
+            model = in_onnx(in_onnxruntime, function, tensor(dtype, *x.shape))
         except UnsupportedError as error:
             assert dtype in str(error)
             continue
         exported += 1
-        for actual, expected in zip(model.run(x), model.reference([x], {}), strict=True):
+        for actual, expected in zip(model(x), model.reference([x]), strict=True):
             assert actual.dtype == expected.dtype
             np.testing.assert_allclose(actual, expected, rtol=1e-2 if dtype == "float16" else 1e-6, atol=1e-2)
     assert exported > len(functions) * 0.7
@@ -104,14 +108,14 @@ def test_other_floats_run_or_are_refused(dtype):
 
 @every_runtime
 def test_sizes_of_one_broadcast_without_being_expanded(runtime):
-    exported = Exported(runtime, lambda g, x, y: x + y, floats("a", 3), floats("b", 1))
-    assert "Expand" not in exported.operators
+    exported = in_onnx(runtime, lambda g, x, y: x + y, floats("a", 3), floats("b", 1))
+    assert "Expand" not in operators(exported.content)
     for a, b in [(4, 4), (1, 4), (4, 1), (1, 1)]:
         exported.check(a=a, b=b)
 
 
 def test_an_expansion_that_no_operand_implies_stays():
-    Exported(in_onnxruntime, lambda g, x, y: g.expand(x, y.shape) + 1, floats(1), floats("n")).check(n=3)
+    in_onnx(in_onnxruntime, lambda g, x, y: g.expand(x, y.shape) + 1, floats(1), floats("n")).check(n=3)
 
 
 @every_runtime
@@ -122,9 +126,10 @@ def test_layers_keep_the_forms_that_runtimes_fuse(runtime):
         x = g.emit(ops.Normalize((3,), 1e-5), g.maximum(x - 1, (x - 1) * 0.1))
         return x * g.constant(normal(5)) + g.constant(normal(5))
 
-    exported = Exported(runtime, layers, floats("n", 3, "h", 5))
+    exported = in_onnx(runtime, layers, floats("n", 3, "h", 5))
     exported.check(n=2, h=4)
-    assert exported.operators == ["Conv", "HardSwish", "Relu", "Sub", "LeakyRelu", "LayerNormalization", "Identity"]
+    expected = ["Conv", "HardSwish", "Relu", "Sub", "LeakyRelu", "LayerNormalization", "Identity"]
+    assert operators(exported.content) == expected
 
 
 # Along axes
@@ -145,28 +150,28 @@ def along_axes(chosen):
 
 @every_runtime
 def test_operators_along_axes(runtime):
-    exported = Exported(runtime, along_axes(ALONG_AXES), floats("n", 4, "m"))
+    exported = in_onnx(runtime, along_axes(ALONG_AXES), floats("n", 4, "m"))
     exported.check(n=2, m=3)
     exported.check(np.round(sample("float32", 3, 4, 5)))
 
 
 def test_operators_along_axes_of_nothing():
-    Exported(in_onnxruntime, along_axes(ALONG_AXES), floats("n", 4, "m")).check(n=0, m=3)
-    Exported(in_onnxruntime, along_axes(ALONG_AXES[:5]), floats("n", 4, "m")).check(n=2, m=0)
-    Exported(in_onnxruntime, along_axes(ALONG_AXES[3:5]), tensor("int64", "n", 4, "m")).check(n=2, m=0)
-    Exported(in_onnxruntime, along_axes(ALONG_AXES[3:5]), tensor("bool", "n", 4, "m")).check(n=2, m=0)
+    in_onnx(in_onnxruntime, along_axes(ALONG_AXES), floats("n", 4, "m")).check(n=0, m=3)
+    in_onnx(in_onnxruntime, along_axes(ALONG_AXES[:5]), floats("n", 4, "m")).check(n=2, m=0)
+    in_onnx(in_onnxruntime, along_axes(ALONG_AXES[3:5]), tensor("int64", "n", 4, "m")).check(n=2, m=0)
+    in_onnx(in_onnxruntime, along_axes(ALONG_AXES[3:5]), tensor("bool", "n", 4, "m")).check(n=2, m=0)
 
 
 def test_nan_is_the_largest_of_all():
     x = np.array([[1, NAN, 3, 0], [NAN, 2, NAN, -1], [INF, NAN, 1, -INF], [-INF, NAN, 1, INF]])[..., None]
-    Exported(in_onnxruntime, along_axes(ALONG_AXES[3:9]), floats("n", 4, "m")).check(x)
+    in_onnx(in_onnxruntime, along_axes(ALONG_AXES[3:9]), floats("n", 4, "m")).check(x)
 
 
 @every_runtime
 @each("dtype", ["int8", "int32", "int64"])
 def test_integers_along_axes(runtime, dtype):
     chosen = [op for op in ALONG_AXES[:13] if op != ops.Reduce("mean", (1, 2))]
-    Exported(runtime, along_axes(chosen), tensor(dtype, "n", 4, "m")).check(sample("int8", 2, 4, 1) // 40)
+    in_onnx(runtime, along_axes(chosen), tensor(dtype, "n", 4, "m")).check(sample("int8", 2, 4, 1) // 40)
 
 
 # Moving and indexing
@@ -180,7 +185,7 @@ def test_slices_and_their_updates(runtime, step):
         whole = parts[0].producer.op if parts[0].producer else ops.Slice((0, 0), (1, 1), x.shape)
         return [*parts, g.emit(ops.UpdateSlice(whole.starts, whole.steps), x, -parts[0])]
 
-    exported = Exported(runtime, cut, floats(2, "n"))
+    exported = in_onnx(runtime, cut, floats(2, "n"))
     for n in (7, 2, 1):
         exported.check(n=n)
 
@@ -191,7 +196,7 @@ def test_empty_tensors_keep_their_other_sizes():
         moved = [g.reshape(x, shape) for shape in [(n, m * 4), (m, n, 2, 2), (n * m, 4), (n, 2, m, 2)]]
         return [*moved, g.flip(x, 0), g.concat([x, x], 1), g.pad(x, [(1, 0), (0, 1), (0, 0)], 3)]
 
-    exported = Exported(in_onnxruntime, move, floats("n", "m", 4))
+    exported = in_onnx(in_onnxruntime, move, floats("n", "m", 4))
     for n, m in [(2, 3), (0, 3), (2, 0), (0, 0)]:
         exported.check(n=n, m=m)
 
@@ -200,7 +205,7 @@ def test_empty_tensors_keep_their_other_sizes():
 @each("combine", ["assign", "add", "multiply", "maximum", "minimum"])
 def test_scatter_takes_repeated_indices_in_turn(runtime, combine):
     types = floats("n", 2), tensor("int64", "k"), floats("k", 2)
-    exported = Exported(runtime, lambda g, *inputs: g.emit(ops.Scatter(combine), *inputs), *types)
+    exported = in_onnx(runtime, lambda g, *inputs: g.emit(ops.Scatter(combine), *inputs), *types)
     exported.check(normal(4, 2), [3, 0, 3, 3, 1], normal(5, 2))
     exported.check(normal(4, 2), [], normal(0, 2))
 
@@ -212,7 +217,7 @@ def test_searching(runtime, right):
         found = [g.emit(ops.SearchSorted(right), edges, x) for x in (values, g.iota(values.size))]
         return [*found, g.gather(values, g.nonzero(values > 2))]
 
-    exported = Exported(runtime, search, tensor("int64", "n"), tensor("int64", "m"))
+    exported = in_onnx(runtime, search, tensor("int64", "n"), tensor("int64", "m"))
     exported.check([-1, 0, 2, 2, 9], [2, -3, 0, 9, 10, 1])
 
 
@@ -222,7 +227,7 @@ def test_size_arithmetic_rounds_down(runtime):
         n, m = x.shape
         return g.sizes([(n - 5) // 3, (n - 5) % 3, n // (m - 2), ceil_divide(n, 4), maximum(n - m, 0) * m])
 
-    exported = Exported(runtime, sizes, floats("n", "m"))
+    exported = in_onnx(runtime, sizes, floats("n", "m"))
     for n, m in itertools.product([1, 4, 9], [1, 2, 4]):
         exported.check(n=n, m=m)
 
@@ -238,7 +243,7 @@ def test_convolutions(runtime, op, extra):
         pads = ((1, by_size if extra else 0), (2, 1))
         return g.emit(op((2, 1), (1, 2), 2, pads), x, g.constant(normal(4, 2, 3, 2)))
 
-    exported = Exported(runtime, convolution, floats("n", 4, "h", "w"))
+    exported = in_onnx(runtime, convolution, floats("n", 4, "h", "w"))
     for h in (5, 6):
         exported.check(n=2, h=h, w=4)
 
@@ -251,8 +256,8 @@ def test_pooling(runtime, kind, counts, before, after):
         counted = ((before * counts,) * 2,) * 2
         return g.emit(ops.Pool((2, 3), extents, kind, (3, 3), (2, 2), (before, before), counted), x)
 
-    exported = Exported(runtime, pool, floats(1, 2, "h", "w"))
-    assert {"MaxPool", "AveragePool"} & {*exported.operators}
+    exported = in_onnx(runtime, pool, floats(1, 2, "h", "w"))
+    assert {"MaxPool", "AveragePool"} & {*operators(exported.content)}
     for h, w in [(6, 7), (2, 3)]:
         exported.check(h=h, w=w)
 
@@ -260,7 +265,7 @@ def test_pooling(runtime, kind, counts, before, after):
 @every_runtime
 @each("kind", ["max", "mean"])
 def test_adaptive_pooling(runtime, kind):
-    exported = Exported(runtime, lambda g, x: g.emit(ops.AdaptivePool((2, 3), (3, 2), kind), x), floats(1, 2, "h", "w"))
+    exported = in_onnx(runtime, lambda g, x: g.emit(ops.AdaptivePool((2, 3), (3, 2), kind), x), floats(1, 2, "h", "w"))
     for h, w in [(6, 4), (7, 5), (2, 1)]:
         exported.check(h=h, w=w)
 
@@ -273,7 +278,7 @@ def test_resizing(runtime, method, alignment):
         ways = [(like.shape, (None, None)), ((2 * h, 3 * w), (0.5, 1 / 3)), ((2 * h, 2 * w), (0.45, 0.5))]
         return [g.emit(ops.Resize((2, 3), extents, method, alignment, ratios), x) for extents, ratios in ways]
 
-    exported = Exported(runtime, resize, floats(1, 2, "h", "w"), floats("a", "b"))
+    exported = in_onnx(runtime, resize, floats(1, 2, "h", "w"), floats("a", "b"))
     for h, w, a, b in [(61, 3, 122, 21), (7, 10, 3, 1), (1, 6, 4, 11)]:
         exported.check(h=h, w=w, a=a, b=b)
 
@@ -282,7 +287,7 @@ def test_resizing(runtime, method, alignment):
 @each("samples, aligned", [0, 2], [False, True])
 def test_roi_align(runtime, samples, aligned):
     types = floats(2, 3, "h", "w"), floats("n", 4), tensor("int64", "n")
-    exported = Exported(runtime, lambda g, *x: g.emit(ops.RoiAlign((2, 3), 0.5, samples, aligned), *x), *types)
+    exported = in_onnx(runtime, lambda g, *x: g.emit(ops.RoiAlign((2, 3), 0.5, samples, aligned), *x), *types)
     boxes = [[1, 2, 13, 9], [-7, -3, 5, 30], [4, 4, 4.5, 4.5], [40, 40, 50, 50]]
     exported.check(normal(2, 3, 8, 9), boxes, [0, 0, 1, 1])
     exported.check(normal(2, 3, 8, 9), np.zeros((0, 4)), [])
@@ -313,7 +318,7 @@ def detections(images, classes, count):
     ids=range(6),
 )
 def test_suppression(runtime, op):
-    exported = Exported(runtime, lambda g, *x: g.emit_all(op, *x), floats("b", "n", 4), floats("b", "c", "n"))
+    exported = in_onnx(runtime, lambda g, *x: g.emit_all(op, *x), floats("b", "n", 4), floats("b", "c", "n"))
     boxes, scores = detections(2, 3, 20)
     if runtime is not in_onnxruntime and op.top_k:
         scores -= np.arange(20) / 1000  # OpenVINO takes any of the equal scores that `top_k` cuts through
@@ -332,7 +337,7 @@ def test_suppression(runtime, op):
 @each("kind", ["sum", "max"])
 def test_segments(runtime, kind):
     types = floats("n", 2), tensor("int64", "s")
-    exported = Exported(runtime, lambda g, *inputs: g.emit(ops.SegmentReduce(kind), *inputs), *types)
+    exported = in_onnx(runtime, lambda g, *inputs: g.emit(ops.SegmentReduce(kind), *inputs), *types)
     for offsets in OFFSETS[:2]:
         exported.check(normal(offsets[-1], 2), offsets)
 
@@ -360,8 +365,8 @@ def test_recurrent_layers(runtime, op, states, kind):
         operands = [g.constant(normal(3, width)), *[initial, -initial][: op.states], *map(g.constant, extra)]
         return g.emit_all(op, x, offsets, *operands)[:states]
 
-    exported = Exported(runtime, layer, floats("n", 2), tensor("int64", "s"), floats("b", 3))
-    assert kind in exported.operators
+    exported = in_onnx(runtime, layer, floats("n", 2), tensor("int64", "s"), floats("b", 3))
+    assert kind in operators(exported.content)
     for offsets in OFFSETS:
         exported.check(normal(offsets[-1], 2), offsets, normal(len(offsets) - 1, 3))
 
@@ -371,7 +376,7 @@ def test_viterbi(runtime):
     def decode(g, *inputs):
         return g.emit_all(ops.Viterbi(), *inputs, *map(g.constant, (normal(4, 4), normal(4), -normal(4))))
 
-    exported = Exported(runtime, decode, floats("n", 4), tensor("int64", "s"))
+    exported = in_onnx(runtime, decode, floats("n", 4), tensor("int64", "s"))
     for offsets in OFFSETS:
         exported.check(normal(offsets[-1], 4), offsets)
 
@@ -389,7 +394,7 @@ def test_a_loop_that_grows_a_tensor_around_a_branch(runtime):
 
         return loop(g, limit > 0, {"i": g.constant(0), "x": x}, trip)["x"]
 
-    exported = Exported(runtime, grow, floats("n"), tensor("int64"))
+    exported = in_onnx(runtime, grow, floats("n"), tensor("int64"))
     for limit in (0, 1, 4):
         exported.check([1, 2, -0.5], limit)
 
@@ -397,10 +402,10 @@ def test_a_loop_that_grows_a_tensor_around_a_branch(runtime):
 @every_runtime
 @each("dtype", ["float32", "bool", "uint8"])
 def test_what_upcreek_ensures_stops_the_runtime(runtime, dtype):
-    exported = Exported(runtime, lambda g, x: g.cast(g.ensure(x, x > 0, "too low"), dtype), floats("n"))
+    exported = in_onnx(runtime, lambda g, x: g.cast(g.ensure(x, x > 0, "too low"), dtype), floats("n"))
     exported.check([1, 2])
     with pytest.raises(Exception, match="too low"):
-        exported.run(np.float32([1, -2]))
+        exported(np.float32([1, -2]))
 
 
 # The table

@@ -9,18 +9,14 @@ import pytest
 
 import upcreek
 from tests.support.cases import list_cases, replay
-from tests.support.compare import assert_matches
 from tests.support.graphs import convolve, normal
-from tests.support.kernels import floats, sample, tensor
+from tests.support.kernels import Compiled, floats, sample, tensor
 from tests.support.self_check import check_device
 from upcreek import InputError, ops
-from upcreek.backends import open_backends
 from upcreek.backends.tensorrt.library import open_library
 from upcreek.ir import Graph, Value
-from upcreek.ir.sizes import symbol
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.ops.regions import emit_if, emit_while
-from upcreek.runtime import Executor, Options
 
 pytestmark = [
     pytest.mark.slow,
@@ -32,27 +28,12 @@ OFFSETS = np.array([0, 3, 3, 8, 9])
 RAGGED = tensor("int64", "offsets")
 
 
-class OnTensorRT:
-    """`function(g, *inputs)` as one engine, with no other back end to turn to. A symbol is from 0 or 1 to 20."""
-
-    def __init__(self, function, *types, low=1):
-        self.types, symbols = types, {n: symbol(f"{n}.0") for _, shape in types for n in shape if isinstance(n, str)}
-        inputs = [Value(dtype, tuple(symbols.get(n, n) for n in shape)) for dtype, shape in types]
-        with ops.Builder(inputs) as g:
-            results = function(g, *inputs)
-        graph = g.finish(results if isinstance(results, list | tuple) else [results])
-        options = Options(shapes={name: ([low], [5], [20]) for name in symbols})
-        self.reference = Executor(graph, open_backends("reference", Options()))
-        self.tensorrt = Executor(graph, open_backends("tensorrt", options)[:1], fallback=False)
-        assert [segment.backend.name for segment in self.tensorrt.partitions] == ["tensorrt"]
-
-    def check(self, *arrays, **sizes):
-        """Inputs that are None, or left out, are made up."""
-        shapes = [[sizes.get(size, 5 if isinstance(size, str) else size) for size in shape] for _, shape in self.types]
-        made = [sample(self.types[i][0], i + 1, *shape)[i, ...] for i, shape in enumerate(shapes)]
-        arrays = [other if given is None else np.asarray(given) for given, other in itertools.zip_longest(arrays, made)]
-        for actual, expected in zip(self.tensorrt(arrays, {}), self.reference(arrays, {}), strict=True):
-            assert_matches(actual, expected, 1e-5)
+def on_tensorrt(function, *types, low=1):
+    """`function(g, *inputs)` as one engine, built for each symbol from `low` to 20."""
+    shapes = {size: ([low], [5], [20]) for _, shape in types for size in shape if isinstance(size, str)}
+    compiled = Compiled(function, *types, device="tensorrt", shapes=shapes)
+    assert len(compiled.runner.executables) == 1
+    return compiled
 
 
 @pytest.mark.parametrize("form", ["CUMULATIVE", "LOOP_OUTPUT"])
@@ -62,9 +43,9 @@ def test_cumsum(stand_in, monkeypatch, form, dtype, shape, axis):
     if form == "LOOP_OUTPUT":
         monkeypatch.delattr(stand_in.trt, "CumulativeOperation")
     ways = [ops.Cumsum(axis, *flags) for flags in itertools.product([False, True], repeat=2)]
-    sums = OnTensorRT(lambda g, x: [g.emit(way, x) for way in ways], tensor(dtype, *shape), low=0)
+    sums = on_tensorrt(lambda g, x: [g.emit(way, x) for way in ways], tensor(dtype, *shape), low=0)
     for length in (0, 1, 7):
-        sums.check(n=length)
+        sums.check(n=length, m=5)
     assert [built.evaluator.count(form) for built in stand_in.builds] == [4]
 
 
@@ -72,7 +53,7 @@ def test_cumsum(stand_in, monkeypatch, form, dtype, shape, axis):
 @pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
 def test_concat(axis, dtype):
     types = [tensor(dtype, *(name if at == axis else 3 for at in range(4))) for name in "ab"]
-    joined = OnTensorRT(lambda g, a, b: g.concat([a, b, a], axis), *types, low=0)
+    joined = on_tensorrt(lambda g, a, b: g.concat([a, b, a], axis), *types, low=0)
     joined.check(a=2, b=4)
     joined.check(a=0, b=1)
 
@@ -91,7 +72,7 @@ def test_functions(dtype):
         return [*results, g.where(a < b, a, b), *(g.cast(a, other) for other in ("bool", "int32", "float32"))]
 
     a, b = np.array([[-7, -0.5, 0, 0.25, 1, 2.5, 7], [2, -3, 1, 3, 1, -2, -2]]).astype(dtype)
-    OnTensorRT(functions, tensor(dtype, "n"), tensor(dtype, "n")).check(a, b)
+    on_tensorrt(functions, tensor(dtype, "n"), tensor(dtype, "n")).check(a, b)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int64", "bool"])
@@ -100,17 +81,17 @@ def test_orders_with_ties(dtype):
         extremes = [g.emit(ops.ArgReduce(axis, kind), x) for axis in (0, 1) for kind in ("max", "min")]
         return [*extremes, *g.emit_all(ops.Sort(0, 3, True), x), *g.emit_all(ops.Sort(0, 4), x), g.reduce("max", x)]
 
-    OnTensorRT(orders, tensor(dtype, 4, "n")).check((sample("int32", 4, 6) % 3).astype(dtype))
+    on_tensorrt(orders, tensor(dtype, 4, "n")).check((sample("int32", 4, 6) % 3).astype(dtype))
 
 
 def test_the_position_of_nan():
-    places = OnTensorRT(lambda g, x: g.emit(ops.ArgReduce(1, "min"), x), floats(2, 4))
+    places = on_tensorrt(lambda g, x: g.emit(ops.ArgReduce(1, "min"), x), floats(2, 4))
     places.check(np.float32([[1, -np.inf, np.nan, np.nan], [2, 1, 1, 3]]))
 
 
 @pytest.mark.parametrize("combine", ["assign", "add", "multiply", "maximum", "minimum"])
 def test_scatter_to_a_repeated_index(combine):
-    scatter = OnTensorRT(
+    scatter = on_tensorrt(
         lambda g, *xs: g.emit(ops.Scatter(combine), *xs), floats(4, 2), tensor("int64", 5), floats(5, 2)
     )
     scatter.check(None, [3, 1, 3, 3, 0])
@@ -129,7 +110,7 @@ def test_movement(dtype):
         ]
         return [*parts, g.update(x, g.part(x, 1, 0, 2), 1, 0, 2), g.transpose(x, [1, 0]), g.flatten(x)]
 
-    moved = OnTensorRT(moves, tensor(dtype, "n", 3), tensor(dtype, 1, 3))
+    moved = on_tensorrt(moves, tensor(dtype, "n", 3), tensor(dtype, 1, 3))
     for rows in (1, 6):
         moved.check(n=rows)
 
@@ -149,12 +130,12 @@ def test_images():
         doubled = ops.Resize(axes, tuple(2 * size for size in sizes), "nearest", "origin", none)
         return [*layers, g.emit(doubled, x), g.emit(ops.AdaptivePool(axes, (3, 2), "mean"), x)]
 
-    OnTensorRT(images, floats(2, 4, "h", "w"), floats(4, 2, 3, 3)).check(h=6, w=9)
+    on_tensorrt(images, floats(2, 4, "h", "w"), floats(4, 2, 3, 3)).check(h=6, w=9)
 
 
 @pytest.mark.parametrize("kind", ["sum", "max"])
 def test_segments(kind):
-    totals = OnTensorRT(lambda g, x, offsets: g.emit(ops.SegmentReduce(kind), x, offsets), floats("rows", 3), RAGGED)
+    totals = on_tensorrt(lambda g, x, offsets: g.emit(ops.SegmentReduce(kind), x, offsets), floats("rows", 3), RAGGED)
     totals.check(None, OFFSETS, rows=9)
     for misfit in ([1, 9], [0, 8], [0, 10], [0, 5, 4, 9]):
         with pytest.raises(InputError, match="offsets must rise"):
@@ -171,11 +152,11 @@ def test_segments(kind):
 )
 def test_recurrent(op, gates, more):
     types = [floats(9, 2 * gates), tensor("int64", 5), floats(2, 2 * gates), floats(4, 2), *(floats(*n) for n in more)]
-    OnTensorRT(lambda g, *inputs: g.emit_all(op, *inputs), *types).check(None, OFFSETS)
+    on_tensorrt(lambda g, *inputs: g.emit_all(op, *inputs), *types).check(None, OFFSETS)
 
 
 def test_viterbi():
-    paths = OnTensorRT(
+    paths = on_tensorrt(
         lambda g, *xs: g.emit_all(ops.Viterbi(), *xs), floats("rows", 3), RAGGED, floats(3, 3), floats(3), floats(3)
     )
     paths.check(None, OFFSETS, rows=9)
@@ -193,7 +174,7 @@ def test_a_branch_in_a_loop_fails_only_where_it_is_taken(stand_in):
             body = Graph(carried, nodes, (trip + 1 < trips, trip + 1, following))
         return emit_while(g, [trips > 0, g.sizes(0), g.full([2], 1, table.dtype)], body, [(), (2,)], ())
 
-    loop = OnTensorRT(walk, floats("rows", 2), tensor("int64"))
+    loop = on_tensorrt(walk, floats("rows", 2), tensor("int64"))
     for trips in (0, 3, 5):
         loop.check(None, trips, rows=4)
     with pytest.raises(InputError, match="an index is outside"):
@@ -203,7 +184,7 @@ def test_a_branch_in_a_loop_fails_only_where_it_is_taken(stand_in):
 
 def test_division_by_zero():
     with pytest.raises(InputError, match="divided by zero"):
-        OnTensorRT(lambda g, a, b: a // b, tensor("int64", 2), tensor("int64", 2)).check([1, 2], [1, 0])
+        on_tensorrt(lambda g, a, b: a // b, tensor("int64", 2), tensor("int64", 2)).check([1, 2], [1, 0])
 
 
 def test_an_output_whose_size_depends_on_data(stand_in, monkeypatch):
@@ -213,10 +194,10 @@ def test_an_output_whose_size_depends_on_data(stand_in, monkeypatch):
         return g.gather(x, g.nonzero(x > 0))
 
     with pytest.raises(upcreek.UnsupportedError, match="builds no layer whose size depends on data"):
-        OnTensorRT(positives, floats("n"))
+        on_tensorrt(positives, floats("n"))
     monkeypatch.setattr(open_library(), "is_rtx", False)
     stand_in.build = lambda *_: b"not built"
-    chosen = OnTensorRT(positives, floats(100))
+    chosen = on_tensorrt(positives, floats(100))
     for x in (normal(100), -np.ones(100, "f4"), np.ones(100, "f4")):
         chosen.check(x)
 

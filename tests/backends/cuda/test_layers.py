@@ -29,7 +29,7 @@ def test_a_product_with_weights(depth, columns, multiprocessors, precision):
 
     types = floats("rows", depth), floats("rows", columns)
     product = OnCuda(network, *types, precision=precision, multiprocessors=multiprocessors)
-    assert set(product.kernels) == {"product"}
+    assert set(product.kernels) == {"gemm"}
     for rows in (0, 1, 64, 129):
         product.check(rows=rows)
 
@@ -107,7 +107,7 @@ def test_squeeze_and_excitation(channels, hidden, precision):
         return layer(g, x * g.apply("sigmoid", layer(g, layer(g, mean, hidden, (1, 1)), channels, (1, 1))), 4, (1, 1))
 
     block = OnCuda(network, floats("n", 4, "h", "w"), precision=precision)
-    assert block.kernels[:3] == ["product", "totals", "gate"]
+    assert block.kernels[:3] == ["gemm", "totals", "gate"]
     block.check(n=3, h=1, w=2)
     block.check(n=1, h=19, w=17)
 

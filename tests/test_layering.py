@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "upcreek"
 CORE = ["errors", "limits", "ir", "ops"]
-FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.codegen", "backends.nvidia"]
+FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.codegen", "backends.nvidia", "backends.registry"]
 
 # Each part, and the others that it may import.
 ALLOWED = {

@@ -12,14 +12,13 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from upcreek.ir import Graph, Node, Op, Symbol, Value
 from upcreek.ops import Builder
 
 Rule: TypeAlias = Callable[["Rewriter", Node], Value | Sequence[Value] | None]
 Rules: TypeAlias = Mapping[type[Op], Sequence[Rule]]
-Converter = TypeVar("Converter", bound=Callable[..., Any])
 
 
 class Rewriter(Builder):
@@ -54,17 +53,6 @@ class Rewriter(Builder):
             source = value.producer
             if source and not source.op.defines and not any(self._uses[output] for output in source.outputs):
                 released += source.inputs
-
-
-def converts(table: dict[type[Op], list[Rule]], *kinds: type[Op]) -> Callable[[Converter], Converter]:
-    """Register `converter(g, op, node)`. Those of one operator are tried in the order of their definitions."""
-
-    def register(converter: Converter) -> Converter:
-        for kind in kinds:
-            table[kind].append(lambda g, node: converter(g, node.op, node))
-        return converter
-
-    return register
 
 
 def rewrite(graph: Graph, rules: Rules) -> Graph:

@@ -10,7 +10,7 @@ from tests.support.graphs import build, channels, convolve, normal
 from tests.support.kernels import Compiled, floats, sample, tensor
 from upcreek import UnsupportedError, ops
 from upcreek.backends.onnx import declines, serialize, size_inputs
-from upcreek.backends.onnx.converters import COMPOUND, SIMPLE
+from upcreek.backends.onnx.converters.table import TABLE
 from upcreek.ir import Graph, Op
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops.elementwise import FUNCTIONS
@@ -413,8 +413,7 @@ def test_what_upcreek_ensures_stops_the_runtime(runtime, dtype):
 
 def test_every_core_operator_has_a_converter():
     core = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, Op)}
-    written = {ops.Sizes, ops.ReadSizes, ops.Check, ops.Ensure, ops.If, ops.While}
-    assert core - {*COMPOUND, *SIMPLE} - written == {ops.Control, ops.Opaque}
+    assert core - set(TABLE.operators) == {ops.Control, ops.Opaque}
 
 
 def test_a_branch_is_declined_for_what_is_inside():

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from upcreek.backends.codegen.table import Table
+from upcreek.backends.codegen.table import KernelTable
 from upcreek.ir import Array, DType, Graph, Node, Size, Value
 from upcreek.ops import Concat
 from upcreek.passes.buffers import BufferPlan
@@ -19,7 +19,7 @@ from upcreek.runtime.views import Buffer, View
 
 
 class ViewEmitter:
-    table: ClassVar[Table]
+    table: ClassVar[KernelTable]
 
     def __init__(self, graph: Graph, inputs: Sequence[View], constants: dict[Value, View], carried: int = 0) -> None:
         self.graph, self._constants = graph, constants
@@ -34,7 +34,7 @@ class ViewEmitter:
         """Write the graph's steps, and give the views of its outputs."""
         for node in self.graph.nodes:
             self.origins = node.origins or (node.op.name,)
-            result = self.table.converter_for(node.op).convert(self, node)
+            result = self.table.convert(self, node)
             for value, view in zip(node.outputs, [result] if isinstance(result, View) else result, strict=True):
                 self._put(value, view)
             self.release_spent()

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from upcreek.backends.codegen.emitter import ViewEmitter
-from upcreek.backends.codegen.table import Table
+from upcreek.backends.codegen.table import KernelTable
 from upcreek.ir import Node, Shape, Size, same
 from upcreek.ops import Concat, Expand, Pad, Reshape, Resize, Slice, Transpose
 from upcreek.runtime.views import Dimension, View, merged
@@ -17,7 +17,7 @@ LONGEST_EXACT = 1 << 22
 """Up to this extent, float32 is too fine for rounding to move a place on to the next pixel."""
 
 
-def add_to(table: Table) -> None:
+def add_to(table: KernelTable) -> None:
     table.converts(Reshape)(reshape)
     table.converts(Transpose)(transpose)
     table.converts(Expand)(expand)

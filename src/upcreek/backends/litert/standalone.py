@@ -7,7 +7,7 @@ from functools import reduce
 from operator import add, mul
 
 from upcreek.backends.litert.converters import declines, translate
-from upcreek.backends.litert.converters.table import SIMPLE, needs
+from upcreek.backends.litert.converters.table import TABLE, needs
 from upcreek.backends.litert.operators import INT32, Stop, emit
 from upcreek.backends.litert.writer import Template
 from upcreek.errors import UnsupportedError
@@ -36,7 +36,7 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], optio
         assert isinstance(node.op, Check)
         return g.emit_all(Stop(node.op.message), g.cast(_size(g, graph.inputs, margin(node.op.condition)) < 0, INT32))
 
-    rewrite(graph, {**SIMPLE, Sizes: [sizes], Check: [check]})
+    rewrite(graph, {**TABLE.converter_rules, Sizes: [sizes], Check: [check]})
     _compute_outputs(graph)
     graph.nodes = [_out_of_bounds(node) if isinstance(node.op, Stop) else node for node in graph.nodes]
     return Template(graph, inputs, outputs, resizable=True).fill(bindings)

@@ -10,8 +10,6 @@ from upcreek.ir import Node
 from upcreek.ops import Concat, UpdateSlice
 from upcreek.runtime.views import View
 
-movement.add_to(TABLE)
-
 
 @converts(UpdateSlice)
 def update_slice(e: Emitter, op: UpdateSlice, node: Node) -> View:
@@ -23,3 +21,6 @@ def update_slice(e: Emitter, op: UpdateSlice, node: Node) -> View:
 @converts(Concat)
 def concat(e: Emitter, op: Concat, node: Node) -> View:
     return append(e, node) or movement.concat(e, op, node)
+
+
+movement.add_to(TABLE)  # last, so that the concat above is tried first

@@ -1,6 +1,6 @@
-"""The table of converters, which is also the answer to what the back end supports."""
+"""The converter table of `cpu`, and the element types that it computes in."""
 
-from upcreek.backends.codegen.table import Table
+from upcreek.backends.codegen.table import KernelTable
 
-TABLE = Table(__package__, ["bool", "int8", "uint8", "int16", "int32", "int64", "float32", "float64"])
+TABLE = KernelTable(__package__, ["bool", "int8", "uint8", "int16", "int32", "int64", "float32", "float64"])
 converts = TABLE.converts

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek import ops
-from upcreek.backends.litert.converters import elementwise, image, indexing, linear, movement, reduction  # noqa: F401
-from upcreek.backends.litert.converters.table import LAYERS, SIMPLE, Declined
+from upcreek.backends.litert.converters import elementwise  # noqa: F401 (registers `widen` before all other converters)
+from upcreek.backends.litert.converters.table import TABLE
+from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Value, same
 from upcreek.ir.sizes import symbols_of
 from upcreek.passes import simplify
@@ -16,35 +17,29 @@ from upcreek.passes.layout import to_channels_last
 from upcreek.passes.rewrite import Rewriter, Rules, rewrite
 from upcreek.passes.windows import unfold_computed_filters
 
-_DTYPES = ("float32", "int32", "int64", "bool")
-_KNOWN = {*LAYERS, *SIMPLE, ops.Sizes, ops.Check}
-
 
 def translate(graph: Graph) -> Graph:
     """A graph of `Builtin`, `Stop`, `Sizes` and `Check` nodes, from one of which no node is declined."""
     graph = to_channels_last(unfold_computed_filters(graph.copy()))
-    graph = rewrite(graph, _rules(simplify.RULES, LAYERS))
-    return rewrite(graph, _rules({ops.Concat: [simplify.drop_empty_parts]}, SIMPLE))
+    graph = rewrite(graph, _rules(simplify.RULES, TABLE.rewrite_rules))
+    return rewrite(graph, _rules({ops.Concat: [simplify.drop_empty_parts]}, TABLE.converter_rules))
 
 
 def declines(node: Node) -> str | None:
-    """Why LiteRT cannot run the node, which is found by converting it alone."""
-    if type(node.op) not in _KNOWN:
-        return f"it has no converter for {node.op.name}"
-    # A picture may arrive as bytes.
-    is_picture = isinstance(node.op, ops.Cast) and node.inputs[0].dtype == np.uint8
-    for value in (*node.inputs[is_picture:], *node.outputs):
-        if value.dtype.name not in _DTYPES:
-            return f"it does not compute in {value.dtype}"
+    return TABLE.declines(node, unless=[_fails_to_convert])
+
+
+def _fails_to_convert(node: Node) -> str | None:
+    """A node may decompose into operators that LiteRT lacks, which shows only when it is converted."""
     try:
         translate(Graph.of(node))
-    except Declined as reason:
+    except UnsupportedError as reason:
         return str(reason)
     return None
 
 
 def _rules(*tables: Rules) -> Rules:
-    return {op: [_drop_empty, *(rule for table in tables for rule in table.get(op, ()))] for op in _KNOWN}
+    return {op: [_drop_empty, *(rule for table in tables for rule in table.get(op, ()))] for op in TABLE.operators}
 
 
 def _drop_empty(g: Rewriter, node: Node) -> Sequence[Value] | None:

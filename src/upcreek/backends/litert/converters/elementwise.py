@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upcreek.backends.litert.converters.table import LAYERS, SIMPLE, converts, needs
+from upcreek.backends.litert.converters.table import converts, needs, rewrites
 from upcreek.backends.litert.operators import FLOAT32, INT32, emit, reemit
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Builder, Cast, Elementwise, Pad, Reduce
@@ -48,7 +48,7 @@ def is_nan(g: Builder, x: Value) -> Value:
     return ~g.equal(x, x)
 
 
-@converts(SIMPLE, Elementwise, Reduce, Pad)
+@converts(Elementwise, Reduce, Pad)
 def widen(g: Rewriter, op: Op, node: Node) -> Value | None:
     """Booleans are compared, reduced and padded as int32."""
     if node.inputs[-1].dtype != BOOL or op.name in ("and", "or", "xor", "not", "where"):
@@ -56,7 +56,7 @@ def widen(g: Rewriter, op: Op, node: Node) -> Value | None:
     return g.cast(g.emit(op, *(g.cast(x, INT32) for x in node.inputs)), BOOL)
 
 
-@converts(SIMPLE, Elementwise)
+@converts(Elementwise)
 def flatten_first(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """The kernels that broadcast have a loop for each axis, and end the process if they meet more."""
     shape = node.output.shape
@@ -65,7 +65,7 @@ def flatten_first(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return g.reshape(g.emit(op, *(g.flatten(g.expand(x, shape)) if x.rank else x for x in node.inputs)), shape)
 
 
-@converts(SIMPLE, Elementwise)
+@converts(Elementwise)
 def exponential(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """XNNPACK's overflows a little early, and makes zero of NaN."""
     if op.function != "exp":
@@ -75,7 +75,7 @@ def exponential(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return g.where(is_nan(g, x), x, root * root)
 
 
-@converts(SIMPLE, Elementwise)
+@converts(Elementwise)
 def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
     inputs, dtype = node.inputs, node.inputs[-1].dtype
     if op.function == "abs" and dtype != FLOAT32:
@@ -91,7 +91,7 @@ def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
     return result
 
 
-@converts(SIMPLE, Cast)
+@converts(Cast)
 def cast(g: Rewriter, op: Cast, node: Node) -> Value:
     return emit(g, "CAST", node.output.type, *node.inputs)
 
@@ -120,7 +120,7 @@ def _activation(node: Node) -> str | None:
     return "RELU" if node.op.name == "RELU" else fused
 
 
-@converts(LAYERS, Elementwise)
+@rewrites(Elementwise)
 def relu(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     if x := _apart(node, _MAXIMUM, 0):
         return _activate(g, x, "RELU")
@@ -129,7 +129,7 @@ def relu(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return None
 
 
-@converts(LAYERS, Elementwise)
+@rewrites(Elementwise)
 def hard_swish(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """`x * min(relu(x / 6 + 0.5), 1)`."""
     for x, gate in zip(node.inputs, node.inputs[::-1]) if op == MULTIPLY else ():
@@ -144,7 +144,7 @@ def hard_swish(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 # Functions that LiteRT lacks
 
 
-@converts(LAYERS, Elementwise)
+@rewrites(Elementwise)
 def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     formula = _FORMULAS.get(op.function)
     return formula(g, *node.inputs) if formula else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from upcreek.backends.litert.converters.table import LAYERS, converts
+from upcreek.backends.litert.converters.table import rewrites
 from upcreek.backends.litert.operators import FLOAT32, emit, numbers
 from upcreek.ir import Node, Type, Value
 from upcreek.ir.sizes import maximum
@@ -18,7 +18,7 @@ def _is_image(op: Resampling, x: Value) -> bool:
     return x.dtype == FLOAT32 and x.rank == 4 and op.axes == (1, 2)
 
 
-@converts(LAYERS, Pool)
+@rewrites(Pool)
 def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     """LiteRT pads only as TensorFlow does, so the image is first given just the pixels that the windows cover."""
     (x,) = node.inputs
@@ -41,10 +41,10 @@ def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     return pooled / decompositions.counted_shares(g, op, x)
 
 
-converts(LAYERS, AdaptivePool)(decompositions.even_windows)
+rewrites(AdaptivePool)(decompositions.even_windows)
 
 
-@converts(LAYERS, Resize)
+@rewrites(Resize)
 def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     (x,) = node.inputs
     if _is_image(op, x) and decompositions.is_common_resize(op, x):
@@ -59,4 +59,4 @@ def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     return x
 
 
-converts(LAYERS, Pool, AdaptivePool, Resize)(decompositions.gather_taps)
+rewrites(Pool, AdaptivePool, Resize)(decompositions.gather_taps)

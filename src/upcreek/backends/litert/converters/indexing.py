@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from upcreek.backends.litert.converters.elementwise import is_nan
-from upcreek.backends.litert.converters.table import LAYERS, SIMPLE, converts, needs
+from upcreek.backends.litert.converters.table import converts, needs, rewrites
 from upcreek.backends.litert.operators import FLOAT32, INT32, emit, numbers, stop_unless
 from upcreek.ir import Node, Size, Type, Value, same
 from upcreek.ir.sizes import symbols_of
@@ -19,7 +19,7 @@ from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 
-@converts(SIMPLE, Ensure)
+@converts(Ensure)
 def ensure(g: Rewriter, op: Ensure, node: Node) -> Value:
     stop_unless(g, node.inputs[1], op.message)
     return node.inputs[0]
@@ -32,7 +32,7 @@ def _checked(g: Builder, indices: Value, size: Size) -> Value:
     return g.cast(inside, INT32)
 
 
-@converts(SIMPLE, Gather)
+@converts(Gather)
 def gather(g: Rewriter, op: Gather, node: Node) -> Value:
     x, indices = node.inputs
     inside = _checked(g, indices, x.shape[op.axis])
@@ -41,7 +41,7 @@ def gather(g: Rewriter, op: Gather, node: Node) -> Value:
     return emit(g, "GATHER", node.output.type, x, inside, axis=op.axis)
 
 
-@converts(SIMPLE, Scatter)
+@converts(Scatter)
 def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
     x, indices, updates = node.inputs
     if same(updates.size, 0):
@@ -74,7 +74,7 @@ def _neutral(op: Scatter, x: Value) -> float:
     return 0 if op.combine == "add" else extreme("max", x.dtype)
 
 
-@converts(LAYERS, SegmentReduce)
+@rewrites(SegmentReduce)
 def segment_reduce(g: Rewriter, op: SegmentReduce, node: Node) -> Value:
     x, offsets = node.inputs
     ends = g.concat([g.slice(offsets, 0, 0, 1), g.slice(offsets, 0, -1)], 0)
@@ -85,5 +85,5 @@ def segment_reduce(g: Rewriter, op: SegmentReduce, node: Node) -> Value:
     return g.emit(combine, start, sequence_numbers(g, offsets, x.shape[0]), x)
 
 
-converts(LAYERS, SearchSorted)(partial(decompositions.search_positions, dtype=INT32))
-converts(LAYERS, SearchSorted)(decompositions.search_sorted)
+rewrites(SearchSorted)(partial(decompositions.search_positions, dtype=INT32))
+rewrites(SearchSorted)(decompositions.search_sorted)

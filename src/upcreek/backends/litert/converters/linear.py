@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from upcreek.backends.litert.converters.table import LAYERS, converts, needs, needs_rank
+from upcreek.backends.litert.converters.table import needs, needs_rank, rewrites
 from upcreek.backends.litert.operators import FLOAT32, emit, numbers, reemit
 from upcreek.ir import Node, Type, Value, prod, same
 from upcreek.ir.sizes import maximum
@@ -24,7 +24,7 @@ def _no_bias(g: Builder, channels: Any) -> Value:
     return g.constant(np.zeros(channels, FLOAT32))
 
 
-@converts(LAYERS, MatMul)
+@rewrites(MatMul)
 def matmul(g: Rewriter, op: MatMul, node: Node) -> Value:
     (a, b), type_ = node.inputs, node.output.type
     needs(a.dtype == FLOAT32, f"it has no {op.name} for {a.dtype}")
@@ -37,7 +37,7 @@ def matmul(g: Rewriter, op: MatMul, node: Node) -> Value:
     return emit(g, "BATCH_MATMUL", type_, a, g.with_rank(b, a.rank))
 
 
-@converts(LAYERS, Conv, ConvTranspose)
+@rewrites(Conv, ConvTranspose)
 def as_image(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     """A line is an image of one row."""
     x, filter_ = node.inputs
@@ -48,7 +48,7 @@ def as_image(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     return g.squeeze(g.emit(flat, g.unsqueeze(x, 1), g.unsqueeze(filter_, 2)), 1)
 
 
-@converts(LAYERS, Conv)
+@rewrites(Conv)
 def convolution(g: Rewriter, op: Conv, node: Node) -> Value:
     x, filter_ = node.inputs
     outputs, depth, *window = filter_.shape
@@ -63,7 +63,7 @@ def convolution(g: Rewriter, op: Conv, node: Node) -> Value:
     return emit(g, kind, node.output.type, padded, g.transpose(filter_, order), _no_bias(g, outputs), **settings)
 
 
-@converts(LAYERS, ConvTranspose)
+@rewrites(ConvTranspose)
 def transposed_convolution(g: Rewriter, op: ConvTranspose, node: Node) -> Value:
     """Each group's full result, from which the padding is then cut."""
     x, filter_ = node.inputs
@@ -86,7 +86,7 @@ def _strides(op: Convolution) -> dict[str, Any]:
     return {"strideH": op.strides[0], "strideW": op.strides[1]}
 
 
-@converts(LAYERS, Elementwise)
+@rewrites(Elementwise)
 def bias(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     shift = with_constant(node, ADD)
     if not (shift and (layer := g.only_producer(shift.x)) and layer.op.name in _WITH_BIAS):

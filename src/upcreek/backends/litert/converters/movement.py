@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upcreek.backends.litert.converters.table import LAYERS, SIMPLE, converts, needs_rank
+from upcreek.backends.litert.converters.table import converts, needs_rank, rewrites
 from upcreek.backends.litert.operators import INT32, emit, numbers
 from upcreek.ir import Node, Size, Type, Value, same
 from upcreek.ir.sizes import choose
@@ -12,7 +12,7 @@ from upcreek.passes import decompositions
 from upcreek.passes.rewrite import Rewriter
 
 
-@converts(SIMPLE, Reshape)
+@converts(Reshape)
 def reshape(g: Rewriter, op: Reshape, node: Node) -> Value:
     needs_rank(op, node.output, 6)
     if not op.shape:
@@ -23,25 +23,25 @@ def reshape(g: Rewriter, op: Reshape, node: Node) -> Value:
     return emit(g, "RESHAPE", node.output.type, *node.inputs, numbers(g, shape))
 
 
-@converts(SIMPLE, Transpose)
+@converts(Transpose)
 def transpose(g: Rewriter, op: Transpose, node: Node) -> Value:
     needs_rank(op, node.output, 6)
     return emit(g, "TRANSPOSE", node.output.type, *node.inputs, numbers(g, op.permutation))
 
 
-@converts(SIMPLE, Expand)
+@converts(Expand)
 def expand(g: Rewriter, op: Expand, node: Node) -> Value:
     needs_rank(op, node.output, 8)
     return emit(g, "BROADCAST_TO", node.output.type, *node.inputs, numbers(g, op.shape))
 
 
-@converts(SIMPLE, Concat)
+@converts(Concat)
 def concat(g: Rewriter, op: Concat, node: Node) -> Value:
     needs_rank(op, node.output, 6)
     return emit(g, "CONCATENATION", node.output.type, *node.inputs, axis=op.axis)
 
 
-@converts(SIMPLE, Pad)
+@converts(Pad)
 def pad(g: Rewriter, op: Pad, node: Node) -> Value:
     (x,) = node.inputs
     needs_rank(op, x, 5)
@@ -51,13 +51,13 @@ def pad(g: Rewriter, op: Pad, node: Node) -> Value:
     return emit(g, "PADV2", node.output.type, x, amounts, g.tensor(op.value, x.dtype))
 
 
-@converts(SIMPLE, Iota)
+@converts(Iota)
 def iota(g: Rewriter, op: Iota, node: Node) -> Value:
     limits = (numbers(g, limit) for limit in (0, op.size, 1))
     return g.cast(emit(g, "RANGE", Type(INT32, (op.size,)), *limits), node.output.dtype)
 
 
-@converts(SIMPLE, Slice)
+@converts(Slice)
 def slice_(g: Rewriter, op: Slice, node: Node) -> Value:
     (x,) = node.inputs
     if not (cut := decompositions.cut_axes(op, x.shape, op.shape)):
@@ -76,4 +76,4 @@ def _end(size: Size, start: Size, step: int, count: Size) -> Size:
     return end if step > 0 else choose(end >= 0, end, -size - 1)
 
 
-converts(LAYERS, UpdateSlice)(decompositions.update_slice)
+rewrites(UpdateSlice)(decompositions.update_slice)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from upcreek.backends.litert.converters.elementwise import is_nan
-from upcreek.backends.litert.converters.table import LAYERS, SIMPLE, converts, needs, needs_rank
+from upcreek.backends.litert.converters.table import converts, needs, needs_rank, rewrites
 from upcreek.backends.litert.operators import FLOAT32, INT32, emit, numbers
 from upcreek.ir import Node, Type, Value
 from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax
@@ -17,7 +17,7 @@ from upcreek.passes.rewrite import Rewriter
 _REDUCTIONS = {"sum": "SUM", "mean": "MEAN", "prod": "REDUCE_PROD", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
 
 
-@converts(SIMPLE, Reduce)
+@converts(Reduce)
 def reduce(g: Rewriter, op: Reduce, node: Node) -> Value:
     (x,) = node.inputs
     needs_rank(op, x, 6)
@@ -30,7 +30,7 @@ def reduce(g: Rewriter, op: Reduce, node: Node) -> Value:
     return g.where(g.reduce("max", is_nan(g, x), op.axes, keep=True), math.nan, result)
 
 
-@converts(SIMPLE, ArgReduce)
+@converts(ArgReduce)
 def arg_reduce(g: Rewriter, op: ArgReduce, node: Node) -> Value:
     (x,) = node.inputs
     needs(x.dtype in (FLOAT32, INT32), f"it has no arg{op.kind} for {x.dtype}")
@@ -43,17 +43,17 @@ def arg_reduce(g: Rewriter, op: ArgReduce, node: Node) -> Value:
     return g.where(g.reduce("max", nans, [op.axis], keep=True) > 0, g.emit(ArgReduce(op.axis, "max"), nans), found)
 
 
-@converts(SIMPLE, Cumsum)
+@converts(Cumsum)
 def cumsum(g: Rewriter, op: Cumsum, node: Node) -> Value:
     (x,) = node.inputs
     return emit(g, "CUMSUM", x.type, x, numbers(g, op.axis), exclusive=op.exclusive, reverse=op.reverse)
 
 
-@converts(LAYERS, Softmax)
+@rewrites(Softmax)
 def softmax(g: Rewriter, op: Softmax, node: Node) -> Value:
     x = g.move_axis(node.inputs[0], op.axis, -1)
     y = emit(g, "LOG_SOFTMAX", x.type, x) if op.log else emit(g, "SOFTMAX", x.type, x, beta=1.0)
     return g.move_axis(y, -1, op.axis)
 
 
-converts(LAYERS, Normalize)(decompositions.normalize)
+rewrites(Normalize)(decompositions.normalize)

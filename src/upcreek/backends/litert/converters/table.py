@@ -1,27 +1,33 @@
-"""The converters, by core operator. Each is a rule of `passes.rewrite`: it gives new outputs, or None to pass."""
+"""The converter table of `litert`. Both stages are rules of `passes.rewrite`, which may emit LiteRT's operators."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import numpy as np
 
+from upcreek.backends.registry import ConverterTable
 from upcreek.errors import UnsupportedError
-from upcreek.ir import Op, Value
-from upcreek.passes.rewrite import Rule, converts
+from upcreek.ir import Node, Op, Value
+from upcreek.ops import Cast, Check, Sizes
 
-__all__ = ["LAYERS", "SIMPLE", "Declined", "converts", "needs", "needs_rank"]
-
-LAYERS: dict[type[Op], list[Rule]] = defaultdict(list)
-"""Applied first, while the simple operators around a layer can still be recognised, merged and cancelled."""
-SIMPLE: dict[type[Op], list[Rule]] = defaultdict(list)
+_DTYPES = ("float32", "int32", "int64", "bool")
 
 
-class Declined(UnsupportedError):
-    """LiteRT cannot do what a node asks."""
+def _unsupported_dtype(node: Node) -> str | None:
+    casts_image = isinstance(node.op, Cast) and node.inputs[0].dtype == np.uint8
+    for value in node.outputs if casts_image else (*node.inputs, *node.outputs):
+        if value.dtype.name not in _DTYPES:
+            return f"it does not compute in {value.dtype}"
+    return None
+
+
+TABLE = ConverterTable(__package__, unless=[_unsupported_dtype], unconverted=[Sizes, Check])
+converts, rewrites = TABLE.converts, TABLE.rewrites
 
 
 def needs(condition: bool, reason: str) -> None:
+    """Decline the node that is being converted, unless the condition holds."""
     if not condition:
-        raise Declined(reason)
+        raise UnsupportedError(reason)
 
 
 def needs_rank(op: Op, x: Value, most: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from upcreek import ops
-from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.converters.table import converts, rewrites
 from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Op, Type, Value, same
 from upcreek.ops import Builder, Cast, Elementwise
@@ -15,9 +15,6 @@ from upcreek.ops.elementwise import BOOL
 from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, MULTIPLY
 from upcreek.passes.rewrite import Rewriter
-
-SINGLE_PRECISION = {"erf", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"}
-"""The functions that ONNX Runtime has for float32 alone."""
 
 _LOGICAL = ("and", "or", "xor", "not")
 _RENAMED = {
@@ -38,7 +35,7 @@ def is_nan(g: Builder, x: Value) -> Value:
     return emit(g, "IsNaN", Type(BOOL, x.shape), x)
 
 
-@converts(SIMPLE, Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Cumsum, ops.MatMul, ops.Pad, ops.Scatter)
+@converts(Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Cumsum, ops.MatMul, ops.Pad, ops.Scatter)
 def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
     """Booleans and narrow integers are computed as int32, as runtimes have little arithmetic on them."""
     is_where = op.name == "where"
@@ -52,7 +49,7 @@ def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
     return [g.cast(result, output.dtype) for result, output in zip(results, node.outputs)]
 
 
-@converts(SIMPLE, Elementwise)
+@converts(Elementwise)
 def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
     kind = _RENAMED.get(op.function, op.function.title())
     if op.function in _LOGICAL and node.output.dtype != BOOL:
@@ -74,7 +71,7 @@ def _unexpanded(g: Rewriter, node: Node) -> Sequence[Value]:
     return sources if is_implied else node.inputs
 
 
-@converts(SIMPLE, Cast)
+@converts(Cast)
 def cast(g: Rewriter, op: Cast, node: Node) -> Value:
     return emit(g, "Cast", node.output.type, *node.inputs, to=op.dtype)
 
@@ -97,7 +94,7 @@ def _undo(g: Rewriter, value: Value, op: Op) -> tuple[Value, float | None]:
     return (value, None) if number is None else (x, number)
 
 
-@converts(COMPOUND, Elementwise)
+@rewrites(Elementwise)
 def clip(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     raised, high = _with_number(node, Elementwise("minimum"))
     x, low = _undo(g, raised, Elementwise("maximum"))
@@ -110,7 +107,7 @@ def clip(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return emit(g, "Clip", node.output.type, x, g.constant(low, x.dtype), g.constant(high, x.dtype))
 
 
-@converts(COMPOUND, ops.Sort, ops.ArgReduce)
+@rewrites(ops.Sort, ops.ArgReduce)
 def rank_exact_sigmoids(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
     """ONNX Runtime's Sigmoid gives one result for all inputs below -18, and so loses their order."""
 
@@ -126,7 +123,7 @@ def rank_exact_sigmoids(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | No
     return None if scores is None else g.emit_all(op, scores)
 
 
-@converts(COMPOUND, Elementwise)
+@rewrites(Elementwise)
 def gated(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """Activations that combine `x` with a function of itself."""
     for x, other in zip(node.inputs, node.inputs[::-1]):
@@ -144,7 +141,7 @@ def gated(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 # Functions that ONNX lacks
 
 
-@converts(COMPOUND, Elementwise)
+@rewrites(Elementwise)
 def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     formula = _FORMULAS.get(op.function)
     return formula(g, *node.inputs) if formula else None

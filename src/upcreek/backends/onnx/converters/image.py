@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from upcreek.backends.onnx.converters.table import COMPOUND, converts
+from upcreek.backends.onnx.converters.table import rewrites
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
 from upcreek.ir.sizes import maximum
@@ -24,7 +24,7 @@ def _is_image(op: Resampling, x: Value) -> bool:
     return x.dtype == np.float32 and 3 <= x.rank <= 5 and op.axes == tuple(range(2, x.rank))
 
 
-@converts(COMPOUND, Pool, AdaptivePool, Resize)
+@rewrites(Pool, AdaptivePool, Resize)
 def channels_first(g: Rewriter, op: Resampling, node: Node) -> Value | None:
     """Undoes the layout pass, for a segment that has been through it."""
     (x,) = node.inputs
@@ -34,7 +34,7 @@ def channels_first(g: Rewriter, op: Resampling, node: Node) -> Value | None:
     return g.move_axis(g.emit(op.permuted(order), g.transpose(x, order)), 1, -1)
 
 
-@converts(COMPOUND, Pool)
+@rewrites(Pool)
 def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     (x,) = node.inputs
     if not (_is_image(op, x) and (padding := decompositions.fixed_padding(op, x))):
@@ -44,7 +44,7 @@ def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     return emit(g, _POOLS[op.kind], node.output.type, x, **settings)
 
 
-@converts(COMPOUND, Pool)
+@rewrites(Pool)
 def pad_first(g: Rewriter, op: Pool, node: Node) -> Value | None:
     """Padding that is long, or that depends on the input's size, cannot be an attribute."""
     (x,) = node.inputs
@@ -61,10 +61,10 @@ def pad_first(g: Rewriter, op: Pool, node: Node) -> Value | None:
     return pooled if op.kind == "max" else pooled / decompositions.counted_shares(g, op, x)
 
 
-converts(COMPOUND, AdaptivePool)(decompositions.even_windows)
+rewrites(AdaptivePool)(decompositions.even_windows)
 
 
-@converts(COMPOUND, Resize)
+@rewrites(Resize)
 def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     (x,) = node.inputs
     if not (_is_image(op, x) and x.rank == 4 and decompositions.is_common_resize(op, x)):
@@ -78,13 +78,13 @@ def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     return emit(g, "Resize", node.output.type, x, None, None, g.sizes(node.output.shape), **settings)
 
 
-converts(COMPOUND, Resize)(decompositions.nearest)
+rewrites(Resize)(decompositions.nearest)
 
 
-converts(COMPOUND, Pool, AdaptivePool, Resize)(decompositions.gather_taps)
+rewrites(Pool, AdaptivePool, Resize)(decompositions.gather_taps)
 
 
-@converts(COMPOUND, RoiAlign)
+@rewrites(RoiAlign)
 def roi_align(g: Rewriter, op: RoiAlign, node: Node) -> Value:
     mode = "half_pixel" if op.aligned else "output_half_pixel"
     settings = {"output_height": op.grid[0], "output_width": op.grid[1], "coordinate_transformation_mode": mode}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.converters.table import converts, rewrites
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
 from upcreek.ops import Gather, NonZero, Scatter, SearchSorted
@@ -15,12 +15,12 @@ from upcreek.passes.rewrite import Rewriter
 _REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
 
 
-@converts(SIMPLE, Gather)
+@converts(Gather)
 def gather(g: Rewriter, op: Gather, node: Node) -> Value:
     return emit(g, "Gather", node.output.type, *node.inputs, axis=op.axis)
 
 
-@converts(SIMPLE, Scatter)
+@converts(Scatter)
 def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
     x, indices, updates = node.inputs
     if op.combine == "assign":
@@ -34,10 +34,10 @@ def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
     return emit(g, "ScatterElements", x.type, x, places, updates, reduction=_REDUCTIONS[op.combine])
 
 
-@converts(SIMPLE, NonZero)
+@converts(NonZero)
 def nonzero(g: Rewriter, op: NonZero, node: Node) -> Value:
     return g.flatten(emit(g, "NonZero", Type(INT64, (1, op.count.size)), *node.inputs, fresh=op.defines))
 
 
-converts(COMPOUND, SearchSorted)(decompositions.search_positions)
-converts(COMPOUND, SearchSorted)(decompositions.search_sorted)
+rewrites(SearchSorted)(decompositions.search_positions)
+rewrites(SearchSorted)(decompositions.search_sorted)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.converters.table import converts, rewrites
 from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Value
 from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul
@@ -14,12 +14,12 @@ from upcreek.passes.affine import ADD, per_channel, with_constant
 from upcreek.passes.rewrite import Rewriter
 
 
-@converts(SIMPLE, MatMul)
+@converts(MatMul)
 def matmul(g: Rewriter, op: MatMul, node: Node) -> Value:
     return emit(g, "MatMul", node.output.type, *node.inputs)
 
 
-@converts(COMPOUND, Conv, ConvTranspose)
+@rewrites(Conv, ConvTranspose)
 def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     x, filter_ = node.inputs
     if op.channels_last:
@@ -34,13 +34,13 @@ def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     return emit(g, kind, node.output.type, x, filter_, **settings)
 
 
-converts(COMPOUND, Conv)(decompositions.pad_first)
+rewrites(Conv)(decompositions.pad_first)
 
 
-converts(COMPOUND, ConvTranspose)(decompositions.cut_afterwards)
+rewrites(ConvTranspose)(decompositions.cut_afterwards)
 
 
-@converts(COMPOUND, Elementwise)
+@rewrites(Elementwise)
 def bias(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     shift = with_constant(node, ADD)
     if not (shift and (layer := g.only_producer(shift.x)) and is_onnx(layer, "Conv", "ConvTranspose")):

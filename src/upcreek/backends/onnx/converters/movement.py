@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.converters.table import converts, rewrites
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Shape, Size, Value, same
 from upcreek.ir.sizes import choose
@@ -15,7 +15,7 @@ _ENDLESS = 2**31 - 1
 """Beyond any axis, and within the int32 that OpenVINO computes sizes in."""
 
 
-@converts(SIMPLE, Reshape)
+@converts(Reshape)
 def reshape(g: Rewriter, op: Reshape, node: Node) -> Value:
     (x,), type_ = node.inputs, node.output.type
     for kind, short, long in (("Unsqueeze", x.shape, op.shape), ("Squeeze", op.shape, x.shape)):
@@ -40,35 +40,35 @@ def _added_ones(short: Shape, long: Shape) -> list[int]:
     return added if len(added) == len(long) - len(short) and all(same(long[axis], 1) for axis in added) else []
 
 
-@converts(SIMPLE, Transpose)
+@converts(Transpose)
 def transpose(g: Rewriter, op: Transpose, node: Node) -> Value:
     return emit(g, "Transpose", node.output.type, *node.inputs, perm=op.permutation)
 
 
-@converts(SIMPLE, Expand)
+@converts(Expand)
 def expand(g: Rewriter, op: Expand, node: Node) -> Value:
     (x,) = node.inputs
     repeats = [1 if same(have, want) else want for have, want in zip(x.shape, op.shape)]
     return emit(g, "Expand", node.output.type, x, g.sizes(repeats))
 
 
-@converts(SIMPLE, Concat)
+@converts(Concat)
 def concat(g: Rewriter, op: Concat, node: Node) -> Value:
     return emit(g, "Concat", node.output.type, *node.inputs, axis=op.axis)
 
 
-@converts(SIMPLE, Pad)
+@converts(Pad)
 def pad(g: Rewriter, op: Pad, node: Node) -> Value:
     (x,), (before, after) = node.inputs, zip(*op.pads)
     return emit(g, "Pad", node.output.type, x, g.sizes([*before, *after]), g.tensor(op.value, x.dtype))
 
 
-@converts(SIMPLE, Iota)
+@converts(Iota)
 def iota(g: Rewriter, op: Iota, node: Node) -> Value:
     return emit(g, "Range", node.output.type, g.sizes(0), g.sizes(op.size), g.sizes(1))
 
 
-@converts(SIMPLE, Slice)
+@converts(Slice)
 def slice_(g: Rewriter, op: Slice, node: Node) -> Value:
     (x,) = node.inputs
     if not (axes := decompositions.cut_axes(op, x.shape, op.shape)):
@@ -88,4 +88,4 @@ def _ends(size: Size, start: Size, step: int, count: Size) -> tuple[Size, Size]:
     return choose(count > 0, start, 0), choose(count > 0, choose(end >= 0, end, -_ENDLESS), 0)
 
 
-converts(COMPOUND, UpdateSlice)(decompositions.update_slice)
+rewrites(UpdateSlice)(decompositions.update_slice)

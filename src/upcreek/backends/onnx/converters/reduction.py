@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.backends.onnx.converters.elementwise import is_nan
-from upcreek.backends.onnx.converters.table import COMPOUND, SIMPLE, converts
+from upcreek.backends.onnx.converters.table import converts, rewrites
 from upcreek.backends.onnx.operators import Onnx, emit, emit_all, is_onnx
 from upcreek.ir import Node, Size, Value, prod, same
 from upcreek.ir.sizes import choose, maximum
@@ -18,7 +18,7 @@ from upcreek.passes.affine import ADD, MULTIPLY, with_constant
 from upcreek.passes.rewrite import Rewriter
 
 
-@converts(SIMPLE, Reduce)
+@converts(Reduce)
 def reduce(g: Rewriter, op: Reduce, node: Node) -> Value:
     (x,), count = node.inputs, prod(node.inputs[0].shape[axis] for axis in op.axes)
     if op.kind == "mean" and (x.rank, op.axes) == (4, (2, 3)) and x.dtype == np.float32:
@@ -48,13 +48,13 @@ def _nan_beyond(g: Rewriter, x: Value, end: float) -> Value:
     return g.where(is_nan(g, x), end, g.where(g.equal(x, end), math.copysign(np.finfo(x.dtype).max, end), x))
 
 
-@converts(SIMPLE, ArgReduce)
+@converts(ArgReduce)
 def arg_reduce(g: Rewriter, op: ArgReduce, node: Node) -> Value:
     keys = _nan_beyond(g, node.inputs[0], math.inf if op.kind == "max" else -math.inf)
     return emit(g, f"Arg{op.kind.title()}", node.output.type, keys, axis=op.axis)
 
 
-@converts(SIMPLE, Sort)
+@converts(Sort)
 def sort(g: Rewriter, op: Sort, node: Node) -> Sequence[Value]:
     (x,), (wanted, _) = node.inputs, node.outputs
     keys, order = _top(g, op, _nan_beyond(g, x, math.inf))
@@ -77,18 +77,18 @@ def _ties_by_position(g: Rewriter, op: Sort, keys: Value, order: Value, length: 
     return emit(g, "GatherElements", order.type, order, moves, axis=op.axis)
 
 
-@converts(SIMPLE, Cumsum)
+@converts(Cumsum)
 def cumsum(g: Rewriter, op: Cumsum, node: Node) -> Value:
     (x,) = node.inputs
     return emit(g, "CumSum", x.type, x, g.sizes(op.axis), exclusive=int(op.exclusive), reverse=int(op.reverse))
 
 
-@converts(SIMPLE, Softmax)
+@converts(Softmax)
 def softmax(g: Rewriter, op: Softmax, node: Node) -> Value:
     return emit(g, "LogSoftmax" if op.log else "Softmax", node.output.type, *node.inputs, axis=op.axis)
 
 
-@converts(COMPOUND, Normalize)
+@rewrites(Normalize)
 def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
     (x,), first = node.inputs, min(op.axes, default=0)
     if x.dtype == np.float32 and op.axes and op.axes == tuple(range(first, x.rank)):
@@ -103,7 +103,7 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
     return decompositions.normalize(g, op, node)
 
 
-@converts(COMPOUND, Elementwise)
+@rewrites(Elementwise)
 def layer_norm_parameters(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """A constant scale or shift of what a LayerNormalization gives becomes its own."""
     match = with_constant(node, MULTIPLY) or with_constant(node, ADD)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.onnx.converters.table import COMPOUND, converts
+from upcreek.backends.onnx.converters.table import rewrites
 from upcreek.backends.onnx.operators import emit, fill_rows, history
 from upcreek.ir import Node, Size, Type, Value
 from upcreek.ir.sizes import maximum
@@ -48,7 +48,7 @@ class _Grid:
         return g.gather(g.reshape(grid, (self.steps * self.lanes, *grid.shape[2:])), step * self.lanes + lane)
 
 
-@converts(COMPOUND, SegmentReduce)
+@rewrites(SegmentReduce)
 def segment_reduce(g: Rewriter, op: SegmentReduce, node: Node) -> Value:
     x, offsets = node.inputs
     owners = sequence_numbers(g, offsets, x.shape[0])
@@ -56,7 +56,7 @@ def segment_reduce(g: Rewriter, op: SegmentReduce, node: Node) -> Value:
     return g.emit(combine, g.full(node.output.shape, neutral, x.dtype), owners, x)
 
 
-@converts(COMPOUND, Recurrent)
+@rewrites(Recurrent)
 def recurrent_layer(g: Rewriter, op: Recurrent, node: Node) -> Sequence[Value] | None:
     """ONNX's layers give no cell state but the last, and OpenVINO's have neither peepholes nor other activations."""
     x, offsets, weight, *rest = node.inputs
@@ -93,7 +93,7 @@ def _before_projection(g: Rewriter, x: Value, width: int) -> tuple[Value, Value,
     return x, g.constant(np.eye(width), x.dtype), bias
 
 
-@converts(COMPOUND, Recurrent)
+@rewrites(Recurrent)
 def recurrent_loop(g: Rewriter, op: Recurrent, node: Node) -> Sequence[Value]:
     x, offsets, weight, *rest = node.inputs
     size, grid = weight.shape[0], _Grid(g, offsets, x.shape[0], op.reverse)
@@ -127,7 +127,7 @@ def recurrent_loop(g: Rewriter, op: Recurrent, node: Node) -> Sequence[Value]:
     return [grid.pack(states) for states in history(g, grid.steps, initial, step)]
 
 
-@converts(COMPOUND, Viterbi)
+@rewrites(Viterbi)
 def viterbi(g: Rewriter, op: Viterbi, node: Node) -> Sequence[Value]:
     emissions, offsets, transitions, start, stop = node.inputs
     tags, grid = emissions.shape[1], _Grid(g, offsets, emissions.shape[0])

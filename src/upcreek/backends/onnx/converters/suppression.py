@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.onnx.converters.table import COMPOUND, converts
+from upcreek.backends.onnx.converters.table import rewrites
 from upcreek.backends.onnx.operators import emit, fill_rows, history
 from upcreek.ir import Node, Symbol, Type, Value
 from upcreek.ir.sizes import maximum, minimum
@@ -19,7 +19,7 @@ from upcreek.passes.rewrite import Rewriter
 _Suppression = NonMaxSuppression | MatrixSuppression
 
 
-@converts(COMPOUND, NonMaxSuppression)
+@rewrites(NonMaxSuppression)
 def suppress(g: Rewriter, op: NonMaxSuppression, node: Node) -> Value:
     boxes, scores = node.inputs
     plain = op.pixel_offset == 0 and 0 <= op.iou_threshold <= (1 if op.eta == 1 else 0.5)
@@ -97,7 +97,7 @@ def _by_loop(g: Builder, op: NonMaxSuppression, boxes: Value, scores: Value) -> 
     return g.stack([owners // classes, owners % classes, g.gather(g.flatten(order), places)], 1)
 
 
-@converts(COMPOUND, MatrixSuppression)
+@rewrites(MatrixSuppression)
 def decay_scores(g: Rewriter, op: MatrixSuppression, node: Node) -> Sequence[Value]:
     """One trip for each image and class, as the overlaps of all at once could fill the memory."""
     boxes, scores = node.inputs

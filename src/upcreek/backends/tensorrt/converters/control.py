@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.tensorrt.converters.table import converts, limits, write
+from upcreek.backends.tensorrt.converters.table import converts, write
 from upcreek.backends.tensorrt.network import Network, Tensor
 from upcreek.ir import Graph, Node, same, same_shape
 from upcreek.ir.sizes import margin
@@ -39,24 +39,30 @@ def _note_fault(n: Network, node: Node, fails: Tensor) -> None:
     n.fault = number if n.fault is None else n.add("select", n.binary("EQUAL", n.fault, zero), number, n.fault)
 
 
-@limits(If, While)
-def unfit_regions(op: Control, node: Node) -> str | None:
+def _changes_sizes(node: Node) -> str | None:
+    op = node.op
+    assert isinstance(op, Control)
     inner = (part.op.defines for region in op.regions for part in region.nodes)
     results = (zip(reversed(region.outputs), reversed(node.outputs)) for region in op.regions)
     is_steady = all(same_shape(a.shape, b.shape) for pairs in results for a, b in pairs)
     if op.fresh or any(inner) or any(region.defines for region in op.regions) or not is_steady:
         return "TensorRT's loops and branches take no sizes that change in them"
-    return _unfit_branches(op, node) if isinstance(op, If) else None
+    return None
 
 
-def _unfit_branches(op: If, node: Node) -> str | None:
-    parts = [part for region in op.regions for part in region.walk()]
+def _breaks_builder(node: Node) -> str | None:
+    """Branches on which the builder of TensorRT-RTX 1.7 fails, or ends the process with a segmentation fault.
+
+    TensorRT 10 and 11 decline them too. Neither has been tried on them, a crash cannot be caught, and a declined
+    branch still gives the right result: the host tests its condition, and its bodies run in TensorRT.
+    """
+    parts = [part for region in node.op.regions for part in region.walk()]
     if any(isinstance(part.op, Sort) for part in parts):
-        return "TensorRT-RTX fails to build a sort inside a branch"
+        return "TensorRT's builder may fail on a sort inside a branch"
     given = [size for value in node.inputs for size in value.shape]
     sizes = (size for part in parts for value in part.outputs for size in value.shape if not isinstance(size, int))
     if not all(any(same(size, other) for other in given) for size in sizes):
-        return "TensorRT-RTX's builder can crash on a branch that works out new sizes"
+        return "TensorRT's builder may crash on a branch that computes new sizes"
     return None
 
 
@@ -81,7 +87,7 @@ def _without_fault(n: Network, results: list[Tensor], faults: Sequence[Tensor]) 
     return results
 
 
-@converts(If)
+@converts(If, unless=[_changes_sizes, _breaks_builder])
 def branch(n: Network, op: If, node: Node) -> list[Tensor]:
     (condition, *captures), scope, faults = node.inputs, n.scope("if_conditional"), _faults(n, op)
     n.layer("condition", n[condition], within=scope)
@@ -90,7 +96,7 @@ def branch(n: Network, op: If, node: Node) -> list[Tensor]:
     return _without_fault(n, [n.add("output", *pair, within=scope) for pair in zip(*ways)], faults)
 
 
-@converts(While)
+@converts(While, unless=[_changes_sizes])
 def loop(n: Network, op: While, node: Node) -> list[Tensor]:
     scope, faults, count = n.scope("loop"), _faults(n, op), 1 + len(node.outputs)
     starts, captures = ([n[x] for x in values] for values in (node.inputs[:count], node.inputs[count:]))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek import ops
-from upcreek.backends.tensorrt.converters.table import converts, limits, rewrites
+from upcreek.backends.tensorrt.converters.table import converts, rewrites
 from upcreek.backends.tensorrt.network import Network, Tensor
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Cast, Elementwise
@@ -29,14 +29,13 @@ _RENAMED = {
 }
 
 
-@limits(Elementwise)
-def lacking(op: Elementwise, node: Node) -> str | None:
-    kind = node.inputs[-1].dtype.kind
-    if op.function in _LOGICAL and kind != "b":
+def _lacks_function(node: Node) -> str | None:
+    name, kind = node.op.name, node.inputs[-1].dtype.kind
+    if name in _LOGICAL and kind != "b":
         return "TensorRT has no operations on bits"
-    if op.function == "power" and kind != "f":
+    if name == "power" and kind != "f":
         return "TensorRT has no powers of integers"
-    return "TensorRT has no exact remainder of floats" if op.function == "remainder" and kind == "f" else None
+    return "TensorRT has no exact remainder of floats" if name == "remainder" and kind == "f" else None
 
 
 @rewrites(Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Pad, ops.Scatter, ops.SearchSorted)
@@ -62,7 +61,7 @@ def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return FORMULAS[op.function](g, *node.inputs) if op.function in FORMULAS else None
 
 
-@converts(Elementwise)
+@converts(Elementwise, unless=[_lacks_function])
 def function(n: Network, op: Elementwise, node: Node) -> Tensor:
     x, other, name = node.inputs[0], node.inputs[-1], _RENAMED.get(op.function, op.function.upper())
     if name == "MAX" and x.dtype.kind == "f" and not other.rank and other.constant == 0:

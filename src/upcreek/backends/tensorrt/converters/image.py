@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from upcreek.backends.tensorrt.converters.table import converts, limits, rewrites
+from upcreek.backends.tensorrt.converters.table import converts, rewrites
 from upcreek.backends.tensorrt.network import Network, Tensor
 from upcreek.ir import Node, Value, same
 from upcreek.ops import AdaptivePool, Conv, ConvTranspose, MatMul, Pool, Resize
@@ -19,20 +19,18 @@ from upcreek.passes.rewrite import Rewriter
 _COORDINATES = {"origin": "ASYMMETRIC", "centres": "HALF_PIXEL", "corners": "ALIGN_CORNERS"}
 
 
-@limits(MatMul)
-def integers(op: MatMul, node: Node) -> str | None:
+def _not_floats(node: Node) -> str | None:
     return None if node.output.dtype.kind == "f" else "TensorRT multiplies no matrices of integers"
 
 
-@converts(MatMul)
+@converts(MatMul, unless=[_not_floats])
 def matmul(n: Network, op: MatMul, node: Node) -> Tensor:
     (a, b), plain = node.inputs, n.trt.MatrixOperation.NONE
     return n.add("matrix_multiply", n[a], plain, n.with_rank(b, a.rank), plain)
 
 
-@limits(Conv, ConvTranspose)
-def odd_filter(op: Convolution, node: Node) -> str | None:
-    if len(op.strides) > 3:
+def _unsupported_filter(node: Node) -> str | None:
+    if len(node.op.attributes["strides"]) > 3:
         return "TensorRT convolves along three axes at most"
     is_fixed = all(isinstance(size, int) and size for size in node.inputs[1].shape)
     return None if is_fixed else "TensorRT needs a filter of fixed sizes, with some elements"
@@ -69,7 +67,7 @@ def spread_filter(g: Rewriter, op: ConvTranspose, node: Node) -> Value | None:
     return g.emit(replace(op, dilations=(1,) * len(op.dilations)), x, filter_)
 
 
-@converts(Conv, ConvTranspose)
+@converts(Conv, ConvTranspose, unless=[_unsupported_filter])
 def convolution(n: Network, op: Convolution, node: Node) -> Tensor:
     (x, filter_), (before, after) = node.inputs, zip(*op.pads)
     is_computed = filter_.constant is None

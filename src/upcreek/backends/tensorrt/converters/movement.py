@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from upcreek.backends.tensorrt.converters.table import converts, limits, rewrites
+from upcreek.backends.tensorrt.converters.table import converts, rewrites
 from upcreek.backends.tensorrt.network import Network, Tensor
 from upcreek.ir import Node, Value, same
 from upcreek.ir.sizes import bounds, choose, minimum
@@ -86,9 +86,9 @@ def gather(n: Network, op: Gather, node: Node) -> Tensor:
     return n.add("gather", n[x], n[indices], op.axis)
 
 
-@limits(Scatter)
-def too_many_pairs(op: Scatter, node: Node) -> str | None:
-    x, indices, _ = node.inputs
+def _too_many_pairs(node: Node) -> str | None:
+    op, (x, indices, _) = node.op, node.inputs
+    assert isinstance(op, Scatter)
     if op.combine == "assign":
         too_many = bounds(indices.size * indices.size)[0] > _MOST_PAIRS
         return "TensorRT does not say which update of a repeated index wins" if too_many else None
@@ -107,7 +107,7 @@ def combine_by_reducing(g: Rewriter, op: Scatter, node: Node) -> Value | None:
     return g.apply(op.combine, x, g.reduce(kind, spread, [1]))
 
 
-@converts(Scatter)
+@converts(Scatter, unless=[_too_many_pairs])
 def scatter(n: Network, op: Scatter, node: Node) -> Tensor:
     x, indices, updates = node.inputs
     return n.add("scatter", n[x], n.reshape(n[indices], (indices.size, 1)), n[updates], n.trt.ScatterMode.ND)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.backends.tensorrt.converters.table import converts, limits, rewrites
+from upcreek.backends.tensorrt.converters.table import converts, rewrites
 from upcreek.backends.tensorrt.network import Network, Tensor
 from upcreek.ir import Node, Value, prod
 from upcreek.ir.sizes import bounds
@@ -57,9 +57,9 @@ def softmax(n: Network, op: Softmax, node: Node) -> Tensor:
     return n.add("softmax", n[node.inputs[0]], axes=1 << op.axis)
 
 
-@limits(Sort)
-def too_long(op: Sort, node: Node) -> str | None:
-    return None if 0 < bounds(op.count)[1] <= _LARGEST_K else f"TensorRT ranks from 1 to {_LARGEST_K} elements"
+def _too_long(node: Node) -> str | None:
+    assert isinstance(node.op, Sort)
+    return None if 0 < bounds(node.op.count)[1] <= _LARGEST_K else f"TensorRT ranks from 1 to {_LARGEST_K} elements"
 
 
 @rewrites(Sort)
@@ -73,7 +73,7 @@ def sort_rows(g: Rewriter, op: Sort, node: Node) -> Sequence[Value] | None:
     return [g.move_axis(g.reshape(result, (*others, op.count)), -1, op.axis) for result in results]
 
 
-@converts(Sort)
+@converts(Sort, unless=[_too_long])
 def sort(n: Network, op: Sort, node: Node) -> list[Tensor]:
     (x,), keys = node.inputs, n[node.inputs[0]]
     if x.dtype.kind == "f":

@@ -1,49 +1,41 @@
-"""What becomes of each core operator: `rewrites` turn it into simpler ones, and `converts` adds its layers."""
+"""The converter table of `tensorrt`. `rewrites` turn core operators into simpler ones, and `converts` add layers.
+
+A converter gets a `Network`, and gives a tensor or a list of them.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
-from upcreek.backends.tensorrt.network import Network, Tensor
-from upcreek.ir import Graph, Op
-from upcreek.passes.rewrite import Rule
+from upcreek import ops
+from upcreek.backends.registry import ConverterTable
+from upcreek.backends.tensorrt.network import TYPES, Network, Tensor
+from upcreek.ir import Graph, Node
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-REWRITES: dict[type[Op], list[Rule]] = defaultdict(list)
-CONVERTERS: dict[type[Op], Callable[..., Any]] = {}
-LIMITS: dict[type[Op], Callable[..., str | None]] = {}
-
-
-def rewrites(*kinds: type[Op]) -> Callable[[Function], Function]:
-    """Register `rule(g, op, node)`, which gives new outputs or None. Rules are tried in the order of definition."""
-
-    def register(rule: Function) -> Function:
-        for kind in kinds:
-            REWRITES[kind].append(lambda g, node: rule(g, node.op, node))
-        return rule
-
-    return register
+_MOST_AXES = 8
+_MISSING = {
+    ops.ReadSizes: "only the host reads sizes from a tensor",
+    ops.NonMaxSuppression: "TensorRT's own NMS ranks and orders boxes by other rules",
+}
 
 
-def _filling(table: dict[type[Op], Any]) -> Callable[..., Callable[[Function], Function]]:
-    def decorator(*kinds: type[Op]) -> Callable[[Function], Function]:
-        def register(function: Function) -> Function:
-            table.update(dict.fromkeys(kinds, function))
-            return function
-
-        return register
-
-    return decorator
+def _unsupported_dtype(node: Node) -> str | None:
+    for value in (*node.inputs, *node.outputs):
+        # TensorRT takes uint8 only as an input that is cast to floats.
+        casts_image = isinstance(node.op, ops.Cast) and value.producer is None and node.output.dtype.kind == "f"
+        if value.dtype.name not in TYPES or (value.dtype.name == "uint8" and not casts_image):
+            return f"TensorRT does not compute in {value.dtype}"
+    return None
 
 
-converts = _filling(CONVERTERS)
-"""Register `converter(n, op, node)`, which gives a tensor or a list of them, for the nodes that no rule rewrites."""
+def _too_many_axes(node: Node) -> str | None:
+    adds_axis = isinstance(node.op, ops.image.Resampling | ops.SearchSorted | ops.Scatter)  # when it is decomposed
+    most = _MOST_AXES - adds_axis
+    return f"it has more than {most} axes" if any(x.rank > most for x in (*node.inputs, *node.outputs)) else None
 
-limits = _filling(LIMITS)
-"""Register `limit(op, node)`, which gives the reason why TensorRT cannot take a node, or None."""
+
+TABLE = ConverterTable(__package__, unless=[_unsupported_dtype, _too_many_axes], missing=_MISSING)
+converts, rewrites = TABLE.converts, TABLE.rewrites
 
 
 def write(n: Network, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -51,6 +43,6 @@ def write(n: Network, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     n.bind(graph.inputs, inputs)
     for node in graph.nodes:
         n.origin = node.origin
-        results = CONVERTERS[type(node.op)](n, node.op, node)
+        results = TABLE.convert(n, node)
         n.bind(node.outputs, results if isinstance(results, list) else [results])
     return [n[value] for value in graph.outputs]

@@ -37,7 +37,7 @@ _BUILTINS = {
     "where": ("SELECT_V2", (*_NUMBERS, "bool")),
     "negative": ("NEG", _NUMBERS),
     "sigmoid": ("LOGISTIC", _FLOATS),
-    **{name: (name.upper(), _FLOATS) for name in ("abs", "floor", "round", "sqrt", "log", "tanh", "sin", "cos")},
+    **{name: (name.upper(), _FLOATS) for name in ("abs", "floor", "round", "sqrt", "tanh", "sin", "cos")},
 }
 _ARITHMETIC = ("add", "subtract", "multiply", "divide")
 _MAXIMUM, _MINIMUM = Elementwise("maximum"), Elementwise("minimum")
@@ -73,6 +73,15 @@ def exponential(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     (x,) = node.inputs
     root = emit(g, "EXP", x.type, x * 0.5)
     return g.where(is_nan(g, x), x, root * root)
+
+
+@converts(Elementwise)
+def logarithm(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    """On some processors, XNNPACK's LOG gives a finite number for infinity and for NaN."""
+    if op.function != "log":
+        return None
+    (x,) = node.inputs
+    return g.where(x < math.inf, emit(g, "LOG", x.type, x), x)
 
 
 @converts(Elementwise)

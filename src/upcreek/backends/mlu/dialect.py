@@ -12,7 +12,7 @@ from upcreek.backends.onnx.operators import Onnx, emit
 from upcreek.ir import Graph, Node, Type, Value, same
 from upcreek.ops import ArgReduce, Check, Gather, Normalize, Sizes, Softmax
 from upcreek.ops.elementwise import BOOL
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter, rewrite
 
 OPSET = 11
@@ -64,7 +64,7 @@ def _is_inside(indices: Value, x: Value, axis: int) -> bool:
 
 def _normalize(g: Rewriter, node: Node) -> Value:
     assert isinstance(node.op, Normalize)
-    return decompositions.normalize(g, node.op, node)
+    return arithmetic.normalize(g, node.op, node)
 
 
 def _along_last_axis(g: Rewriter, node: Node) -> Value | None:

@@ -48,11 +48,6 @@ def emit(g: Builder, kind: str, type_: Type, *inputs: Value | None, **settings: 
     return emit_all(g, kind, [type_], *inputs, **settings)[0]
 
 
-def fill_rows(g: Builder, x: Value, count: Size) -> Value:
-    """`x` with zeros after it up to `count` rows, as runtimes refuse many operators on empty tensors."""
-    return g.reshape(g.pad(x, [(0, count - x.shape[0]), *[(0, 0)] * (x.rank - 1)]), (count, *x.shape[1:]))
-
-
 def is_onnx(node: Node, *kinds: str) -> bool:
     return isinstance(node.op, Onnx) and node.op.kind in kinds
 

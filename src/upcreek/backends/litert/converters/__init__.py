@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek import ops
-from upcreek.backends.litert.converters import elementwise  # noqa: F401 (registers `widen` before all other converters)
+from upcreek.backends.litert.converters import elementwise  # noqa: F401 (its widening of types must be tried first)
 from upcreek.backends.litert.converters.table import TABLE
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Value, same

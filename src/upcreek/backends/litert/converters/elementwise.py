@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from upcreek.backends.litert.converters.table import converts, needs, rewrites
-from upcreek.backends.litert.operators import FLOAT32, INT32, emit, reemit
+from upcreek.backends.litert.operators import FLOAT32, emit, reemit
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Builder, Cast, Elementwise, Pad, Reduce
-from upcreek.ops.elementwise import BOOL
-from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, MULTIPLY
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
 
 _NUMBERS, _FLOATS = ("float32", "int32", "int64"), ("float32",)
@@ -48,12 +46,7 @@ def is_nan(g: Builder, x: Value) -> Value:
     return ~g.equal(x, x)
 
 
-@converts(Elementwise, Reduce, Pad)
-def widen(g: Rewriter, op: Op, node: Node) -> Value | None:
-    """Booleans are compared, reduced and padded as int32."""
-    if node.inputs[-1].dtype != BOOL or op.name in ("and", "or", "xor", "not", "where"):
-        return None
-    return g.cast(g.emit(op, *(g.cast(x, INT32) for x in node.inputs)), BOOL)
+converts(Elementwise, Reduce, Pad)(arithmetic.booleans_as_int32)
 
 
 @converts(Elementwise)
@@ -153,31 +146,4 @@ def hard_swish(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 # Functions that LiteRT lacks
 
 
-@rewrites(Elementwise)
-def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    formula = _FORMULAS.get(op.function)
-    return formula(g, *node.inputs) if formula else None
-
-
-def _polynomial(x: Value, *coefficients: float) -> Value:
-    """From the first power of `x` up."""
-    total = x * coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = x * (total + coefficient)
-    return total
-
-
-def _erf(g: Builder, x: Value) -> Value:
-    """Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7. Near zero that is too coarse: a series."""
-    size, square = g.apply("abs", x), x * x
-    series = _polynomial(square, *((-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(1, 7)))
-    rest = _polynomial(1 / (1 + 0.3275911 * size), 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
-    far = 1 - rest * g.apply("exp", -square)
-    return g.where(size < 0.5, x * (2 / math.sqrt(math.pi)) * (1 + series), g.where(x < 0, -far, far))
-
-
-_FORMULAS: dict[str, Callable[..., Value]] = {
-    "erf": _erf,
-    "tan": lambda g, x: g.apply("sin", x) / g.apply("cos", x),
-    **{name: decompositions.FORMULAS[name] for name in ("expm1", "log1p")},
-}
+rewrites(Elementwise)(arithmetic.scalar_functions(arithmetic.erf, arithmetic.tan, arithmetic.expm1, arithmetic.log1p))

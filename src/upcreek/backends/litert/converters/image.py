@@ -1,16 +1,13 @@
-"""Pooling and resizing: LiteRT's own operators where they are sure to agree, and otherwise the definition."""
+"""Pooling and resizing: LiteRT's own operators where they are sure to agree, and otherwise a decomposition."""
 
 from __future__ import annotations
-
-import math
 
 from upcreek.backends.litert.converters.table import rewrites
 from upcreek.backends.litert.operators import FLOAT32, emit, numbers
 from upcreek.ir import Node, Type, Value
-from upcreek.ir.sizes import maximum
 from upcreek.ops import AdaptivePool, Pool, Resize
 from upcreek.ops.image import Resampling
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import resampling
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -20,43 +17,30 @@ def _is_image(op: Resampling, x: Value) -> bool:
 
 @rewrites(Pool)
 def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
-    """LiteRT pads only as TensorFlow does, so the image is first given just the pixels that the windows cover."""
+    """LiteRT has only TensorFlow's SAME and VALID padding, so the padding is a node of its own."""
     (x,) = node.inputs
-    if not (_is_image(op, x) and all((front >= 0) is True for front in op.before)):
+    if not _is_image(op, x):
         return None
-    fixed = decompositions.fixed_padding(op, x)
-    axes = zip(x.shape[1:], op.extents, op.window, op.strides, op.before)
-    after = (
-        fixed.after if fixed else [maximum((n - 1) * step + k - front - size, 0) for size, n, k, step, front in axes]
-    )
-    padded = g.pad(x, [(0, 0), *zip(op.before, after), (0, 0)], -math.inf if op.kind == "max" else 0)
-    extents = [(size - k) // step + 1 for size, k, step in zip(padded.shape[1:], op.window, op.strides)]
-    settings = dict(zip(("filterHeight", "filterWidth", "strideH", "strideW"), op.window + op.strides))
     kind = "MAX_POOL_2D" if op.kind == "max" else "AVERAGE_POOL_2D"
-    pooled = emit(g, kind, Type(x.dtype, (x.shape[0], *extents, x.shape[3])), padded, padding="VALID", **settings)
-    for axis, extent in zip(op.axes, op.extents):
-        pooled = g.part(pooled, axis, 0, extent)
-    if op.kind == "max" or (fixed and (fixed.counts or padded is x)):
-        return pooled
-    return pooled / decompositions.counted_shares(g, op, x)
+    settings = dict(zip(("filterHeight", "filterWidth", "strideH", "strideW"), op.window + op.strides))
+
+    def layer(type_: Type, image: Value) -> Value:
+        return emit(g, kind, type_, image, padding="VALID", **settings)
+
+    return resampling.pad_then_pool(g, op, x, layer, resampling.fixed_padding(op, x))
 
 
-rewrites(AdaptivePool)(decompositions.even_windows)
+rewrites(AdaptivePool)(resampling.even_windows)
 
 
 @rewrites(Resize)
 def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     (x,) = node.inputs
-    if _is_image(op, x) and decompositions.is_common_resize(op, x):
+    if _is_image(op, x) and resampling.is_common_resize(op, x):
         kind = "RESIZE_BILINEAR" if op.method == "linear" else "RESIZE_NEAREST_NEIGHBOR"
         settings = {"alignCorners": op.alignment == "corners", "halfPixelCenters": op.alignment == "centres"}
         return emit(g, kind, node.output.type, x, numbers(g, op.extents), **settings)
-    if op.method != "nearest":
-        return None
-    for position, axis in enumerate(op.axes):
-        indices, _ = op.taps(g, x, position)
-        x = g.gather(x, g.clip(g.flatten(indices), 0, x.shape[axis] - 1), axis)
-    return x
+    return resampling.nearest(g, op, node, widest=None)
 
 
-rewrites(Pool, AdaptivePool, Resize)(decompositions.gather_taps)
+rewrites(Pool, AdaptivePool, Resize)(resampling.gather_taps)

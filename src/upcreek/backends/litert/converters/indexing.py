@@ -14,8 +14,8 @@ from upcreek.ir import Node, Size, Type, Value, same
 from upcreek.ir.sizes import symbols_of
 from upcreek.ops import Builder, Ensure, Gather, Scatter, SearchSorted, SegmentReduce, movement
 from upcreek.ops.reduction import extreme
-from upcreek.ops.segments import MISFIT, sequence_numbers
-from upcreek.passes import decompositions
+from upcreek.ops.segments import MISFIT
+from upcreek.passes.decompositions import indexing, sequences
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -64,14 +64,11 @@ def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
 
 def _combine_rows(g: Builder, op: Scatter, type_: Type, rows: Value, updates: Value) -> Value:
     if rows.constant is not None and updates.constant is not None and not symbols_of(type_.shape):
-        start = np.full(movement.numbers(type_.shape), _neutral(op, updates), type_.dtype)
+        neutral = 0 if op.combine == "add" else extreme("max", updates.dtype)
+        start = np.full(movement.numbers(type_.shape), neutral, type_.dtype)
         return g.constant(op.compute(start, rows.constant, updates.constant))
     kind = "UNSORTED_SEGMENT_SUM" if op.combine == "add" else "UNSORTED_SEGMENT_MAX"
     return emit(g, kind, type_, updates, rows, numbers(g, type_.shape[0]))
-
-
-def _neutral(op: Scatter, x: Value) -> float:
-    return 0 if op.combine == "add" else extreme("max", x.dtype)
 
 
 @rewrites(SegmentReduce)
@@ -80,10 +77,8 @@ def segment_reduce(g: Rewriter, op: SegmentReduce, node: Node) -> Value:
     ends = g.concat([g.slice(offsets, 0, 0, 1), g.slice(offsets, 0, -1)], 0)
     stop_unless(g, g.equal(ends, g.sizes([0, x.shape[0]])), MISFIT)
     stop_unless(g, g.slice(offsets, 0, 0, -1) <= g.slice(offsets, 0, 1), MISFIT)
-    combine = Scatter("add" if op.kind == "sum" else "maximum")
-    start = g.full(node.output.shape, _neutral(combine, x), x.dtype)
-    return g.emit(combine, start, sequence_numbers(g, offsets, x.shape[0]), x)
+    return sequences.scatter_segments(g, op, node)
 
 
-rewrites(SearchSorted)(partial(decompositions.search_positions, dtype=INT32))
-rewrites(SearchSorted)(decompositions.search_sorted)
+rewrites(SearchSorted)(partial(indexing.search_positions, dtype=INT32))
+rewrites(SearchSorted)(indexing.search_sorted)

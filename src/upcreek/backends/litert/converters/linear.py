@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ import numpy as np
 from upcreek.backends.litert.converters.table import needs, needs_rank, rewrites
 from upcreek.backends.litert.operators import FLOAT32, emit, numbers, reemit
 from upcreek.ir import Node, Type, Value, prod, same
-from upcreek.ir.sizes import maximum
 from upcreek.ops import Builder, Conv, ConvTranspose, Elementwise, MatMul
 from upcreek.ops.linear import Convolution
 from upcreek.passes.affine import ADD, per_channel, with_constant
+from upcreek.passes.decompositions.convolution import as_2d, crop
 from upcreek.passes.rewrite import Rewriter
 
 _WITH_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
@@ -37,15 +36,11 @@ def matmul(g: Rewriter, op: MatMul, node: Node) -> Value:
     return emit(g, "BATCH_MATMUL", type_, a, g.with_rank(b, a.rank))
 
 
-@rewrites(Conv, ConvTranspose)
-def as_image(g: Rewriter, op: Convolution, node: Node) -> Value | None:
-    """A line is an image of one row."""
-    x, filter_ = node.inputs
-    needs(x.rank <= 4, "its convolutions have one or two spatial axes")
-    if x.rank == 4:
-        return None
-    flat = replace(op, strides=(1, *op.strides), dilations=(1, *op.dilations), pads=((0, 0), *op.pads))
-    return g.squeeze(g.emit(flat, g.unsqueeze(x, 1), g.unsqueeze(filter_, 2)), 1)
+def _is_3d(node: Node) -> str | None:
+    return "its convolutions have one or two spatial axes" if node.inputs[0].rank > 4 else None
+
+
+rewrites(Conv, ConvTranspose, unless=[_is_3d])(as_2d)
 
 
 @rewrites(Conv)
@@ -75,11 +70,7 @@ def transposed_convolution(g: Rewriter, op: ConvTranspose, node: Node) -> Value:
     for part, weights in zip(g.split(x, 3, depths), g.split(filter_, 0, depths)):
         operands = numbers(g, type_.shape), g.transpose(weights, (1, 2, 3, 0)), part, _no_bias(g, outputs)
         groups.append(emit(g, "TRANSPOSE_CONV", type_, *operands, padding="VALID", **_strides(op)))
-    zeros = [(maximum(-before, 0), maximum(-after, 0)) for before, after in op.pads]
-    full = g.pad(g.concat(groups, 3), [(0, 0), *zeros, (0, 0)])
-    for axis, (before, _) in enumerate(op.pads, 1):
-        full = g.part(full, axis, maximum(before, 0), node.output.shape[axis])
-    return full
+    return crop(g, op, g.concat(groups, 3), node.output.shape)
 
 
 def _strides(op: Convolution) -> dict[str, Any]:

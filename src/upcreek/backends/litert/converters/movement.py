@@ -8,7 +8,7 @@ from upcreek.ir import Node, Size, Type, Value, same
 from upcreek.ir.sizes import choose
 from upcreek.ops import Concat, Expand, Iota, Pad, Reshape, Slice, Transpose, UpdateSlice
 from upcreek.ops.movement import with_size
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import indexing
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -60,7 +60,7 @@ def iota(g: Rewriter, op: Iota, node: Node) -> Value:
 @converts(Slice)
 def slice_(g: Rewriter, op: Slice, node: Node) -> Value:
     (x,) = node.inputs
-    if not (cut := decompositions.cut_axes(op, x.shape, op.shape)):
+    if not (cut := indexing.cut_axes(op, x.shape, op.shape)):
         return x
     needs_rank(op, x, 5)
     if all(step == 1 for step in op.steps):
@@ -76,4 +76,4 @@ def _end(size: Size, start: Size, step: int, count: Size) -> Size:
     return end if step > 0 else choose(end >= 0, end, -size - 1)
 
 
-rewrites(UpdateSlice)(decompositions.update_slice)
+rewrites(UpdateSlice)(indexing.update_slice)

@@ -11,7 +11,7 @@ from upcreek.ir import Node, Type, Value
 from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax
 from upcreek.ops.indexing import INT64
 from upcreek.ops.movement import with_size
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
 
 _REDUCTIONS = {"sum": "SUM", "mean": "MEAN", "prod": "REDUCE_PROD", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
@@ -56,4 +56,4 @@ def softmax(g: Rewriter, op: Softmax, node: Node) -> Value:
     return g.move_axis(y, -1, op.axis)
 
 
-rewrites(Normalize)(decompositions.normalize)
+rewrites(Normalize)(arithmetic.normalize)

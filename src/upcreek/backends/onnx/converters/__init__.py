@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upcreek.backends.onnx.converters import elementwise  # noqa: F401 (registers `widen` before all other converters)
+from upcreek.backends.onnx.converters import elementwise  # noqa: F401 (its widening of types must be tried first)
 from upcreek.backends.onnx.converters.table import TABLE
 from upcreek.ir import Graph
 from upcreek.passes.rewrite import rewrite

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Op, Type, Value, same
 from upcreek.ops import Builder, Cast, Elementwise
 from upcreek.ops.elementwise import BOOL
-from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, MULTIPLY
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
 
-_LOGICAL = ("and", "or", "xor", "not")
 _RENAMED = {
     "subtract": "Sub",
     "multiply": "Mul",
@@ -40,7 +39,7 @@ def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
     """Booleans and narrow integers are computed as int32, as runtimes have little arithmetic on them."""
     is_where = op.name == "where"
     narrow = node.inputs[is_where].dtype
-    if narrow.kind == "f" or narrow.itemsize >= 4 or (narrow == BOOL and op.name in _LOGICAL):
+    if narrow.kind == "f" or narrow.itemsize >= 4 or (narrow == BOOL and op.name in arithmetic.LOGICAL):
         return None
     wide = [g.cast(x, np.int32) if x.dtype == narrow else x for x in node.inputs[is_where:]]
     results = g.emit_all(op, *node.inputs[:is_where], *wide)
@@ -52,7 +51,7 @@ def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
 @converts(Elementwise)
 def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
     kind = _RENAMED.get(op.function, op.function.title())
-    if op.function in _LOGICAL and node.output.dtype != BOOL:
+    if op.function in arithmetic.LOGICAL and node.output.dtype != BOOL:
         kind = f"Bitwise{kind}"
     x, floor = _with_number(node, op)
     if op.function == "maximum" and floor == 0:
@@ -141,27 +140,21 @@ def gated(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 # Functions that ONNX lacks
 
 
-@rewrites(Elementwise)
-def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    formula = _FORMULAS.get(op.function)
-    return formula(g, *node.inputs) if formula else None
-
-
-def _floor_divide(g: Builder, a: Value, b: Value) -> Value:
+def floor_divide(g: Builder, a: Value, b: Value) -> Value:
     dtype = np.promote_types(a.dtype, np.int32)
     dividend, divisor = g.cast(a, dtype), g.cast(b, dtype)
     multiple = dividend - dividend % divisor  # Div rounds towards zero
     return g.cast(emit(g, "Div", multiple.type, multiple, divisor), a.dtype)
 
 
-def _remainder(g: Builder, a: Value, b: Value) -> Value | None:
+def remainder(g: Builder, a: Value, b: Value) -> Value | None:
     if a.dtype.kind != "f":
         return None
     rest = emit(g, "Mod", (a + b).type, a, b, fmod=1)
     return g.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
 
 
-def _power(g: Builder, base: Value, exponent: Value) -> Value | None:
+def power(g: Builder, base: Value, exponent: Value) -> Value | None:
     """Integers by repeated squaring, as runtimes go through floats. From the 64th on, only those of 0 and ±1 fit."""
     if base.dtype.kind == "f":
         return None
@@ -173,9 +166,6 @@ def _power(g: Builder, base: Value, exponent: Value) -> Value | None:
     return g.cast(g.where((signed < 0) & ~g.equal(g.apply("abs", wide), 1), 0, result), base.dtype)
 
 
-_FORMULAS: dict[str, Callable[..., Value | None]] = {
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
-    "power": _power,
-    **decompositions.FORMULAS,
-}
+rewrites(Elementwise)(
+    arithmetic.scalar_functions(floor_divide, remainder, power, arithmetic.atan2, arithmetic.expm1, arithmetic.log1p)
+)

@@ -1,8 +1,7 @@
-"""Pooling and resizing: ONNX's own operators where they are sure to agree, and otherwise the definition."""
+"""Pooling and resizing: ONNX's own operators where they are sure to agree, and otherwise a decomposition."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ import numpy as np
 from upcreek.backends.onnx.converters.table import rewrites
 from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
-from upcreek.ir.sizes import maximum
 from upcreek.ops import AdaptivePool, Pool, Resize, RoiAlign
 from upcreek.ops.image import Resampling
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import resampling
 from upcreek.passes.rewrite import Rewriter
 
 _POOLS = {"max": "MaxPool", "mean": "AveragePool"}
@@ -37,7 +35,7 @@ def channels_first(g: Rewriter, op: Resampling, node: Node) -> Value | None:
 @rewrites(Pool)
 def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     (x,) = node.inputs
-    if not (_is_image(op, x) and (padding := decompositions.fixed_padding(op, x))):
+    if not (_is_image(op, x) and (padding := resampling.fixed_padding(op, x))):
         return None
     settings: dict[str, Any] = {"kernel_shape": op.window, "strides": op.strides, "pads": op.before + padding.after}
     settings |= {"count_include_pad": 1} if padding.counts else {}
@@ -45,31 +43,25 @@ def pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
 
 
 @rewrites(Pool)
-def pad_first(g: Rewriter, op: Pool, node: Node) -> Value | None:
+def pad_then_pool(g: Rewriter, op: Pool, node: Node) -> Value | None:
     """Padding that is long, or that depends on the input's size, cannot be an attribute."""
     (x,) = node.inputs
-    if not (_is_image(op, x) and all((front >= 0) is True for front in op.before)):
-        return None
-    axes = zip(x.shape[2:], op.extents, op.window, op.strides, op.before)
-    pads = [(front, maximum((n - 1) * step + width - front - size, 0)) for size, n, width, step, front in axes]
-    padded = g.pad(x, [(0, 0), (0, 0), *pads], -math.inf if op.kind == "max" else 0)
-    windows = zip(padded.shape[2:], op.window, op.strides)
-    type_ = Type(x.dtype, (*x.shape[:2], *((size - width) // step + 1 for size, width, step in windows)))
-    pooled = emit(g, _POOLS[op.kind], type_, padded, kernel_shape=op.window, strides=op.strides)
-    for axis, extent in zip(op.axes, op.extents):
-        pooled = g.part(pooled, axis, 0, extent)
-    return pooled if op.kind == "max" else pooled / decompositions.counted_shares(g, op, x)
+
+    def layer(type_: Type, image: Value) -> Value:
+        return emit(g, _POOLS[op.kind], type_, image, kernel_shape=op.window, strides=op.strides)
+
+    return resampling.pad_then_pool(g, op, x, layer) if _is_image(op, x) else None
 
 
-rewrites(AdaptivePool)(decompositions.even_windows)
+rewrites(AdaptivePool)(resampling.even_windows)
 
 
 @rewrites(Resize)
 def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     (x,) = node.inputs
-    if not (_is_image(op, x) and x.rank == 4 and decompositions.is_common_resize(op, x)):
+    if not (_is_image(op, x) and x.rank == 4 and resampling.is_common_resize(op, x)):
         return None
-    factors = list(map(decompositions.factor, x.shape[2:], op.extents))
+    factors = list(map(resampling.factor, x.shape[2:], op.extents))
     settings = {"mode": op.method, "coordinate_transformation_mode": _COORDINATES[op.alignment]}
     if op.method == "nearest":
         settings["nearest_mode"] = "floor"
@@ -78,10 +70,10 @@ def resize(g: Rewriter, op: Resize, node: Node) -> Value | None:
     return emit(g, "Resize", node.output.type, x, None, None, g.sizes(node.output.shape), **settings)
 
 
-rewrites(Resize)(decompositions.nearest)
+rewrites(Resize)(resampling.nearest)
 
 
-rewrites(Pool, AdaptivePool, Resize)(decompositions.gather_taps)
+rewrites(Pool, AdaptivePool, Resize)(resampling.gather_taps)
 
 
 @rewrites(RoiAlign)

@@ -9,7 +9,7 @@ from upcreek.backends.onnx.operators import emit
 from upcreek.ir import Node, Type, Value
 from upcreek.ops import Gather, NonZero, Scatter, SearchSorted
 from upcreek.ops.indexing import INT64
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import indexing
 from upcreek.passes.rewrite import Rewriter
 
 _REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
@@ -39,5 +39,5 @@ def nonzero(g: Rewriter, op: NonZero, node: Node) -> Value:
     return g.flatten(emit(g, "NonZero", Type(INT64, (1, op.count.size)), *node.inputs, fresh=op.defines))
 
 
-rewrites(SearchSorted)(decompositions.search_positions)
-rewrites(SearchSorted)(decompositions.search_sorted)
+rewrites(SearchSorted)(indexing.search_positions)
+rewrites(SearchSorted)(indexing.search_sorted)

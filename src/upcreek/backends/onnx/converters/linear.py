@@ -9,8 +9,8 @@ from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Value
 from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul
 from upcreek.ops.linear import Convolution
-from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, per_channel, with_constant
+from upcreek.passes.decompositions.convolution import crop_output, pad_input
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -34,10 +34,10 @@ def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     return emit(g, kind, node.output.type, x, filter_, **settings)
 
 
-rewrites(Conv)(decompositions.pad_first)
+rewrites(Conv)(pad_input)
 
 
-rewrites(ConvTranspose)(decompositions.cut_afterwards)
+rewrites(ConvTranspose)(crop_output)
 
 
 @rewrites(Elementwise)

@@ -8,7 +8,7 @@ from upcreek.ir import Node, Shape, Size, Value, same
 from upcreek.ir.sizes import choose
 from upcreek.ops import Concat, Expand, Iota, Pad, Reshape, Slice, Transpose, UpdateSlice
 from upcreek.ops.movement import with_size
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import indexing
 from upcreek.passes.rewrite import Rewriter
 
 _ENDLESS = 2**31 - 1
@@ -71,7 +71,7 @@ def iota(g: Rewriter, op: Iota, node: Node) -> Value:
 @converts(Slice)
 def slice_(g: Rewriter, op: Slice, node: Node) -> Value:
     (x,) = node.inputs
-    if not (axes := decompositions.cut_axes(op, x.shape, op.shape)):
+    if not (axes := indexing.cut_axes(op, x.shape, op.shape)):
         return x
     starts, ends = zip(*(_ends(x.shape[axis], op.starts[axis], op.steps[axis], op.shape[axis]) for axis in axes))
     operands = (starts, ends, axes, [op.steps[axis] for axis in axes])
@@ -88,4 +88,4 @@ def _ends(size: Size, start: Size, step: int, count: Size) -> tuple[Size, Size]:
     return choose(count > 0, start, 0), choose(count > 0, choose(end >= 0, end, -_ENDLESS), 0)
 
 
-rewrites(UpdateSlice)(decompositions.update_slice)
+rewrites(UpdateSlice)(indexing.update_slice)

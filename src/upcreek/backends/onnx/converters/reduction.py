@@ -13,8 +13,8 @@ from upcreek.backends.onnx.operators import Onnx, emit, emit_all, is_onnx
 from upcreek.ir import Node, Size, Value, prod, same
 from upcreek.ir.sizes import choose, maximum
 from upcreek.ops import ArgReduce, Cumsum, Elementwise, Normalize, Reduce, Softmax, Sort
-from upcreek.passes import decompositions
 from upcreek.passes.affine import ADD, MULTIPLY, with_constant
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
 
 
@@ -97,10 +97,10 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
         elif first == 2 and isinstance(x.shape[1], int):
             kind, shape, settings = "InstanceNormalization", x.shape[1:2], {}
         else:
-            return decompositions.normalize(g, op, node)
+            return arithmetic.normalize(g, op, node)
         scale, shift = (g.full(shape, number, x.dtype) for number in (1, 0))
         return emit(g, kind, x.type, x, scale, shift, epsilon=float(op.epsilon), **settings)
-    return decompositions.normalize(g, op, node)
+    return arithmetic.normalize(g, op, node)
 
 
 @rewrites(Elementwise)

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.backends.onnx.converters.table import rewrites
-from upcreek.backends.onnx.operators import emit, fill_rows, history
+from upcreek.backends.onnx.operators import emit, history
 from upcreek.ir import Node, Symbol, Type, Value
 from upcreek.ir.sizes import maximum, minimum
 from upcreek.ops import ArgReduce, Builder, MatrixSuppression, NonMaxSuppression, NonZero, ReadSizes, Scatter, Sort
 from upcreek.ops.indexing import INT64
 from upcreek.ops.regions import State, branch, loop
+from upcreek.passes.decompositions.sequences import pad_rows
 from upcreek.passes.rewrite import Rewriter
 
 _Suppression = NonMaxSuppression | MatrixSuppression
@@ -105,7 +106,7 @@ def decay_scores(g: Rewriter, op: MatrixSuppression, node: Node) -> Sequence[Val
     ranked, order, corners = _candidates(g, op, boxes, scores)
     groups = ranked.shape[0]
     trips = maximum(groups, 1)
-    ranked, order, corners = (fill_rows(g, x, trips) for x in (ranked, order, corners))
+    ranked, order, corners = (pad_rows(g, x, trips) for x in (ranked, order, corners))
 
     def trip(group: Value, _: Value) -> list[Value]:
         best = g.gather(ranked, group)

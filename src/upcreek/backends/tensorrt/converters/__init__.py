@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from upcreek import ops
-from upcreek.backends.tensorrt.converters import elementwise  # noqa: F401 (registers `widen` before all other converters)
+from upcreek.backends.tensorrt.converters import elementwise  # noqa: F401 (its widening of types must be tried first)
 from upcreek.backends.tensorrt.converters.table import TABLE, write
 from upcreek.backends.tensorrt.library import Library
 from upcreek.backends.tensorrt.network import Network

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from upcreek import ops
 from upcreek.backends.tensorrt.converters.table import converts, rewrites
 from upcreek.backends.tensorrt.network import Network, Tensor
-from upcreek.ir import Node, Op, Value
+from upcreek.ir import Node, Value
 from upcreek.ops import Cast, Elementwise
 from upcreek.ops.elementwise import BOOL
-from upcreek.passes.decompositions import FORMULAS
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
 
-_LOGICAL = ("and", "or", "xor", "not")
 _RENAMED = {
     "add": "SUM",
     "subtract": "SUB",
@@ -31,24 +26,21 @@ _RENAMED = {
 
 def _lacks_function(node: Node) -> str | None:
     name, kind = node.op.name, node.inputs[-1].dtype.kind
-    if name in _LOGICAL and kind != "b":
+    if name in arithmetic.LOGICAL and kind != "b":
         return "TensorRT has no operations on bits"
     if name == "power" and kind != "f":
         return "TensorRT has no powers of integers"
     return "TensorRT has no exact remainder of floats" if name == "remainder" and kind == "f" else None
 
 
-@rewrites(Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Pad, ops.Scatter, ops.SearchSorted)
-def widen(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None:
-    """Booleans are computed as int32, except by logical operators."""
-    if node.inputs[0].dtype != BOOL or op.name in (*_LOGICAL, "where"):
-        return None
-    results = g.emit_all(op, *(g.cast(x, np.int32) if x.dtype == BOOL else x for x in node.inputs))
-    return [result > 0 if result.dtype == np.int32 else result for result in results]
+rewrites(Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Pad, ops.Scatter, ops.SearchSorted)(
+    arithmetic.booleans_as_int32
+)
+rewrites(Elementwise)(arithmetic.scalar_functions(arithmetic.atan2, arithmetic.expm1, arithmetic.log1p))
 
 
 @rewrites(Elementwise)
-def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+def decompose(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     match op.function, node.inputs:
         case "less_equal", (a, b):
             return (a < b) | g.equal(a, b) if a.dtype.kind == "f" else ~(b < a)
@@ -58,7 +50,7 @@ def spell_out(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
             return 0 - x
         case "abs", (x,) if x.dtype.kind != "f":
             return g.maximum(x, -x)
-    return FORMULAS[op.function](g, *node.inputs) if op.function in FORMULAS else None
+    return None
 
 
 @converts(Elementwise, unless=[_lacks_function])

@@ -13,7 +13,8 @@ from upcreek.ops import AdaptivePool, Conv, ConvTranspose, MatMul, Pool, Resize
 from upcreek.ops.image import Resampling
 from upcreek.ops.linear import Convolution
 from upcreek.ops.movement import numbers, with_size
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import resampling
+from upcreek.passes.decompositions.convolution import as_2d, crop_output, pad_input
 from upcreek.passes.rewrite import Rewriter
 
 _COORDINATES = {"origin": "ASYMMETRIC", "centres": "HALF_PIXEL", "corners": "ALIGN_CORNERS"}
@@ -44,14 +45,13 @@ def plain_convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     if not same(x.shape[1], channels):
         return g.emit(op, g.reshape(x, with_size(x.shape, 1, channels)), filter_)
     if x.rank == 3:
-        flat = replace(op, strides=(1, *op.strides), dilations=(1, *op.dilations), pads=((0, 0), *op.pads))
-        return g.squeeze(g.emit(flat, g.unsqueeze(x, 2), g.unsqueeze(filter_, 2)), 2)
+        return as_2d(g, op, node)
     if all(isinstance(amount, int) and amount >= 0 for pair in op.pads for amount in pair):
         return None
     if isinstance(op, ConvTranspose):
-        return decompositions.cut_afterwards(g, op, node)
+        return crop_output(g, op, node)
     assert isinstance(op, Conv)
-    return decompositions.pad_first(g, op, node)
+    return pad_input(g, op, node)
 
 
 @rewrites(ConvTranspose)
@@ -90,26 +90,26 @@ def _has_layer(op: Resampling, x: Value) -> bool:
     if op.axes != tuple(range(2, x.rank)) or x.dtype.kind != "f":
         return False
     if isinstance(op, Pool):
-        return x.rank in (4, 5) and decompositions.fixed_padding(op, x) is not None
-    return isinstance(op, Resize) and x.rank == 4 and decompositions.is_common_resize(op, x)
+        return x.rank in (4, 5) and resampling.fixed_padding(op, x) is not None
+    return isinstance(op, Resize) and x.rank == 4 and resampling.is_common_resize(op, x)
 
 
-rewrites(AdaptivePool)(decompositions.even_windows)
+rewrites(AdaptivePool)(resampling.even_windows)
 
 
 @rewrites(Pool, AdaptivePool, Resize)
-def by_definition(g: Rewriter, op: Resampling, node: Node) -> Value | None:
+def decompose(g: Rewriter, op: Resampling, node: Node) -> Value | None:
     if _has_layer(op, node.inputs[0]):
         return None
     if isinstance(op, Resize) and op.method == "nearest":
-        return decompositions.nearest(g, op, node, widest=np.float32)
-    return decompositions.gather_taps(g, op, node)
+        return resampling.nearest(g, op, node, widest=np.float32)
+    return resampling.gather_taps(g, op, node)
 
 
 @converts(Pool)
 def pool(n: Network, op: Pool, node: Node) -> Tensor:
     (x,) = node.inputs
-    padding = decompositions.fixed_padding(op, x)
+    padding = resampling.fixed_padding(op, x)
     assert padding is not None
     return n.add(
         "pooling_nd",

@@ -24,15 +24,15 @@ from upcreek.ops import (
     UpdateSlice,
 )
 from upcreek.ops.reduction import extreme
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import indexing
 from upcreek.passes.rewrite import Rewriter
 
 _MOST_PAIRS = 1 << 26
 """How many comparisons may stand in for what a scatter layer cannot do."""
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
-rewrites(UpdateSlice)(decompositions.update_slice)
-rewrites(SearchSorted)(decompositions.search_sorted)
+rewrites(UpdateSlice)(indexing.update_slice)
+rewrites(SearchSorted)(indexing.search_sorted)
 
 
 @converts(Sizes)

@@ -13,12 +13,12 @@ from upcreek.ir import Node, Value, prod
 from upcreek.ir.sizes import bounds
 from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax, Sort
 from upcreek.ops.movement import with_size
-from upcreek.passes import decompositions
+from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
 
 _LARGEST_K = 3840
 
-rewrites(Normalize)(decompositions.normalize)
+rewrites(Normalize)(arithmetic.normalize)
 
 
 @converts(Reduce)

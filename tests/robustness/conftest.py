@@ -27,6 +27,13 @@ def counter(tmp_path):
 
 
 @pytest.fixture
+def product(tmp_path):
+    """A model of one matrix product, `x @ y`."""
+    operation = op("matmul_v2", {"X": "x", "Y": "y"}, {"Out": "z"}, trans_x=False, trans_y=False)
+    return write_model(tmp_path / "product", [operation], dict.fromkeys("xy", declare([-1, -1])), ["z"])
+
+
+@pytest.fixture
 def pictures():
     """Batches for `digits`, large enough to be shared among threads."""
     random = np.random.default_rng(0)
@@ -47,3 +54,15 @@ def python():
     for process in processes:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def succeeds(python):
+    """Requires a script to reach its end, and its process to exit cleanly."""
+
+    def check(script, *arguments):
+        process = python(textwrap.dedent(script) + "\nprint('done')", *arguments)
+        assert process.communicate(timeout=120)[0] == "done\n"
+        assert process.returncode == 0
+
+    return check

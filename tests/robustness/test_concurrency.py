@@ -11,7 +11,6 @@ import pytest
 
 import upcreek
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
-from upcreek.backends.cpu.runner import context_pool
 from upcreek.runtime import cores
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
@@ -37,16 +36,6 @@ def test_threads_may_race_to_the_first_run(case):
         results = list(callers.map(upcreek.load(folder).run, feeds * 8))
     for actual, expected in zip(results, serial * 8, strict=True):
         np.testing.assert_equal(list(map(np.asarray, actual)), list(map(np.asarray, expected)))
-
-
-def test_a_run_needs_no_new_thread(digits, pictures, monkeypatch):
-    def refuse(thread):
-        raise RuntimeError("can't start new thread")
-
-    expected = upcreek.load(digits, threads=11).run(pictures[0])
-    monkeypatch.setattr(context_pool, "_idle", context_pool.defaultdict(list))
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    np.testing.assert_equal(upcreek.load(digits, threads=11).run(pictures[0]), expected)
 
 
 def in_child(work):

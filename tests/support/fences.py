@@ -16,7 +16,7 @@ _STALE = 0xFF
 _STALE_BYTES = 2 << 20
 
 
-class _TightMachine(context.ExecutionContext):
+class _TightContext(context.ExecutionContext):
     """Each run finds rubbish in the arena, and has no more scratch memory than its kernels have asked for."""
 
     def run(self, *arguments):
@@ -25,7 +25,7 @@ class _TightMachine(context.ExecutionContext):
         return super().run(*arguments)
 
     def _set_scratch(self, size):
-        size = -(-size // 16) * 8  # the machine asks for twice what is needed
+        size = -(-size // 16) * 8  # the context asks for twice what is needed
         self._scratch = guarded(np.full(max(size * self._threads, 8), _STALE, np.uint8), writable=True)
         self.state[State.SCRATCH], self.state[State.SCRATCH_SIZE] = memory.address_of(self._scratch), size
 
@@ -51,6 +51,6 @@ def fenced(at_start=False):
         mock.patch.object(executable, "_empty", output),
         mock.patch.object(memory.WeightStore, "add", weights),
         mock.patch.object(emitter, "aligned", lambda array: guarded(array, at_start=at_start)),
-        mock.patch.multiple(context_pool, ExecutionContext=_TightMachine, _idle=_idle),
+        mock.patch.multiple(context_pool, ExecutionContext=_TightContext, _idle=_idle),
     ):
         yield

@@ -20,3 +20,10 @@ def new_lock() -> _thread.LockType:
 def start_thread(work: Callable[[], object]) -> None:
     """Start a daemon thread. Raises RuntimeError if the system has none to give."""
     _unpatched("start_new_thread")(work, ())
+
+
+def sleep(seconds: float) -> None:
+    """Block the thread. gevent's `time.sleep` would give it an event loop, with files that it never closes."""
+    lock = new_lock()
+    lock.acquire()
+    lock.acquire(timeout=seconds)

@@ -17,7 +17,7 @@ from upcreek.backends.cpu.native import compiler
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import TARGETS
 from upcreek.backends.cpu.native.values import FLOAT32, Pointer
-from upcreek.backends.cpu.runner import context, executable, interpreter, thread_pool
+from upcreek.backends.cpu.runner import executable, native
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.runtime import cache
 
@@ -88,7 +88,7 @@ def test_objects_import_only_what_is_provided(isa, triple, monkeypatch):
     Compiled(image_network, IMAGE)
     Compiled(other_operators, floats("rows", 16), tensor("int64", "offsets"), floats(1, "rows", 4))
     Compiled(scalar_functions, *(tensor(dtype, 21) for dtype in ("float32", "float64", "int64", "uint8")))
-    for generate in (interpreter.generate_interpreter, interpreter.generate_clock, thread_pool.generate_worker):
+    for generate in native.GENERATORS.values():
         generators[generate.__name__] = partial(generate, target)
     assert len(generators) > 100
     imports = {key: imported_symbols(compiler.compile_object(make("f"), triple)) for key, make in generators.items()}
@@ -107,7 +107,7 @@ def test_an_import_would_be_seen(isa, triple):
 @pytest.fixture
 def generated(tmp_path, monkeypatch):
     """The names of the functions whose IR is written from now on, with the cache empty."""
-    context.native()
+    native.native()
     names, start = [], Code.__init__
     monkeypatch.setenv(cache.SETTING, str(tmp_path))
     monkeypatch.setattr(

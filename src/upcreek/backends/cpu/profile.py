@@ -12,10 +12,10 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.native.targets import choose_target
 from upcreek.backends.cpu.native.values import FLOAT32, TailMask
 from upcreek.backends.cpu.runner.assembler import Assembler
-from upcreek.backends.cpu.runner.context import native
 from upcreek.backends.cpu.runner.executable import CpuExecutable, Interface, tallies
 from upcreek.backends.cpu.runner.layout import Tally
 from upcreek.backends.cpu.runner.memory import address_of, reserve
+from upcreek.backends.cpu.runner.native import native
 from upcreek.errors import DeviceError
 from upcreek.ir import Array
 from upcreek.runtime.views import Address

@@ -1,4 +1,4 @@
-"""The native loop that follows a program. It keeps nothing of its own, so it can return at any step and resume."""
+"""The native loop that follows a program. Its state is in memory, so it can return at any step and resume."""
 
 from __future__ import annotations
 
@@ -7,33 +7,24 @@ from collections.abc import Callable, Mapping
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.native.values import BOOL, INT64, UINT8, Index, Pointer, SimdValue
+from upcreek.backends.cpu.runner.clock import PauseTimer, ticks
 from upcreek.backends.cpu.runner.layout import Opcode, State, Status, Tally
-from upcreek.backends.cpu.runner.thread_pool import parallel_for, run_units
+from upcreek.backends.cpu.runner.parallel_for import CYCLES_PER_CHUNK, parallel_for, run_items
+from upcreek.backends.cpu.runner.worker import assign_workers, counted_as_busy
 
 ALIGNMENT = 64
 
 _CYCLES_WORTH_SHARING = 8_000
 """Below this, handing work to another core costs more than it saves."""
-_CYCLES_PER_STEP = 8
+_CYCLES_PER_STEP, _CYCLES_PER_CALL = 8, 200
 _FLOPS_PER_CYCLE, _BYTES_PER_CYCLE = 32, 16
 
 
 def generate_interpreter(target: Target, name: str) -> Code:
-    """`interpret(state, program, registers)` returns a `Status`."""
+    """`interpret(state, program, registers)` returns a `Status`. No worker is inside a kernel of the run by then."""
     k = Code(target, name, {"state": "ptr", "program": "ptr", "registers": "ptr"})
     _Interpreter(k).generate()
     return k
-
-
-def generate_clock(target: Target, name: str) -> Code:
-    """`clock()` gives the ticks in which a profile counts."""
-    k = Code(target, name, {})
-    k.leave(_ticks(k))
-    return k
-
-
-def _ticks(k: Code) -> SimdValue:
-    return SimdValue(k, INT64, 1, k.call("readcyclecounter", "i64", []))
 
 
 class _Interpreter:
@@ -43,14 +34,19 @@ class _Interpreter:
             Pointer(k, INT64, f"%{n}") for n in ("state", "program", "registers")
         )
         self.position = k.variable(self.state[State.POSITION])
-        self.fuel = k.variable(self.state[State.FUEL])
+        self.status = k.variable(0)
+        self.timer = PauseTimer(k, self.state[State.PAUSE_AFTER])
 
     def generate(self) -> None:
-        with self.k.loop():
-            self.stop_if(self.fuel.value < 0, Status.PAUSED)
-            self.fuel.value -= _CYCLES_PER_STEP
-            for opcode in self.k.switch(self.word(0), list(Opcode)):
+        k = self.k
+        with counted_as_busy(k, self.state), k.loop() as self.steps:
+            for opcode in k.switch(self.word(0), list(Opcode)):
                 self.position.value += getattr(self, Opcode(opcode).name.lower())()
+            self.timer.charge(_CYCLES_PER_STEP)
+            with self.timer.when_expired():
+                self.stop_if(True, Status.PAUSED)
+        self.state[State.POSITION] = self.position.value
+        k.leave(self.status.value)
 
     def word(self, offset: Index) -> SimdValue:
         return self.program[self.position.value + offset]
@@ -61,10 +57,12 @@ class _Interpreter:
     def give(self, result: Index) -> None:
         self.registers[self.word(1)] = self.k.index(result)
 
-    def stop_if(self, condition: SimdValue | bool, status: Status, needed: Index = 0) -> None:
+    def stop_if(self, condition: SimdValue | bool, status: Status, needed: SimdValue | None = None) -> None:
         with self.k.when(condition):
-            self.state[State.POSITION], self.state[State.NEEDED] = self.position.value, self.k.index(needed)
-            self.k.leave(int(status))
+            if needed is not None:
+                self.state[State.NEEDED] = needed
+            self.status.value = int(status)
+            self.steps.leave_if(self.k.constant(True, BOOL))
 
     def checked(self, operation: str, a: SimdValue, b: Index) -> SimdValue:
         """Sizes can come from data, and one that wrapped round would pass for small."""
@@ -158,24 +156,28 @@ class _Interpreter:
 
     def call(self) -> Index:
         k, state = self.k, self.state
-        units, flops, bytes_, scratch, steps = map(self.operand, range(2, 7))
+        items, flops, bytes_, scratch, steps = map(self.operand, range(2, 7))
         cycles, count = flops // _FLOPS_PER_CYCLE + bytes_ // _BYTES_PER_CYCLE + steps, self.word(7)
-        with k.when(units > 0):
+        with k.when(items > 0):
             self.stop_if(scratch > state[State.SCRATCH_SIZE], Status.NEEDS_SCRATCH, scratch)
             for position in k.range(count):
                 (state + State.ARGUMENTS)[position] = self.operand(8 + position)
-            state[State.FUNCTION], state[State.UNITS] = self.operand(1), units
-            worth_sharing = (units > 1) & (cycles >= _CYCLES_WORTH_SHARING) & (state[State.THREADS] > 1)
-            self.stop_if(worth_sharing & state[State.RUNNING].equals(0), Status.NEEDS_WORKERS)
-            self.tally(lambda: {Tally.TICKS: -_ticks(k)})
-            for shared in k.either(worth_sharing):
-                if shared:
-                    parallel_for(k, state)
+            state[State.FUNCTION], state[State.ITEMS] = self.operand(1), items
+            # On one thread, chunks serve only to let a long call pause.
+            least_cycles = k.select(state[State.THREADS] > 1, _CYCLES_WORTH_SHARING, 2 * CYCLES_PER_CHUNK)
+            in_chunks = (items > 1) & (cycles >= least_cycles)
+            self.stop_if(in_chunks & state[State.LACKS_WORKERS].differs(0), Status.NEEDS_WORKERS)
+            self.tally(lambda: {Tally.TICKS: -ticks(k)})
+            for chunked in k.either(in_chunks):
+                if chunked:
+                    parallel_for(k, state, cycles, self.timer, lambda: assign_workers(k, state))
                 else:
-                    run_units(k, state, 0, units, 0)
-            self.tally(lambda: {Tally.TICKS: _ticks(k), Tally.CALLS: 1, Tally.FLOPS: flops, Tally.BYTES: bytes_})
+                    run_items(k, state, 0, items, 0)
+                    self.timer.charge(cycles + _CYCLES_PER_CALL)
+            self.tally(lambda: {Tally.TICKS: ticks(k)})
             self.stop_if(state[State.FAILURE].differs(0), Status.FAILED)
-            self.fuel.value -= cycles
+            self.stop_if(state[State.POSTPONED].differs(0), Status.PAUSED)
+            self.tally(lambda: {Tally.CALLS: 1, Tally.FLOPS: flops, Tally.BYTES: bytes_})
         return 8 + count
 
     def tally(self, amounts: Callable[[], Mapping[Tally, Index]]) -> None:

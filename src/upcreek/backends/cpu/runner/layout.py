@@ -1,4 +1,4 @@
-"""The words that Python and the native interpreter share. All are int64."""
+"""The words that Python and the runner's native code share. All are int64."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ class Opcode(IntEnum):
 
 
 class Status(IntEnum):
-    """Why the interpreter came back."""
+    """Why the interpreter returned."""
 
     DONE = 0
-    PAUSED = auto()  # so that Python can see to signals
+    PAUSED = auto()  # so that Python can handle signals and check the deadline
     NEEDS_WORKERS = auto()
     NEEDS_ARENA = auto()
     NEEDS_SCRATCH = auto()
@@ -38,35 +38,72 @@ class Status(IntEnum):
 
 
 class State(IntEnum):
-    """Offsets into a machine's block of state."""
+    """Offsets into an execution context's state block. The gaps keep groups on separate cache lines."""
 
-    # The caller's alone.
+    # Used only by the calling thread.
     POSITION = 0
-    FUEL = 1  # cycles left before the next pause
+    PAUSE_AFTER = 1  # the clock ticks for which the interpreter may run before it pauses
     NEEDED = 2  # the bytes of arena or scratch that were asked for
     ARENA_END = 3
     HIGH_WATER = 4
     BLOCKS = 5  # the address of (start, end) pairs: the arena's blocks in use, in order
     BLOCK_COUNT = 6
     TALLIES = 7  # 0, or the address of a word for each of the program's, where calls add up their `Tally`
+    POSTPONED = 8  # the number of chunks that a paused parallel_for has yet to do
+    LACKS_WORKERS = 9  # whether the thread pool has threads to start before work is shared
 
-    # Written between jobs, and read by every thread.
-    RUNNING = 16
+    # Rarely written, and read by every thread.
+    RUNNING = 16  # whether the calling thread is inside the interpreter
     THREADS = 17
-    YIELD = 18  # the system's function that lets another thread run
-    SCRATCH = 19
-    SCRATCH_SIZE = 20  # for each thread
+    HELPERS = 18  # the number of workers that are assigned to this context
+    POOL = 19  # the address of the `Pool` block
+    SCRATCH = 20
+    SCRATCH_SIZE = 21  # for each thread
 
-    # The job: one call of a kernel, cut into chunks.
-    FINISHED = 32  # the chunks done
+    # The current kernel call.
+    FINISHED = 32  # the number of chunks done
     FAILURE = 48
     FUNCTION = 49
-    UNITS = 50
+    ITEMS = 50
     CHUNKS = 51
     DETAIL = 52  # just before the arguments, where a failing kernel writes
     ARGUMENTS = 53
 
-    QUEUES = 576  # for each thread, the chunks not yet claimed: the first in the low half, the end in the high
+    SLOTS = 576  # a `Slot` for each thread, of which the first is the calling thread's
+
+
+class Slot(IntEnum):
+    """Offsets into what a state block holds for one thread. A slot's number also selects its scratch memory."""
+
+    QUEUE = 0  # the chunks not yet claimed: the first in the low half of the word, the end in the high half
+    POSTPONED_QUEUE = 1  # what the queue held when the parallel_for paused
+    TAKEN = 2  # whether a worker has the slot
+
+
+class Pool(IntEnum):
+    """Offsets into the thread pool's block, of which a process has one."""
+
+    BUSY = 0  # calling threads inside the interpreter, plus workers that are assigned to a context
+    STARVED = 1  # whether a run has been refused a worker since one last became idle
+    FIRST_WORKER = 2  # 0, or the address of a `Worker` block
+    CORES = 3
+    SPIN_TICKS = 4  # how long a worker without work waits before it may sleep
+
+    # The addresses of functions, since generated code imports no symbols.
+    YIELD = 5
+    ACQUIRE_LOCK = 6
+    RELEASE_LOCK = 7
+
+
+class Worker(IntEnum):
+    """Offsets into a worker's block."""
+
+    STARTED = 0  # whether a thread has taken the block
+    NEXT = 1  # 0, or the address of another worker's block
+    POOL = 2
+    LOCK = 3  # the worker sleeps by acquiring it, and is woken by its release
+    CONTEXT = 4  # the address of the state block that it is assigned to, or 0 while it is idle
+    SLOT = 5  # its number in that context
 
 
 class Tally(IntEnum):
@@ -78,5 +115,5 @@ class Tally(IntEnum):
     BYTES = 3
 
 
-QUEUE_SPACING = 16
-"""Two cache lines, since processors fetch lines in pairs."""
+BLOCK_WORDS = 16
+"""The size of a `Slot`, a `Pool` and a `Worker`: two cache lines, since processors fetch lines in pairs."""

@@ -1,90 +1,117 @@
-"""Native code by which threads share a job.
+"""The process's one thread pool: starts the workers, and owns the memory that they may read at any time.
 
-Each thread has a queue of neighbouring chunks, so that from layer to layer it meets the rows that its own cache
-holds. When that is empty it takes from the far end of the others'. Nobody waits for a thread to arrive: a chunk is
-only ever waited for once it has been claimed.
+Workers run only the native code of `worker.py`. They are started and put to sleep through CPython's C functions for
+threads and locks, which are the same on every system, need no GIL, and are not patched by gevent.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ctypes
+import os
+import sys
+from collections import defaultdict
+from ctypes import PYFUNCTYPE, c_int, c_ulong, c_void_p, py_object, pythonapi
+from typing import Any
 
-from upcreek.backends.cpu.native.code import Code, Loop
-from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.values import BOOL, INT64, Index, Pointer, SimdValue
-from upcreek.backends.cpu.runner.layout import QUEUE_SPACING, State
+import numpy as np
 
-_CHUNKS_PER_THREAD = 16
-_SPINS_BEFORE_YIELDING = 512
+from upcreek.backends.cpu.runner.layout import BLOCK_WORDS, Pool, Slot, State, Worker
+from upcreek.backends.cpu.runner.memory import address_of, aligned
+from upcreek.backends.cpu.runner.native import NativeFunctions
+from upcreek.ir import Array
+from upcreek.runtime.cores import usable_cores
 
+_SPIN_SECONDS = 200e-6
+"""Longer than Python takes between back-to-back runs."""
+_NO_THREAD = c_ulong(-1).value
 
-def generate_worker(target: Target, name: str) -> Code:
-    """`worker(state, thread)` helps with jobs until the run ends."""
-    k = Code(target, name, {"state": "ptr", "thread": "i64"})
-    state = Pointer(k, INT64, "%state")
-    for loop in _spin(k, state):
-        loop.leave_if(_acquire(state + State.RUNNING).equals(0))
-        _take_chunks(k, state, SimdValue(k, INT64, 1, "%thread"))
-    return k
-
-
-def parallel_for(k: Code, state: Pointer) -> None:
-    """Do the job that `state` describes, with whichever workers turn up."""
-    threads = state[State.THREADS]
-    chunks = k.index(k.minimum(state[State.UNITS], threads * _CHUNKS_PER_THREAD))
-    state[State.CHUNKS], state[State.FINISHED] = chunks, 0
-    for thread in k.range(threads):
-        first, end = chunks * thread // threads, chunks * (thread + 1) // threads
-        k.write(f"store atomic {first | end << 32}, {_queue(state, thread)} release, align 8")
-    _take_chunks(k, state, k.index(0))
-    for loop in _spin(k, state):
-        loop.leave_if(_acquire(state + State.FINISHED).equals(chunks))
+_start_thread = PYFUNCTYPE(c_ulong, c_void_p, c_void_p)(("PyThread_start_new_thread", pythonapi))
+_allocate_lock = PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", pythonapi))
+_acquire_lock = PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", pythonapi))
+_keep_forever = PYFUNCTYPE(None, py_object)(("Py_IncRef", pythonapi))
 
 
-def run_units(k: Code, state: Pointer, start: Index, stop: Index, thread: Index) -> None:
-    scratch = k.at(state[State.SCRATCH] + state[State.SCRATCH_SIZE] * thread, INT64)
-    arguments = f"{state + State.ARGUMENTS}, {k.index(start)}, {k.index(stop)}, {scratch}"
-    result = k.term(INT64, 1, f"call i64 {k.at(state[State.FUNCTION], INT64).text}({arguments})")
-    with k.when(result.differs(0)):
-        state[State.FAILURE] = result
+class ThreadPool:
+    """It takes no lock, which Ctrl-C or a fork could leave held: any step may be interrupted or repeated."""
 
-
-def _take_chunks(k: Code, state: Pointer, thread: SimdValue) -> None:
-    threads, done = state[State.THREADS], k.variable(0)
-    for distance in k.range(threads):
-        own = k.index(distance).equals(0)
-        queue = _queue(state, (thread + distance) % threads)
-        with k.loop() as loop:
-            seen = _acquire(queue)
-            first, end = seen & 0xFFFFFFFF, seen >> 32
-            loop.leave_if(first >= end)
-            exchange = k.name(f"cmpxchg {queue}, {seen}, {seen + k.select(own, 1, -(1 << 32))} acq_rel acquire")
-            loop.repeat_if(~k.term(BOOL, 1, f"extractvalue {{i64, i1}} {exchange}, 1"))
-            # The job cannot end before this chunk is reported, so only now is it safe to read.
-            chunk, units, chunks = k.select(own, first, end - 1), state[State.UNITS], state[State.CHUNKS]
-            run_units(k, state, units * chunk // chunks, units * (chunk + 1) // chunks, thread)
-            done.value += 1
-    with k.when(done.value > 0):
-        k.name(f"atomicrmw add {state + State.FINISHED}, {done.value} release")
-
-
-def _queue(state: Pointer, thread: Index) -> Pointer:
-    return state + (thread * QUEUE_SPACING + int(State.QUEUES))
-
-
-def _acquire(pointer: Pointer) -> SimdValue:
-    return pointer.code.term(INT64, 1, f"load atomic i64, {pointer} acquire, align 8")
-
-
-def _spin(k: Code, state: Pointer) -> Iterator[Loop]:
-    """A loop that waits politely, so that more threads than cores still get on."""
-    spins = k.variable(0)
-    with k.loop() as loop:
-        yield loop
-        spins.value += 1
-        if k.target.architecture == "x86_64":
-            k.call("x86.sse2.pause", "void", [])
+    def __init__(self) -> None:
+        self.block = _new_block(BLOCK_WORDS)
+        if sys.platform == "win32":
+            yield_core = ctypes.windll.kernel32.SwitchToThread
         else:
-            k.call("aarch64.hint", "void", ["i32 1"])
-        with k.when((spins.value % _SPINS_BEFORE_YIELDING).equals(0)):
-            k.name(f"call i32 {k.at(state[State.YIELD], INT64).text}()")
+            yield_core = ctypes.CDLL(None).sched_yield
+        self.block[Pool.YIELD] = _function_address(yield_core)
+        self.block[Pool.ACQUIRE_LOCK] = _function_address(_acquire_lock)
+        self.block[Pool.RELEASE_LOCK] = _function_address(pythonapi.PyThread_release_lock)
+        self._states: list[Array] = []
+        self._spare_states: defaultdict[int, list[Array]] = defaultdict(list)
+        self._workers: dict[int, Array] = {}
+        self._started = 0
+        self._states_served = 0
+        _keep_forever(self)  # workers outlive the interpreter's clean-up at exit
+
+    def take_state(self, threads: int) -> Array:
+        """A state block for an execution context. A worker reads it after a run too, so it is reused, never freed."""
+        try:
+            return self._spare_states[threads].pop()
+        except IndexError:
+            state = _new_block(State.SLOTS + threads * BLOCK_WORDS)
+            state[State.THREADS], state[State.POOL] = threads, address_of(self.block)
+            self._states.append(state)
+            return state
+
+    def return_state(self, state: Array) -> None:
+        self._spare_states[int(state[State.THREADS])].append(state)
+
+    @property
+    def lacks_workers(self) -> bool:
+        """Whether `start_workers` has yet to succeed for all the state blocks that there are."""
+        return self._states_served < len(self._states)
+
+    def start_workers(self, functions: NativeFunctions) -> None:
+        """Start as many workers as all contexts could use at once. If the system refuses one, runs do without it."""
+        threads = [int(state[State.THREADS]) for state in self._states]
+        self.block[Pool.CORES] = cores = usable_cores()
+        self.block[Pool.SPIN_TICKS] = int(_SPIN_SECONDS * functions.ticks_per_second)
+        wanted = min(max(cores, *threads) - 1, sum(threads) - len(threads))
+        for number in range(self._started, wanted):
+            if not self._start_worker(number, functions):
+                return
+            self._started = number + 1
+        self._states_served = len(threads)
+
+    def forget_workers(self) -> None:
+        """For the child of a fork, which has neither the workers nor the other threads' runs."""
+        self._workers.clear()
+        self._started = self._states_served = 0
+        self.block[Pool.BUSY] = self.block[Pool.STARVED] = self.block[Pool.FIRST_WORKER] = 0
+        for state in self._states:
+            state[State.RUNNING] = state[State.HELPERS] = 0
+            slots = state[State.SLOTS :].reshape(-1, BLOCK_WORDS)
+            slots[:, Slot.QUEUE] = slots[:, Slot.TAKEN] = 0
+
+    def _start_worker(self, number: int, functions: NativeFunctions) -> bool:
+        """If two threads are started for one number, the second ends at once."""
+        if number not in self._workers:
+            if not (lock := _allocate_lock()):
+                return False
+            _acquire_lock(lock, 0)
+            worker = _new_block(BLOCK_WORDS)
+            worker[Worker.POOL], worker[Worker.LOCK] = address_of(self.block), lock
+            self._workers.setdefault(number, worker)
+        _keep_forever(functions)  # the thread never leaves their code
+        return _start_thread(functions.worker_address, address_of(self._workers[number])) != _NO_THREAD
+
+
+def _new_block(words: int) -> Array:
+    return aligned(np.zeros(words, np.int64))
+
+
+def _function_address(function: Any) -> int | None:
+    return ctypes.cast(function, c_void_p).value
+
+
+pool = ThreadPool()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.forget_workers)

@@ -1,0 +1,10 @@
+"""Waits for what another thread does in its own time."""
+
+import time
+
+
+def wait_until(condition, seconds=60):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "the condition never held"
+        time.sleep(0.001)

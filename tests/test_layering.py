@@ -13,7 +13,7 @@ FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.codegen", "backends.nvidi
 ALLOWED = {
     "limits": ["errors"],
     "formats": ["errors", "limits"],
-    "ir": ["errors"],
+    "ir": ["errors", "limits"],
     "ops": CORE,
     "frontends": [*CORE, "formats"],
     "passes": CORE,

@@ -16,8 +16,9 @@ from upcreek.cli.catalogue import COLUMNS, COVERAGE, catalogue, key_of, rows
 from upcreek.engine.feed import flatten, read_feed
 from upcreek.engine.plans import DeviceConfig, Plans
 from upcreek.formats import read_program
-from upcreek.frontends.paddle import lower, prepare, registry, require_supported
-from upcreek.frontends.paddle.lowering import describe
+from upcreek.frontends.paddle import registry
+from upcreek.frontends.paddle.lowering import describe, lower, require_supported
+from upcreek.frontends.paddle.prepare import prepare
 from upcreek.ir import Node
 from upcreek.passes.rewrite import remove_dead
 from upcreek.runtime import Backend, Options

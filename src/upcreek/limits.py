@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from upcreek.errors import InputError, ModelError, UpcreekError
 
+MAX_RANK = 32
+"""NumPy's own bound on axes, before its version 2."""
+
 _LARGEST = 1 << 62
 """Native code counts in int64."""
 

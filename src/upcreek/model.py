@@ -29,7 +29,8 @@ from upcreek.engine.plans import DeviceConfig, Plans
 from upcreek.errors import UnsupportedError
 from upcreek.formats import fetch_program
 from upcreek.formats.paddle.program import Program, Variable
-from upcreek.frontends.paddle import bind_definitions, prepare, require_supported
+from upcreek.frontends.paddle.lowering import bind_definitions, require_supported
+from upcreek.frontends.paddle.prepare import prepare
 from upcreek.ir import DType
 from upcreek.runtime.forking import planning
 

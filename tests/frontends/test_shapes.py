@@ -7,7 +7,8 @@ import upcreek
 from tests.support.programs import declare, op, write_model
 from upcreek.errors import InputError, ModelError
 from upcreek.formats import read_program
-from upcreek.frontends.paddle import InputType, lower
+from upcreek.frontends.paddle.lowering import lower
+from upcreek.ir.signature import InputType
 
 MATRIX = np.arange(12, dtype=np.float32).reshape(3, 4)
 

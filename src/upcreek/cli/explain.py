@@ -18,7 +18,8 @@ from upcreek.engine.feed import blame_inputs, flatten, read_feed
 from upcreek.engine.options import read_options
 from upcreek.engine.plans import DeviceConfig, Plan, Plans
 from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle import prepare, require_supported
+from upcreek.frontends.paddle.lowering import require_supported
+from upcreek.frontends.paddle.prepare import prepare
 from upcreek.ir import Graph, Node
 from upcreek.ops import Opaque
 from upcreek.runtime import Backend, Executable, Executor

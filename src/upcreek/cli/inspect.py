@@ -7,7 +7,7 @@ from typing import Any
 
 from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, read_model, show_type
 from upcreek.formats.paddle.program import Program, Variable
-from upcreek.frontends.paddle import find_unsupported
+from upcreek.frontends.paddle.lowering import find_unsupported
 
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:

@@ -17,10 +17,11 @@ from upcreek.engine.plans import declared_signature, input_type
 from upcreek.engine.writing import check_place, write_whole
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle import Lowered, lower
+from upcreek.frontends.paddle.lowering import lower
 from upcreek.ir import Graph, Node
 from upcreek.ir.assumptions import FeedNeeded
 from upcreek.ir.op import Check
+from upcreek.ir.signature import Lowered
 from upcreek.ir.sizes import Condition
 from upcreek.passes import optimize
 from upcreek.runtime import Options

@@ -11,8 +11,8 @@ import numpy as np
 
 from upcreek.errors import InputError
 from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle import prepare
 from upcreek.frontends.paddle.lowering import describe
+from upcreek.frontends.paddle.prepare import prepare
 from upcreek.runtime import Options
 from upcreek.runtime.contract import names_of
 

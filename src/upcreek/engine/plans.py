@@ -11,9 +11,10 @@ import numpy as np
 
 from upcreek.engine.feed import RUN_FAILURES, Input, group
 from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle import InputType, Lowered, Signature, lower
+from upcreek.frontends.paddle.lowering import lower
 from upcreek.ir import Array, Bindings, Graph, Value
 from upcreek.ir.assumptions import FeedNeeded
+from upcreek.ir.signature import InputType, Lowered, Signature
 from upcreek.ir.sizes import bind
 from upcreek.passes import optimize
 from upcreek.passes.gradient import differentiate

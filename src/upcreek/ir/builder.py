@@ -15,12 +15,11 @@ from upcreek.ir.assumptions import Assumptions, FeedNeeded
 from upcreek.ir.graph import Array, DType, Graph, Node, Type, Value, lone_symbols
 from upcreek.ir.op import Check, Op, Require, sizes_in
 from upcreek.ir.sizes import Bindings, Condition, Expression, Size, Truth, evaluate, holds, negate, prod, symbols_of
+from upcreek.limits import MAX_RANK
 
 _LARGEST_GROWN_CONSTANT = 1 << 20
 """Folding may make a constant of more elements than its inputs have, up to this many."""
 _LARGEST_SYMBOLIC_TENSOR = 64
-_MOST_AXES = 32
-"""NumPy's own bound, before its version 2."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,8 @@ class GraphBuilder:
     def emit_all(self, op: Op, *inputs: Value) -> tuple[Value, ...]:
         inferred = op.infer(self.require, *inputs)
         types = inferred if isinstance(inferred, list) else [inferred]
-        if any(len(type_.shape) > _MOST_AXES for type_ in types):
-            raise UnsupportedError(f"a tensor would have more than {_MOST_AXES} axes")
+        if any(len(type_.shape) > MAX_RANK for type_ in types):
+            raise UnsupportedError(f"a tensor would have more than {MAX_RANK} axes")
         if (folded := self.fold(op, inputs, types)) is not None:
             return folded
         node = Node(op, inputs, tuple(Value(*type_) for type_ in types), self.origins)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upcreek.ir.arithmetic import Arithmetic
+from upcreek.ir.printer import show
 from upcreek.ir.sizes import Shape, Size, Symbol, as_symbol, prod, symbols_of
 
 if TYPE_CHECKING:
@@ -28,11 +30,16 @@ class Type(NamedTuple):
 class Value(Arithmetic):
     """A tensor: an input of a graph, an output of a node, or a constant, which any graph may use."""
 
-    __slots__ = ("constant", "dtype", "name", "producer", "shape")
+    __slots__ = ("_producer", "constant", "dtype", "name", "shape")
 
     def __init__(self, dtype: DType, shape: Shape, *, name: str = "", constant: Array | None = None) -> None:
         self.dtype, self.shape, self.name, self.constant = dtype, shape, name, constant
-        self.producer: Node | None = None
+        self._producer: weakref.ref[Node] | None = None
+
+    @property
+    def producer(self) -> Node | None:
+        """The node that computes it. The reference is weak: a cycle would keep a dropped graph's weights in memory."""
+        return self._producer() if self._producer else None
 
     @property
     def type(self) -> Type:
@@ -50,7 +57,10 @@ class Value(Arithmetic):
     @property
     def known(self) -> Array | None:
         """The elements, if lowering knows them: as numbers, or as an object array of symbolic sizes."""
-        return self.producer.op.known if self.producer else self.constant
+        return producer.op.known if (producer := self.producer) else self.constant
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Value, (self.dtype, self.shape), (None, {"name": self.name, "constant": self.constant})
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -66,7 +76,10 @@ class Node:
 
     def __post_init__(self) -> None:
         for output in self.outputs:
-            output.producer = self
+            output._producer = weakref.ref(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, (self.op, self.inputs, self.outputs, self.origins)
 
     @property
     def output(self) -> Value:
@@ -131,8 +144,6 @@ class Graph:
         return Graph(inputs, nodes, outputs, self.defines, self.exports)
 
     def __str__(self) -> str:
-        from upcreek.ir.printer import show
-
         return show(self)
 
 

@@ -70,6 +70,9 @@ class Op:
         """The output's elements as symbolic sizes, if the attributes give them."""
         return None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.attributes
+
     @cached_property
     def attributes(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

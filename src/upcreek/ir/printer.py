@@ -10,11 +10,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from upcreek.ir.graph import Graph, Value
+if TYPE_CHECKING:
+    from upcreek.ir.graph import Graph, Value
 
 
 def show(graph: Graph) -> str:
@@ -41,16 +42,16 @@ class _Printer:
         yield f"{title}({self.declare(graph.inputs)}):"
         for node in graph.nodes:
             arguments = [self.use(value) for value in node.inputs]
+            regions = {name: item for name, item in node.op.attributes.items() if isinstance(item, type(graph))}
             for item in fields(node.op):
                 value = getattr(node.op, item.name)
-                if item.repr and not isinstance(value, Graph) and value is not item.default:
+                if item.repr and item.name not in regions and value is not item.default:
                     arguments.append(f"{item.name}={_attribute(value)}")
             results = f"{self.declare(node.outputs)} = " if node.outputs else ""
             comment = f"  # {', '.join(node.origins)}" if node.origins else ""
             yield f"  {results}{node.op.name}({', '.join(arguments)}){comment}"
-            for name, region in node.op.attributes.items():
-                if isinstance(region, Graph):
-                    yield from ("    " + line for line in self.lines(region, name))
+            for name, region in regions.items():
+                yield from ("    " + line for line in self.lines(region, name))
         yield f"  return {', '.join(map(self.use, graph.outputs))}"
 
 

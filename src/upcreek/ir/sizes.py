@@ -48,6 +48,9 @@ class Symbol(Atom):
     def size(self) -> Expression:
         return Expression((((self,), 1),))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Symbol, (self.name,), {"low": self.low}
+
     def __repr__(self) -> str:
         return self.name
 
@@ -61,6 +64,9 @@ class Call(Atom):
     def __init__(self, function: Function, operands: tuple[Size, ...], low: float, high: float) -> None:
         super().__init__(low, high, symbols_of(operands))
         self.function, self.operands = function, operands
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Call, (self.function, self.operands, self.low, self.high)
 
     def __repr__(self) -> str:
         if self.function == "floordiv":
@@ -79,6 +85,10 @@ class Expression:
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self._hash = terms, 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has new atoms, perhaps in another order. It may be evaluated, but not compared or simplified."""
+        return Expression, (self.terms,)
 
     def __hash__(self) -> int:
         if not self._hash:

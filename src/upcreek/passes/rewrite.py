@@ -11,7 +11,7 @@ A rule gets a node and returns what replaces its outputs, or None. It looks only
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from upcreek.ir import Graph, Node, Op, Symbol, Value
@@ -60,15 +60,17 @@ def rewrite(graph: Graph, rules: Rules) -> Graph:
     remove_dead(graph)
     replaced: dict[Value, Value] = {}
 
-    def current(values: Iterable[Value]) -> tuple[Value, ...]:
-        return tuple(current([replaced[value]])[0] if value in replaced else value for value in values)
+    def latest(value: Value) -> Value:
+        while value in replaced:
+            value = replaced[value]
+        return value
 
     pending, kept = deque(graph.nodes), []
     seen: dict[Any, Node] = {}
     with Rewriter(graph) as g:
         while pending:
             node = pending.popleft()
-            node.inputs = current(node.inputs)
+            node.inputs = tuple(map(latest, node.inputs))
             for region in node.op.regions:
                 rewrite(region, rules)
             values = _apply(g, node, rules, seen)
@@ -78,7 +80,7 @@ def rewrite(graph: Graph, rules: Rules) -> Graph:
                 g._replace(node, values)
                 replaced.update(zip(node.outputs, values))
                 pending.extendleft(reversed(g.nodes))
-    graph.nodes, graph.outputs = kept, current(graph.outputs)
+    graph.nodes, graph.outputs = kept, tuple(map(latest, graph.outputs))
     return remove_dead(graph)
 
 

@@ -14,10 +14,10 @@ from upcreek.formats.byte_reader import ByteReader, blame
 from upcreek.formats.paddle.dtypes import BFLOAT16, dtype_of
 from upcreek.formats.paddle.program import Variable
 from upcreek.formats.signatures import WEIGHT_CONTENTS, recognise, refuse_impostor
+from upcreek.limits import MAX_RANK
 
 Weights = dict[str, NDArray[Any]]
 
-_MAX_RANK = 32
 MAX_LEVELS = 8
 _MAX_DESCRIPTION_BYTES = 512
 _DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
@@ -102,8 +102,8 @@ def _fits(shape: Sequence[int], declared: Sequence[int | None]) -> bool:
 def stored_size(dtype: int, shape: Sequence[int]) -> int:
     """The number of bytes that a tensor takes in a file."""
     # NumPy bounds the product of the other sizes even when one is zero.
-    if len(shape) > _MAX_RANK or any(size < 0 for size in shape) or math.prod(filter(None, shape)) >= 1 << 56:
-        raise ModelError(f"damaged: {list(shape[:_MAX_RANK])} is not a possible shape")
+    if len(shape) > MAX_RANK or any(size < 0 for size in shape) or math.prod(filter(None, shape)) >= 1 << 56:
+        raise ModelError(f"damaged: {list(shape[:MAX_RANK])} is not a possible shape")
     return math.prod(shape) * (2 if dtype == BFLOAT16 else dtype_of(dtype).itemsize)
 
 

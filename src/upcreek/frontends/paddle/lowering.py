@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError, UpcreekError
@@ -14,32 +14,11 @@ from upcreek.frontends.paddle import arguments, flow, registry
 from upcreek.frontends.paddle.arrays import Listed, TensorArray
 from upcreek.frontends.paddle.prepare import prepare
 from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences
-from upcreek.ir import Array, DType, Graph, Value
-from upcreek.ir.assumptions import Assumptions
+from upcreek.ir import Array, Value
+from upcreek.ir.signature import InputType, Lowered, Signature
 from upcreek.ir.sizes import symbol
 from upcreek.ops import Builder
 from upcreek.ops.indexing import INT64
-
-
-@dataclass(frozen=True)
-class InputType:
-    """What lowering may take as fixed of one input. A size that is None becomes a symbol."""
-
-    dtype: DType
-    shape: tuple[int | None, ...]
-    levels: int = 0
-
-
-Signature = Mapping[str, InputType]
-
-
-@dataclass(frozen=True)
-class Lowered:
-    """In the graph's inputs and outputs, each tensor is followed by its levels of offsets."""
-
-    graph: Graph
-    assumptions: Assumptions
-    output_levels: tuple[int, ...]
 
 
 class Lowering(Builder):

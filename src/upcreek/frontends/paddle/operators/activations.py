@@ -9,8 +9,10 @@ import math
 from typing import Literal
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ops import Softmax
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import with_size

@@ -8,9 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import leaky_relu, relu, relu6
 from upcreek.frontends.paddle.operators.elements import affine, beside, is_nan, is_paddle_1, line_up, promote, truncate
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType
 from upcreek.ops.builder import Operand
 

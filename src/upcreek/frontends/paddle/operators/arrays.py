@@ -5,9 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, arrays, operator
+from upcreek.frontends.paddle import arrays
 from upcreek.frontends.paddle.arrays import Listed, Packed, TensorArray
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.offsets import from_lengths
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size, prod
 from upcreek.ir.sizes import choose
 from upcreek.ops.builder import slice_range

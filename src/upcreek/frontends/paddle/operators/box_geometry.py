@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Literal
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
 from upcreek.frontends.paddle.boxes import (
     cells,
     clip_boxes,
@@ -15,6 +14,9 @@ from upcreek.frontends.paddle.boxes import (
     image_sizes,
     require_boxes,
 )
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops.segments import sequence_numbers
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
 from upcreek.frontends.paddle.images import (
     DataFormat,
     PaddingAlgorithm,
@@ -14,6 +13,9 @@ from upcreek.frontends.paddle.images import (
     per_axis,
     settle_pads,
 )
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ir.sizes import both, maximum, minimum
 from upcreek.ops import Conv, ConvTranspose

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.offsets import (
     bounds_of_rows,
     ensure_covers,
@@ -17,6 +17,8 @@ from upcreek.frontends.paddle.offsets import (
     pack,
     unpack,
 )
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Scatter, Viterbi

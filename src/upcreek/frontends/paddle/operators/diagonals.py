@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.constants import FLOAT32
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import maximum, minimum
 from upcreek.ops.movement import invert

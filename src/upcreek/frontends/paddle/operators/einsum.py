@@ -7,9 +7,11 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.products import only_diagonal
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Shape, prod, same
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"

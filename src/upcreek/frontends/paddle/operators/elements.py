@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
-from upcreek.frontends.paddle.registry import Function
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import Function, operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ops.builder import Operand
 
 

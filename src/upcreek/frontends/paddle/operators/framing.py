@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Literal
 
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size
 from upcreek.ops import Scatter
 

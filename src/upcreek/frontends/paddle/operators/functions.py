@@ -6,10 +6,12 @@ import math
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import multiply
 from upcreek.frontends.paddle.operators.elements import as_float, early_offsets, is_paddle_1, pointwise, truncate
 from upcreek.frontends.paddle.operators.fourier import real_valued
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 
 _SCALAR_FUNCTIONS = {
     "sqrt": "The square root.",

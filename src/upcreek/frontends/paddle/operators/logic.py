@@ -7,9 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import is_nan, line_up, pointwise, promote
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 
 
 def _comparison(name: str, sign: str, compare: Callable[[Lowering, Tensor, Tensor], Tensor]) -> None:

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Tensor, operator
 from upcreek.frontends.paddle.images import (
     DataFormat,
     PaddingAlgorithm,
@@ -20,6 +19,9 @@ from upcreek.frontends.paddle.images import (
     require_shape,
     settle_pads,
 )
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size, prod, same, same_shape
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops import AdaptivePool, ArgReduce, Pool, Scatter

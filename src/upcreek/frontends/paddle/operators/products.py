@@ -7,10 +7,12 @@ from functools import reduce
 import numpy as np
 
 from upcreek.errors import InputError, UnsupportedError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, early_offsets
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array, prod
 
 _FIRST_OF_THREE = 9

@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
 from upcreek.frontends.paddle.boxes import (
     clip_boxes,
     column,
@@ -21,6 +20,9 @@ from upcreek.frontends.paddle.boxes import (
     order_of,
     require_boxes,
 )
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir.sizes import minimum, prod
 from upcreek.ops import NonMaxSuppression, SearchSorted
 from upcreek.ops.segments import sequence_numbers

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Literal
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.frontends.paddle import Lowering, Tensor, operator
 from upcreek.frontends.paddle.images import along
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.functions import round_half_away
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 
 Rounding = Literal[0, 1]
 """Halves go to the even neighbour, or away from zero."""

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType, Size, same
 from upcreek.ir.sizes import ceil_divide, floor_divide, maximum
 from upcreek.ops.movement import with_size

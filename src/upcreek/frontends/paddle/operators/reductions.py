@@ -8,8 +8,10 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import early_offsets
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, prod
 from upcreek.ops import ArgReduce
 from upcreek.ops.indexing import INT64

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import keep_offsets
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Cumsum, SearchSorted

@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Literal
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.offsets import ends_of, even_offsets, pack, starts_of, unpack
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ops import Recurrent
 from upcreek.ops.segments import require_shape
 

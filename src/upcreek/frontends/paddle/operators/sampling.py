@@ -10,8 +10,10 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Tensor, operator
 from upcreek.frontends.paddle.images import channels_first, per_axis, require_shape, settle_pads, window_places
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size, prod
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Conv

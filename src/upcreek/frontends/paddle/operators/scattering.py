@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.gathering import coordinates_along, from_front, index_vector, split_coordinates
 from upcreek.frontends.paddle.operators.selection import true_coordinates
 from upcreek.frontends.paddle.operators.slicing import fit
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import prod, same
 from upcreek.ops import Scatter
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType, Size, prod
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Cumsum, Scatter, Sort

@@ -7,7 +7,7 @@ from operator import add
 from typing import Literal
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.offsets import (
     bounds_of_rows,
     ends_of,
@@ -25,6 +25,8 @@ from upcreek.frontends.paddle.offsets import (
     take_ranges,
     unpack,
 )
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, Size, prod
 from upcreek.ir.sizes import choose
 from upcreek.ops import Scatter, SegmentReduce

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.constants import stored_tensor
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, Shape, Size, same, same_shape
 from upcreek.ir.sizes import choose, maximum
 from upcreek.ops import Slice, UpdateSlice

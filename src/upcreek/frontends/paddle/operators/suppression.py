@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from upcreek.frontends.paddle import Lowering, Sequences, Tensor, operator
 from upcreek.frontends.paddle.boxes import (
     column,
     counts_of_images,
@@ -17,7 +16,10 @@ from upcreek.frontends.paddle.boxes import (
     order_of,
     require_boxes,
 )
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.polygons import polygon_overlaps
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array, Size, Symbol, same
 from upcreek.ir.sizes import choose, maximum, minimum
 from upcreek.ops import MatrixSuppression, NonMaxSuppression

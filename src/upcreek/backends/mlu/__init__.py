@@ -28,6 +28,4 @@ class MluBackend(Backend):
         return declines(node)
 
     def compile(self, graph: Graph) -> Executable:
-        return supervised(
-            "MagicMind", graph, partial(PartitionExecutable, card=self._card, precision=self.options.precision)
-        )
+        return supervised("MagicMind", graph, partial(PartitionExecutable, card=self._card, options=self.options))

@@ -17,7 +17,7 @@ from upcreek.ops import Builder, ReadSizes, Sizes
 from upcreek.ops.image import Resampling
 from upcreek.ops.indexing import INT64
 from upcreek.ops.linear import Convolution
-from upcreek.runtime.contract import Declined
+from upcreek.runtime.contract import Declined, Options
 
 _TO_CHANNELS_LAST = {"src": "NCHW", "dst": "NHWC"}
 _PRECISIONS = {"fp32": "force_float32", "fp16": "force_float16"}
@@ -26,7 +26,7 @@ _ARCHITECTURES = ["mtp_372", "mtp_592"]
 
 
 class PartitionExecutable:
-    def __init__(self, graph: Graph, card: Card, precision: str) -> None:
+    def __init__(self, graph: Graph, card: Card, options: Options) -> None:
         from upcreek.backends.onnx.writer import write_model
 
         has_images = any(isinstance(node.op, Convolution | Resampling) for node in graph.nodes)
@@ -39,7 +39,7 @@ class PartitionExecutable:
         settings = {
             "archs": _ARCHITECTURES,
             "graph_shape_mutable": is_dynamic,
-            "precision_config": {"precision_mode": _PRECISIONS[precision]},
+            "precision_config": {"precision_mode": _PRECISIONS[options.precision]},
             "opt_config": {"type64to32_conversion": True},
         }
         names, floats = [], []
@@ -50,7 +50,7 @@ class PartitionExecutable:
                 settings[f"convert_{side}_layout"] = layouts
         if graph.outputs:
             content = write_model(graph, names[0], names[1], (), OPSET).SerializeToString()
-            self._run = card.load(content, settings, *floats)
+            self._run = card.load(content, settings, floats[0], floats[1], in_memory=options.in_memory)
 
     def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
         graph = self._graph

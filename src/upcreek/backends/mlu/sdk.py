@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from upcreek.errors import DeviceError
+from upcreek.errors import DeviceError, UnsupportedError
 from upcreek.ir import Array
 from upcreek.runtime import cache
 
@@ -36,13 +38,25 @@ class Card:
             _require(self._device.active(), "open the card")
 
     def load(
-        self, onnx: bytes, settings: Mapping[str, Any], float_inputs: Sequence[int], float_outputs: Sequence[int]
+        self,
+        onnx: bytes,
+        settings: Mapping[str, Any],
+        float_inputs: Sequence[int],
+        float_outputs: Sequence[int],
+        *,
+        in_memory: bool,
     ) -> Callable[[Sequence[Array]], list[Array]]:
-        """A function that runs an ONNX model, built with these settings unless the cache has it."""
+        """A function that runs an ONNX model, built with these settings unless the cache has it.
+
+        With `in_memory`, neither the ONNX model nor the built one is written to disk, since both hold the weights.
+        """
         config = json.dumps(settings)
+        if in_memory:
+            with _file_in_memory(onnx) as source:
+                return _Runner(self._mm, self._device, self._build(source, config, float_inputs, float_outputs))
         name = "mlu-" + hashlib.sha256(f"{self.version} {config}".encode() + onnx).hexdigest()
         with tempfile.TemporaryDirectory(prefix="upcreek-") as folder:
-            source, built = Path(folder, "segment.onnx"), Path(folder, "segment.mm")
+            source, built = Path(folder, "partition.onnx"), Path(folder, "partition.mm")
             if content := cache.read(name):
                 built.write_bytes(content)
             else:
@@ -90,6 +104,24 @@ class _Runner:
         """In the order of the samples: each before what it was made from."""
         for name in ("_inputs", "_context", "_engine", "_model", "_queue"):
             vars(self).pop(name, None)
+
+
+@contextmanager
+def _file_in_memory(content: bytes) -> Iterator[Path]:
+    """A path to bytes that lie on no file system. MagicMind's parser takes only paths."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(os.memfd_create("upcreek"), "wb"))
+            path = Path(f"/proc/self/fd/{file.fileno()}")
+            path.stat()
+        except (AttributeError, OSError) as error:
+            raise UnsupportedError(
+                f"the mlu device needs memfd_create and /proc to keep a model given as bytes off the disk ({error}): "
+                "load the model from its files instead"
+            ) from error
+        file.write(content)
+        file.flush()
+        yield path
 
 
 def _require(status: Any, task: str) -> None:

@@ -53,7 +53,7 @@ class PartitionExecutable:
         self._misses: list[Shapes] = []
         self._engines: tuple[tuple[Profile, Engine], ...] = ()
         """Replaced whole, so that runs need no lock."""
-        self._lock = threading.Lock()
+        self._lock, self._in_memory = threading.Lock(), options.in_memory
         with gpu:
             self.network = convert(library, graph, inputs, self._outputs, options)
             if len(self._ranges) == len(self._symbols):
@@ -110,7 +110,9 @@ class PartitionExecutable:
         if plan := cache.read(name):
             with suppress(DeviceError):
                 return profile, Engine(library, self._gpu, plan)
-        cache.write(name, plan := build(self.network, profile, self._gpu))
+        plan = build(self.network, profile, self._gpu)
+        if not self._in_memory:  # an engine holds the weights
+            cache.write(name, plan)
         return profile, Engine(library, self._gpu, plan)
 
 

@@ -48,7 +48,7 @@ class ConverterTable:
     ) -> None:
         self._package, self._is_loaded = package, False
         self._general_restrictions = unless
-        self._missing = {Opaque: "it is computed by NumPy", **(missing or {})}
+        self._missing: dict[type[Op], str] = {Opaque: "it is computed by NumPy", **(missing or {})}
         self._restrictions: dict[type[Op], list[Restriction]] = {op: [] for op in unconverted}
         """It has a key for every supported operator."""
         self._rewrites: _Stage = defaultdict(list)

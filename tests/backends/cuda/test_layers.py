@@ -107,7 +107,7 @@ def test_squeeze_and_excitation(channels, hidden, precision):
         return layer(g, x * g.apply("sigmoid", layer(g, layer(g, mean, hidden, (1, 1)), channels, (1, 1))), 4, (1, 1))
 
     block = OnCuda(network, floats("n", 4, "h", "w"), precision=precision)
-    assert block.kernels[:3] == ["gemm", "totals", "gate"]
+    assert block.kernels[:3] == ["gemm", "reduction", "squeezeexcite"]
     block.check(n=3, h=1, w=2)
     block.check(n=1, h=19, w=17)
 

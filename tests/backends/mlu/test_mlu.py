@@ -137,10 +137,10 @@ def test_a_built_model_is_cached_by_its_content_settings_and_sdk(sdk, monkeypatc
 
 def test_a_failure_of_the_sdk_is_a_device_error(sdk, monkeypatch):
     monkeypatch.setattr(magicmind.Context, "enqueue", lambda *_: magicmind.status(False))
-    with pytest.raises(upcreek.DeviceError, match="MagicMind could not start a segment"):
+    with pytest.raises(upcreek.DeviceError, match="MagicMind could not start a partition"):
         replay(NETWORK, device="mlu")
     monkeypatch.setattr(magicmind.Parser, "parse", lambda *_: magicmind.status(False))
-    with pytest.raises(upcreek.DeviceError, match="MagicMind could not parse a segment"):
+    with pytest.raises(upcreek.DeviceError, match="MagicMind could not parse a partition"):
         upcreek.load(case_folder(NETWORK), device="mlu", precision="fp16")
 
 

@@ -1,7 +1,7 @@
 """The `cuda` back end: kernels that Python writes in Triton, compiled ahead of time and launched through the driver.
 
-segment ─machine passes─▶ fused graph ─converters─▶ program of launches ─runner─▶ results
-                                           └─ kernels ─compiler─▶ cubins
+partition ─machine passes─▶ fused graph ─converters─▶ program of launches ─runner─▶ results
+                                             └─ kernels ─compiler─▶ cubins
 """
 
 from __future__ import annotations
@@ -9,12 +9,12 @@ from __future__ import annotations
 from typing import Any
 
 from upcreek.backends.cuda import compiler
-from upcreek.backends.cuda.converters.chains import join
+from upcreek.backends.cuda.converters.producer_consumer import fuse_producers
 from upcreek.backends.cuda.converters.table import TABLE
 from upcreek.backends.cuda.emitter import Emitter
-from upcreek.backends.cuda.precision import choose_halves
+from upcreek.backends.cuda.precision import choose_fp16_values
 from upcreek.backends.cuda.program import Program
-from upcreek.backends.cuda.runner.executable import CompiledSegment
+from upcreek.backends.cuda.runner.executable import PartitionExecutable
 from upcreek.backends.nvidia import DeviceArray, open_gpu
 from upcreek.errors import DeviceError
 from upcreek.ir import Array, Graph, Node
@@ -23,7 +23,7 @@ from upcreek.passes.layout import to_channels_last
 from upcreek.runtime import Backend, Executable
 from upcreek.runtime.cores import usable_cores
 
-_OLDEST = 80
+_OLDEST_CAPABILITY = 80
 
 
 class CudaBackend(Backend):
@@ -33,8 +33,8 @@ class CudaBackend(Backend):
 
     def connect(self) -> str:
         self.gpu = open_gpu(self.options.index)
-        if self.gpu.capability < _OLDEST:
-            raise DeviceError(f"{self.gpu} is too old: the cuda device needs sm_{_OLDEST} (Ampere) or later")
+        if self.gpu.capability < _OLDEST_CAPABILITY:
+            raise DeviceError(f"{self.gpu} is too old: the cuda device needs sm_{_OLDEST_CAPABILITY} (Ampere) or later")
         return f"{self.gpu}, and Triton {compiler.triton_version()}"
 
     def declines(self, node: Node) -> str | None:
@@ -44,7 +44,7 @@ class CudaBackend(Backend):
         program = emit(graph, self.options.precision, self.gpu.multiprocessors)
         sources = (launch.source for launch in program.launches)
         binaries = compiler.compile_kernels(sources, self.gpu.capability, usable_cores())
-        return CompiledSegment(self.gpu, program, binaries)
+        return PartitionExecutable(self.gpu, program, binaries)
 
     def adopt(self, given: Any) -> DeviceArray | None:
         return DeviceArray.adopt(self.gpu, given)
@@ -54,5 +54,5 @@ class CudaBackend(Backend):
 
 
 def emit(graph: Graph, precision: str, multiprocessors: int) -> Program:
-    fused = join(fuse(to_channels_last(graph), TABLE.takes_epilogue))
-    return Emitter(fused, choose_halves(fused) if precision == "fp16" else None, multiprocessors).finish()
+    fused = fuse_producers(fuse(to_channels_last(graph), TABLE.takes_epilogue))
+    return Emitter(fused, choose_fp16_values(fused) if precision == "fp16" else None, multiprocessors).finish()

@@ -72,7 +72,7 @@ def _compile(source: KernelSource, capability: int) -> bytes:
         process = _idle.pop()
     except IndexError:
         process = _Worker()
-    reply = process.ask(json.dumps(job | {"capability": capability}).encode())
+    reply = process.compile(json.dumps(job | {"capability": capability}).encode())
     if problem := json.loads(reply).get("error") if reply else "its process ended":
         raise DeviceError(f"Triton {triton_version()} cannot compile {source.name} for sm_{capability}: {problem}")
     return reply
@@ -86,7 +86,7 @@ class _Worker:
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
         self._timer: threading.Timer | None = None
 
-    def ask(self, job: bytes) -> bytes:
+    def compile(self, job: bytes) -> bytes:
         """The reply, or nothing if the process has died."""
         assert self._process.stdin and self._process.stdout
         if self._timer:

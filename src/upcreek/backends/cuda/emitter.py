@@ -1,7 +1,7 @@
 """Turns a fused graph into a program: gives converters their memory, and works out which launches wait for which.
 
 Each element of a buffer is written once. So a launch waits only for the writers of what it reads, and branches of a
-network run side by side. A buffer's slot passes only to a node that has to wait for all its users anyway.
+network run side by side. A slot of the arena is reused only by a node that waits for all its earlier users anyway.
 """
 
 from __future__ import annotations
@@ -32,8 +32,8 @@ _MOST_ELEMENTS = (1 << 31) - (1 << 16)
 
 
 @dataclass(eq=False)
-class _Block:
-    """Memory that addresses point into. Sets of launches have a bit for each, and include all that those wait for."""
+class _Allocation:
+    """Memory that addresses point into. Each set of launches is a bit mask, and includes those that they wait for."""
 
     region: int
     byte: Size
@@ -46,17 +46,17 @@ class _Block:
 class Emitter(ViewEmitter):
     table = TABLE
 
-    def __init__(self, graph: Graph, halves: Collection[Value] | None, multiprocessors: int) -> None:
-        """`halves` are the values to store in fp16, or None if everything is to be fp32."""
-        self.halves, self.multiprocessors = halves, multiprocessors
+    def __init__(self, graph: Graph, fp16_values: Collection[Value] | None, multiprocessors: int) -> None:
+        """`fp16_values` are the values to store in fp16, or None if everything is to be fp32."""
+        self.fp16_values, self.multiprocessors = fp16_values, multiprocessors
         inputs, outputs = ([value.type for value in values] for values in (graph.inputs, graph.outputs))
         self.program = Program(list(graph.free_symbols), inputs, outputs)
-        self._blocks: dict[Symbol, _Block] = {}
-        self._weights, self._status, self._weight_bytes = self._add_block(WEIGHTS), self._add_block(STATUS), 0
-        self._free: list[_Block] = []
+        self._allocations: dict[Symbol, _Allocation] = {}
+        self._weights, self._status, self._weight_bytes = self._allocate(WEIGHTS), self._allocate(STATUS), 0
+        self._free: list[_Allocation] = []
         self._limited: set[object] = set()
         views = [
-            View.dense(Address(value.dtype, self._add_block(region).byte), value.shape)
+            View.dense(Address(value.dtype, self._allocate(region).byte), value.shape)
             for region, value in enumerate((*graph.inputs, *graph.outputs), FIRST_INPUT)
         ]
         super().__init__(graph, views[: len(graph.inputs)], {})
@@ -80,32 +80,34 @@ class Emitter(ViewEmitter):
         dtype, slots = np.dtype(dtype), self.program.slots
         first = FIRST_INPUT + len(self.graph.inputs) + len(self.graph.outputs)
         inputs = (value for value in self.graph.nodes[self.plan.position].inputs if value.constant is None)
-        awaited = reduce(or_, (self._block(self.view(value).address.byte).writers for value in inputs), 0)
-        if earlier := next((block for block in reversed(self._free) if not block.users & ~awaited), None):
+        awaited = reduce(or_, (self._allocation_at(self.view(value).address.byte).writers for value in inputs), 0)
+        if earlier := next(
+            (allocation for allocation in reversed(self._free) if not allocation.users & ~awaited), None
+        ):
             self._free.remove(earlier)
-            block = self._add_block(earlier.region, earlier.users | earlier.free_after)
+            allocation = self._allocate(earlier.region, earlier.users | earlier.free_after)
         else:
-            block = self._add_block(first + len(slots))
+            allocation = self._allocate(first + len(slots))
             slots.append([])
-        slots[block.region - first].append(prod(shape) * dtype.itemsize)
+        slots[allocation.region - first].append(prod(shape) * dtype.itemsize)
         self._limit(prod(shape))
-        self.plan.adopt(buffer := Buffer(block.byte))
-        return View.dense(Address(dtype, block.byte), shape, buffer)
+        self.plan.adopt(buffer := Buffer(allocation.byte))
+        return View.dense(Address(dtype, allocation.byte), shape, buffer)
 
     def release(self, buffer: Buffer) -> None:
-        self._free.append(self._block(buffer.byte))
+        self._free.append(self._allocation_at(buffer.byte))
 
     def stored_type(self, value: Value) -> DType:
-        return HALF if self.halves and value in self.halves else value.dtype
+        return HALF if self.fp16_values and value in self.fp16_values else value.dtype
 
     def destination(self, value: Value) -> View | None:
         destination = super().destination(value)
         return None if destination and destination.dtype == HALF != self.stored_type(value) else destination
 
     def multiplied_type(self, *weights: Array) -> DType:
-        """What the operands of a product are rounded to. Weights that fp16 cannot hold keep it in fp32."""
+        """What the operands of a GEMM are rounded to. Weights that fp16 cannot hold keep it in fp32."""
         fit = all(np.abs(array).max(initial=0) <= np.finfo(HALF).max for array in weights)
-        return HALF if self.halves is not None and fit else FLOAT
+        return HALF if self.fp16_values is not None and fit else FLOAT
 
     def operand(self, value: Value, shape: Sequence[Size]) -> Operand:
         """An operand of an expression whose result has this shape."""
@@ -125,13 +127,17 @@ class Emitter(ViewEmitter):
             return
         if k.may_fail:
             failures.append(self._failure(message, details))
-        read, written = ([self._block(address.byte) for address in addresses] for addresses in (k.reads, k.writes))
-        after = reduce(or_, [*(block.writers for block in read), *(block.free_after for block in written)], 0)
+        read, written = (
+            [self._allocation_at(address.byte) for address in addresses] for addresses in (k.reads, k.writes)
+        )
+        after = reduce(
+            or_, [*(allocation.writers for allocation in read), *(allocation.free_after for allocation in written)], 0
+        )
         done = after | 1 << len(launches)
-        for block in (*read, *written):
-            block.users |= done
-        for block in written:
-            block.writers |= done
+        for allocation in (*read, *written):
+            allocation.users |= done
+        for allocation in written:
+            allocation.writers |= done
         launches.append(Launch(k.source, blocks, [*map(self._locate, k.arguments)], after, self.origins))
 
     def map(self, expression: ScalarExpression, operands: Sequence[View], output: View) -> View:
@@ -152,20 +158,20 @@ class Emitter(ViewEmitter):
             message = f"{self.origins[0]}: the cuda device cannot index 2**31 elements or more: run a smaller batch"
             self.require(elements <= _MOST_ELEMENTS, lambda *_: UnsupportedError(message))
 
-    def _add_block(self, region: int, free_after: int = 0) -> _Block:
+    def _allocate(self, region: int, free_after: int = 0) -> _Allocation:
         symbol = Symbol()
-        self._blocks[symbol] = _Block(region, symbol.size * WIDEST_ACCESS, free_after)
-        return self._blocks[symbol]
+        self._allocations[symbol] = _Allocation(region, symbol.size * WIDEST_ACCESS, free_after)
+        return self._allocations[symbol]
 
-    def _block(self, byte: Size) -> _Block:
-        (symbol,) = self._blocks.keys() & symbols_of([byte])
-        return self._blocks[symbol]
+    def _allocation_at(self, byte: Size) -> _Allocation:
+        (symbol,) = self._allocations.keys() & symbols_of([byte])
+        return self._allocations[symbol]
 
     def _locate(self, argument: Size) -> tuple[int, Size]:
-        if self._blocks.keys().isdisjoint(symbols_of([argument])):
+        if self._allocations.keys().isdisjoint(symbols_of([argument])):
             return NO_MEMORY, argument
-        block = self._block(argument)
-        return block.region, argument - block.byte
+        allocation = self._allocation_at(argument)
+        return allocation.region, argument - allocation.byte
 
     def _failure(self, message: str, details: tuple[Size, ...]) -> Failure:
         origin = self.origins[0]

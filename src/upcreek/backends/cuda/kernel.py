@@ -1,8 +1,8 @@
 """What a kernel is: a description of some work, from which the source of a Triton function is written.
 
-Plain numbers are written into the source and symbolic sizes become arguments, so one function serves every shape.
-Indices are 32 bits wide. What is known to divide a size or an address is spelled out, so that Triton can prove
-that a vector load is safe.
+Constant sizes are written into the source and symbolic sizes become arguments, so one function serves every shape.
+Indices are 32 bits wide. Known divisors of sizes and addresses are written into the source, so that Triton can
+prove that a vector load is aligned.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from upcreek.runtime.views import Address, Axis, View
 
 HALF, FLOAT, INT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.int64)
 WIDEST_ACCESS = 16
-"""In bytes. Every block of memory starts at a multiple of it."""
+"""In bytes. Every allocation starts at a multiple of it."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class KernelSource:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    contracts: ClassVar[bool] = False
-    """Whether a product and a sum may be rounded once, together. That would move the places where `floor` steps."""
+    allows_fma: ClassVar[bool] = False
+    """Whether multiplications and additions may be fused. That changes rounding, and so could change a `floor`."""
 
     def generate(self, k: KernelCode) -> None:
         """Write the code, starting with `k.grid`."""
@@ -60,7 +60,7 @@ class Kernel:
 
 
 class TileRange(NamedTuple):
-    """A dimension of a kernel's work. Each program takes `tile` places along it, or with none a single one."""
+    """A dimension of a kernel's work. Each thread block takes `tile` indices along it, or one if `tile` is 0."""
 
     extent: Size
     tile: int = 0
@@ -69,13 +69,13 @@ class TileRange(NamedTuple):
 
 
 class Index(NamedTuple):
-    """The code for places along a span, and for which of them exist."""
+    """The code for indices along a `TileRange`, and for the mask of those that are in bounds."""
 
     code: str
     mask: str = ""
     axes: int = 1
 
-    def turned(self) -> Index:
+    def transposed(self) -> Index:
         """A column as a row, or a row as a column."""
         swaps = {"[:, None]": "[None, :]", "[None, :]": "[:, None]"}
         code, mask = (re.sub(r"\[.*?\]", lambda found: swaps[found[0]], text) for text in (self.code, self.mask))
@@ -99,7 +99,7 @@ class KernelCode:
         self._known: list[dict[str, str]] = [{}]
         self._depths: dict[str, int] = {}
         kernel.generate(self)
-        options = ("num_warps", self.warps), ("num_stages", self.stages), ("enable_fp_fusion", kernel.contracts)
+        options = ("num_warps", self.warps), ("num_stages", self.stages), ("enable_fp_fusion", kernel.allows_fma)
         title = type(kernel).__name__.lower()
         self.source = KernelSource(title, tuple(self._parameters.values()), "\n".join(self._lines[0]), options)
 
@@ -137,9 +137,9 @@ class KernelCode:
         """Have the run raise, once it is over, if the condition holds anywhere. Later kernels still run."""
         self.may_fail, status = True, self._pointer(self._status)
         failed = self.value(condition)
-        nowhere = self.value(f"{failed}.to(tl.int64) * 0")
-        self(f"tl.store({status} + {nowhere}, {nowhere} + 1, {failed})")
-        self(f"tl.store({status} + {nowhere} + 1, {nowhere} + {detail}, {failed})")
+        zeros = self.value(f"{failed}.to(tl.int64) * 0")
+        self(f"tl.store({status} + {zeros}, {zeros} + 1, {failed})")
+        self(f"tl.store({status} + {zeros} + 1, {zeros} + {detail}, {failed})")
 
     # Arguments
 
@@ -159,28 +159,28 @@ class KernelCode:
 
     # Indices
 
-    def grid(self, **spans: TileRange) -> list[Index]:
-        """Share the spans out among programs, the last one fastest. Two with tiles make a column and a row."""
-        counts = [ceil_divide(span.extent, span.tile or 1) for span in spans.values()]
+    def grid(self, **ranges: TileRange) -> list[Index]:
+        """Divide the dimensions among thread blocks, the last one fastest. Two tiled ones give a column and a row."""
+        counts = [ceil_divide(along.extent, along.tile or 1) for along in ranges.values()]
         self.blocks = prod(counts)
-        tiled = [name for name, span in spans.items() if span.tile]
+        tiled = [name for name, along in ranges.items() if along.tile]
         shapes = dict(zip(tiled, ["[:, None]", "[None, :]"])) if len(tiled) > 1 else {}
         places = self.coordinates("tl.program_id(0)", counts)
         return [
-            self.tile(f"{place} * {span.tile}", span, shapes.get(name, ""), name)
-            if span.tile
-            else Index(self.value(place, name), "", span.axes)
-            for (name, span), place in zip(spans.items(), places)
+            self.tile(f"{place} * {along.tile}", along, shapes.get(name, ""), name)
+            if along.tile
+            else Index(self.value(place, name), "", along.axes)
+            for (name, along), place in zip(ranges.items(), places)
         ]
 
-    def tile(self, start: str, span: TileRange, shape: str = "", stem: str = "i") -> Index:
-        """The places from `start`, a multiple of the tile, on."""
-        code = self.value(f"{start} + tl.arange(0, {span.tile})", stem) + shape
-        whole = same(span.extent % span.tile, 0) and not same(span.extent, 0)
-        return Index(code, "" if whole else f"({code} < {self.size(span.extent)})", span.axes)
+    def tile(self, start: str, along: TileRange, shape: str = "", stem: str = "i") -> Index:
+        """The indices of the tile that begins at `start`, which is a multiple of the tile."""
+        code = self.value(f"{start} + tl.arange(0, {along.tile})", stem) + shape
+        whole = same(along.extent % along.tile, 0) and not same(along.extent, 0)
+        return Index(code, "" if whole else f"({code} < {self.size(along.extent)})", along.axes)
 
     def coordinates(self, index: str, extents: Sequence[Size]) -> list[str]:
-        """Where a row-major index lies."""
+        """The coordinates of a row-major index."""
         found = []
         for axis, extent in reversed(list(enumerate(extents))):
             if same(extent, 1) or same(extent, 0):
@@ -194,26 +194,26 @@ class KernelCode:
 
     def offset(self, axis: Axis, index: str) -> str:
         """How many elements into memory an index along an axis of a view lies. It is "" where that is always 0."""
-        if all(same(run.stride, 0) for run in axis):
+        if all(same(dimension.stride, 0) for dimension in axis):
             return ""
         terms = [
-            place if same(run.stride, 1) else f"{place} * {self.size(run.stride)}"
-            for place, run in zip(self.coordinates(index, [run.extent for run in axis]), axis)
-            if place != "0" and not same(run.stride, 0)
+            place if same(dimension.stride, 1) else f"{place} * {self.size(dimension.stride)}"
+            for place, dimension in zip(self.coordinates(index, [dimension.extent for dimension in axis]), axis)
+            if place != "0" and not same(dimension.stride, 0)
         ]
         return self.let(" + ".join(terms)) if terms else ""
 
     # Memory
 
     def load(self, view: View, *indices: Index, other: float | None = None, raw: bool = False) -> str:
-        """Elements of a view, with halves widened unless `raw`.
+        """Elements of a view, with fp16 widened unless `raw`.
 
         With `other`, they have the shape of all the indices, and that value where a mask is off. Without, an index
-        that moves nowhere adds neither its shape nor its mask.
+        with a stride of 0 adds neither its shape nor its mask.
         """
         self.reads.append(view.address)
         pointers, mask = self._access(view, indices, everywhere=other is not None)
-        rest = f", {mask}, {spell(other or 0, view.dtype)}" if mask else ""
+        rest = f", {mask}, {literal(other or 0, view.dtype)}" if mask else ""
         widen = {"bool": " != 0", "float16": "" if raw else ".to(tl.float32)"}.get(view.dtype.name, "")
         return self.value(f"tl.load({pointers}{rest}){widen}", "x")
 
@@ -258,7 +258,7 @@ def all_of(*masks: str) -> str:
 
 
 def computed_type(dtype: DType) -> DType:
-    """Halves are only ever stored and multiplied."""
+    """fp16 is only stored and multiplied. All other arithmetic is in fp32."""
     return FLOAT if dtype == HALF else dtype
 
 
@@ -266,14 +266,14 @@ def triton_type(dtype: DType) -> str:
     return "tl.int1" if dtype.kind == "b" else f"tl.{dtype.name}"
 
 
-def spell(number: float, dtype: DType) -> str:
+def literal(number: float, dtype: DType) -> str:
     if dtype.kind != "f":
         return str(int(number))
     return repr(float(number)) if math.isfinite(number) else f"float('{float(number)}')"
 
 
 def full(shape: Sequence[int], number: float, dtype: DType) -> str:
-    return f"tl.full({tuple(shape)}, {spell(number, dtype)}, {triton_type(dtype)})"
+    return f"tl.full({tuple(shape)}, {literal(number, dtype)}, {triton_type(dtype)})"
 
 
 def tile_for(extent: Size, least: int, most: int) -> int:

@@ -1,36 +1,39 @@
 """Which tensors are stored in fp16, when that precision is asked for.
 
-Only those on their way into a convolution or a product, which rounds them anyway, and only if nothing sensitive reads
-them too. So what goes into softmax, normalisation, sums, exponentials and comparisons stays fp32, as do the outputs.
+Only those on their way into a convolution or a GEMM, which rounds them anyway, and only if no operator that needs
+fp32 reads them too. So the inputs of softmax, normalisation, sums, exponentials and comparisons stay fp32, as do the
+graph's outputs.
 """
 
 from __future__ import annotations
 
 from upcreek import ops
-from upcreek.backends.cuda.converters.chains import anchor, links
+from upcreek.backends.cuda.converters.producer_consumer import anchor, fused_nodes
 from upcreek.ir import Graph, Value
 from upcreek.passes.fusion import Fused
 
-_MULTIPLY = (ops.Conv, ops.ConvTranspose, ops.MatMul)
-_MOVE = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Concat, ops.Pad, ops.Gather)
-_BLEND = (ops.Pool, ops.AdaptivePool, ops.Resize)
-_GENTLE = frozenset(["add", "subtract", "multiply", "maximum", "minimum", "negative", "abs", "sigmoid", "tanh", "erf"])
+_GEMMS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
+_MOVEMENT = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Concat, ops.Pad, ops.Gather)
+_RESAMPLING = (ops.Pool, ops.AdaptivePool, ops.Resize)
+_FP16_SAFE = frozenset(
+    ["add", "subtract", "multiply", "maximum", "minimum", "negative", "abs", "sigmoid", "tanh", "erf"]
+)
 
 
-def choose_halves(graph: Graph) -> set[Value]:
+def choose_fp16_values(graph: Graph) -> set[Value]:
     wanted: set[Value] = set()
     refused = set(graph.outputs)
     for whole in reversed(graph.nodes):
-        for node in links(whole):
+        for node in fused_nodes(whole):
             op, arity = anchor(node), node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
-            gentle = not isinstance(node.op, Fused) or _GENTLE.issuperset(node.op.expression.functions)
-            if isinstance(op, _MULTIPLY):
+            is_safe = not isinstance(node.op, Fused) or _FP16_SAFE.issuperset(node.op.expression.functions)
+            if isinstance(op, _GEMMS):
                 wanted.update(node.inputs[:arity])
-            elif op is None or isinstance(op, _MOVE + _BLEND):
+            elif op is None or isinstance(op, _MOVEMENT + _RESAMPLING):
                 refused.update(node.inputs if node.output in refused else ())
             elif not (isinstance(op, ops.Reduce) and op.kind == "mean"):
                 refused.update(node.inputs[:arity])
-            if not gentle:
+            if not is_safe:
                 refused.update(node.inputs[arity:])
             if any(value in wanted and value not in refused for value in node.outputs):
                 wanted.update(node.inputs)

@@ -1,4 +1,4 @@
-"""A segment as launches, with everything that depends on the inputs' shapes still a symbol."""
+"""A partition as launches, with everything that depends on the inputs' shapes still a symbol."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ NO_MEMORY, WEIGHTS, STATUS, FIRST_INPUT = range(4)
 class Launch:
     source: KernelSource
     blocks: Size
-    """With none it is left out, which is how a shape chooses among the kernels for one node."""
+    """The number of thread blocks. With 0 the launch is skipped, which is how a shape picks one of a node's kernels."""
     arguments: list[tuple[int, Size]]
     """Each is added to the address of a region."""
     after: int
-    """The launches that must be over before it starts, as a bit for each."""
+    """The launches that must finish before it starts, as a bit mask."""
     origins: tuple[str, ...]
 
 
@@ -36,9 +36,9 @@ class Program:
     outputs: list[Type]
     launches: list[Launch] = field(default_factory=list)
     slots: list[list[Size]] = field(default_factory=list)
-    """For each, the bytes of the buffers that take turns in it."""
+    """For each, the sizes in bytes of the buffers that use it in turn."""
     weights: list[tuple[int, Array]] = field(default_factory=list)
-    """Each with its first byte."""
+    """Each with its offset in bytes."""
     checks: list[tuple[Truth, Failure]] = field(default_factory=list)
     """Conditions on sizes, which hold before anything is launched."""
     failures: list[Failure] = field(default_factory=list)

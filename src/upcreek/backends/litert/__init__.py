@@ -1,6 +1,6 @@
 """The `litert` back end: channels-last models for LiteRT, and through its delegates for phone and edge NPUs.
 
-segment ─layout, converters─▶ LiteRT's operators ─writer─▶ template ─for each shape─▶ interpreter
+partition ─layout, converters─▶ LiteRT's operators ─writer─▶ template ─for each shape─▶ interpreter
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Runs a segment. Each shape gets a model with fixed sizes, which is the only kind that NPU delegates take."""
+"""Runs a partition. Each shape gets a model with fixed sizes, which is the only kind that NPU delegates take."""
 
 from __future__ import annotations
 
@@ -48,12 +48,12 @@ class _Instance(NamedTuple):
     outputs: list[int]
 
 
-class _Shelf:
-    """Idle instances, by the values of the symbols. A run takes one off, as it serves one thread at a time."""
+class _InstancePool:
+    """Idle instances, by the values of the symbols. A run takes one out, since it serves one thread at a time."""
 
     def __init__(self) -> None:
         self._lock, self._idle = threading.Lock(), OrderedDict[tuple[int, ...], _Instance]()
-        _shelves.add(self)
+        _pools.add(self)
 
     def take(self, key: tuple[int, ...]) -> _Instance | None:
         with self._lock:
@@ -66,13 +66,13 @@ class _Shelf:
                 self._idle.popitem(last=False)
 
 
-_shelves: WeakSet[_Shelf] = WeakSet()
+_pools: WeakSet[_InstancePool] = WeakSet()
 
 
 def _never_free_inherited() -> None:
-    """To free an interpreter is to join its threads, which a forked child does not have."""
-    for shelf in _shelves:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shelf))
+    """Freeing an interpreter joins its threads, which a forked child does not have."""
+    for pool in _pools:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))
 
 
 if hasattr(os, "register_at_fork"):
@@ -83,18 +83,18 @@ class PartitionExecutable:
     def __init__(self, graph: Graph, open_interpreter: Callable[[bytes], Any]) -> None:
         self._symbols, self._open_interpreter = tuple(graph.free_symbols), open_interpreter
         self._graph, self._program = graph, _Program(graph)
-        self._shelves: dict[int, _Shelf] = {}
-        """By process, as a fork leaves an interpreter's threads behind."""
+        self._pools: dict[int, _InstancePool] = {}
+        """By process ID, since a forked child lacks an interpreter's threads."""
 
     def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
         key = tuple(bindings[symbol] for symbol in self._symbols)
-        shelf = self._shelves.get(os.getpid()) or self._shelves.setdefault(os.getpid(), _Shelf())
+        pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _InstancePool())
         try:
-            instance = shelf.take(key) or self._instantiate(bindings)
+            instance = pool.take(key) or self._instantiate(bindings)
             arrays = _run(instance, inputs)
         except (RuntimeError, ValueError) as error:
             raise DeviceError(f"LiteRT failed on inputs of {[list(x.shape) for x in inputs]}: {error}") from error
-        shelf.put(key, instance)
+        pool.put(key, instance)
         program = instance.program
         for node in program.stops:
             if _fetch(node.inputs[0], arrays).item():
@@ -104,12 +104,12 @@ class PartitionExecutable:
     def _instantiate(self, bindings: Bindings) -> _Instance:
         program = self._program
         if not all(evaluate(size, bindings) for size in program.sizes):
-            program = _Program(_with_numbers(self._graph, bindings))
+            program = _Program(_specialized(self._graph, bindings))
         if not program.outputs:
             return _Instance(program, None, [], [])
         interpreter = self._open_interpreter(program.template.fill(bindings))
-        borders = interpreter.get_input_details(), interpreter.get_output_details()
-        return _Instance(program, interpreter, *([item["index"] for item in details] for details in borders))
+        details_by_side = interpreter.get_input_details(), interpreter.get_output_details()
+        return _Instance(program, interpreter, *([item["index"] for item in details] for details in details_by_side))
 
 
 def _run(instance: _Instance, inputs: Sequence[Array]) -> dict[Value, Array]:
@@ -127,7 +127,7 @@ def _fetch(value: Value, arrays: dict[Value, Array]) -> Array:
     return arrays[value] if value.constant is None else value.constant
 
 
-def _with_numbers(graph: Graph, bindings: Bindings) -> Graph:
+def _specialized(graph: Graph, bindings: Bindings) -> Graph:
     """The graph for one shape, in which the converters can see which tensors are empty."""
     g, inputs = Builder(), tuple(Value(x.dtype, resolve(x.shape, bindings)) for x in graph.inputs)
     new = {

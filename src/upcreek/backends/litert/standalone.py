@@ -1,4 +1,4 @@
-"""A model as one .tflite file, which must itself do what a segment leaves to the host: sizes and checks."""
+"""A model as one .tflite file, which must itself do what a partition leaves to the host: sizes and checks."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], optio
 
 
 def _compute_outputs(graph: Graph) -> None:
-    """Each output has a name, and so needs a tensor of its own: one that is not an input, a constant or a twin."""
+    """Each output has a name, so its tensor cannot also be an input, a constant or another output."""
     g, outputs = Builder(), list[Value]()
     for value in graph.outputs:
         if value.producer and value not in outputs:

@@ -1,7 +1,7 @@
 """Stores a translated graph as a flatbuffer, through the schema that LiteRT brings.
 
-Python takes far longer to pack a flatbuffer than LiteRT takes to load it. So a `Template` is packed once, with holes
-where sizes stand, and the model for a shape is a copy with those filled in.
+Python takes far longer to pack a flatbuffer than LiteRT takes to load it. So a `Template` is packed once, with
+placeholders for sizes, and the model for a shape is a copy with those filled in.
 """
 
 from __future__ import annotations
@@ -57,8 +57,8 @@ class Template:
     def __init__(self, graph: Graph, inputs: Sequence[str], outputs: Sequence[str], *, resizable: bool = False) -> None:
         file = _File(resizable)
         self._content = file.pack(graph, inputs, outputs)
-        self._holes: dict[Sizes, list[int]] = defaultdict(list)
-        """Where each vector of sizes stands, in bytes."""
+        self._placeholders: dict[Sizes, list[int]] = defaultdict(list)
+        """The byte offsets of each vector of sizes."""
         model, start = schema.Model.GetRootAs(self._content), np.frombuffer(self._content, np.uint8).ctypes.data
         subgraph = model.Subgraphs(0)
         for value, index in file.indices.items():
@@ -66,14 +66,14 @@ class Template:
                 place = subgraph.Tensors(index).ShapeAsNumpy().ctypes.data
                 # A file may start out with inputs that are too small for it, to be resized before they are used.
                 shape = tuple(maximum(size, 1) for size in value.shape) if resizable else value.shape
-                self._holes[Sizes(shape, (value.rank,), INT32)].append(place - start)
+                self._placeholders[Sizes(shape, (value.rank,), INT32)].append(place - start)
             elif value.producer and isinstance(value.producer.op, Sizes):
                 place = model.Buffers(subgraph.Tensors(index).Buffer()).DataAsNumpy().ctypes.data
-                self._holes[value.producer.op].append(place - start)
+                self._placeholders[value.producer.op].append(place - start)
 
     def fill(self, bindings: Bindings) -> bytes:
         content = bytearray(self._content)
-        for sizes, places in self._holes.items():
+        for sizes, places in self._placeholders.items():
             numbers = sizes.resolved(bindings).compute().tobytes()
             for place in places:
                 content[place : place + len(numbers)] = numbers
@@ -98,9 +98,9 @@ class _File:
     def pack(self, graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
         subgraph = schema.SubGraphT(name="main", tensors=self._tensors)
         signature = schema.SignatureDefT(signatureKey="serving_default")
-        subgraph.inputs, signature.inputs = self._border(graph.inputs, inputs)
+        subgraph.inputs, signature.inputs = self._name_tensors(graph.inputs, inputs)
         subgraph.operators = [self._operator(node) for node in graph.nodes if not isinstance(node.op, Sizes)]
-        subgraph.outputs, signature.outputs = self._border(graph.outputs, outputs)
+        subgraph.outputs, signature.outputs = self._name_tensors(graph.outputs, outputs)
         if (total := sum(len(buffer.data) for buffer in self._buffers[1:])) > _LARGEST_WEIGHTS:
             raise UnsupportedError(f"its weights take {total / 2**30:.1f} GiB, and a LiteRT model holds less than 2")
         model = schema.ModelT(version=3, description="upcreek", subgraphs=[subgraph], buffers=self._buffers)
@@ -109,7 +109,7 @@ class _File:
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
 
-    def _border(self, values: Sequence[Value], names: Sequence[str]) -> tuple[list[int], list[Any]]:
+    def _name_tensors(self, values: Sequence[Value], names: Sequence[str]) -> tuple[list[int], list[Any]]:
         indices = list(map(self._index, values))
         for index, name in zip(indices, names, strict=True):
             self._tensors[index].name = name
@@ -130,8 +130,10 @@ class _File:
     def _index(self, value: Value) -> int:
         if value not in self.indices:
             if (array := value.constant) is None:
-                is_hole = value.producer and isinstance(value.producer.op, Sizes)
-                self.indices[value] = self._add(value, np.zeros_like(value.known, value.dtype) if is_hole else None)
+                is_placeholder = value.producer and isinstance(value.producer.op, Sizes)
+                self.indices[value] = self._add(
+                    value, np.zeros_like(value.known, value.dtype) if is_placeholder else None
+                )
             else:
                 is_small = array.size <= _LARGEST_MERGED_CONSTANT
                 key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)

@@ -1,6 +1,6 @@
 """The `mlu` back end: Cambricon's MLU cards, through MagicMind.
 
-segment ─ONNX converters─▶ opset 18 ─dialect─▶ opset 11 ─MagicMind's parser and builder─▶ model, cached ─▶ results
+partition ─ONNX converters─▶ opset 18 ─dialect─▶ opset 11 ─MagicMind's parser and builder─▶ model, cached ─▶ results
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A segment as a MagicMind model. Images cross its borders with their channels last, as the card keeps them."""
+"""A partition as a MagicMind model. Its input and output images are channels-last, as the MLU stores them."""
 
 from __future__ import annotations
 

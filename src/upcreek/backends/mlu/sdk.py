@@ -71,11 +71,11 @@ class Card:
     def _build(self, source: Path, settings: str, float_inputs: Sequence[int], float_outputs: Sequence[int]) -> Any:
         mm = self._mm
         network, config = mm.Network(), mm.BuilderConfig()
-        _require(self._parsers.Parser(mm.ModelKind.kOnnx).parse(network, str(source)), "parse a segment")
+        _require(self._parsers.Parser(mm.ModelKind.kOnnx).parse(network, str(source)), "parse a partition")
         for tensor in (*map(network.get_input, float_inputs), *map(network.get_output, float_outputs)):
-            _require(tensor.set_data_type(mm.DataType.FLOAT32), "keep a border in float32")
+            _require(tensor.set_data_type(mm.DataType.FLOAT32), "keep an input or output in float32")
         _require(config.parse_from_string(settings), f"take the settings {settings}")
-        return _made(mm.Builder().build_model("upcreek", network, config), "build a segment")
+        return _made(mm.Builder().build_model("upcreek", network, config), "build a partition")
 
 
 class _Runner:
@@ -96,12 +96,12 @@ class _Runner:
             for tensor, array in zip(self._inputs, arrays, strict=True):
                 tensor.from_numpy(array)
                 tensor.to(self._device)
-            _require(self._context.enqueue(self._inputs, outputs, self._queue), "start a segment")
-            _require(self._queue.sync(), "run a segment")
+            _require(self._context.enqueue(self._inputs, outputs, self._queue), "start a partition")
+            _require(self._queue.sync(), "run a partition")
             return [tensor.asnumpy() for tensor in outputs]
 
     def __del__(self) -> None:
-        """In the order of the samples: each before what it was made from."""
+        """Free the SDK's objects in the order of Cambricon's samples: each before the one that created it."""
         for name in ("_inputs", "_context", "_engine", "_model", "_queue"):
             vars(self).pop(name, None)
 

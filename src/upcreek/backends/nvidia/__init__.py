@@ -1,15 +1,15 @@
-"""What the back ends for NVIDIA GPUs share: the driver, memory, streams and device arrays. It is no back end itself.
+"""What the back ends for NVIDIA GPUs share: the driver, memory, streams and device arrays. It is not a back end.
 
 Importing it needs neither cuda-bindings nor a GPU. `open_gpu` needs both, and every failure is a DeviceError.
 
     gpu = open_gpu(0)
-    with gpu:  # all else wants the GPU to be the thread's current one
+    with gpu:  # everything else needs the GPU to be the thread's current device
         stream, memory, pinned = Stream(gpu), DeviceMemory(gpu, x.nbytes), PinnedMemory(gpu, x.nbytes)
         pinned.view(0, x.dtype, x.shape)[...] = x
         stream.upload(memory.address, pinned.address, x.nbytes)
         stream.synchronize()
 
-Each object gives back what it holds when it is collected.
+Each object frees its resources when it is garbage collected.
 """
 
 from upcreek.backends.nvidia.arrays import DeviceArray

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from upcreek.backends.nvidia import dlpack
 from upcreek.backends.nvidia.driver import Gpu
-from upcreek.backends.nvidia.memory import Loan
+from upcreek.backends.nvidia.memory import PooledMemory
 from upcreek.backends.nvidia.streams import DEFAULT_STREAM
 from upcreek.errors import DeviceError, InputError
 from upcreek.ir import Array, DType
@@ -32,8 +32,8 @@ class DeviceArray:
 
     @staticmethod
     def empty(gpu: Gpu, dtype: DType, shape: Sequence[int]) -> DeviceArray:
-        loan = Loan(gpu, math.prod(shape) * dtype.itemsize)
-        return DeviceArray(gpu, loan.memory.address, dtype, tuple(shape), loan)
+        pooled = PooledMemory(gpu, math.prod(shape) * dtype.itemsize)
+        return DeviceArray(gpu, pooled.memory.address, dtype, tuple(shape), pooled)
 
     @staticmethod
     def of(gpu: Gpu, elements: Array) -> DeviceArray:
@@ -48,9 +48,9 @@ class DeviceArray:
 
     @staticmethod
     def adopt(gpu: Gpu, given: Any) -> DeviceArray | None:
-        """Another library's array, where it lies, or None if that is not on a GPU.
+        """Another library's array, without a copy, or None if it is not on a GPU.
 
-        An InputError's message goes on from the name of the array.
+        The message of an InputError lacks its subject: the caller puts the input's name before it.
         """
         try:
             if isinstance(given, DeviceArray):
@@ -117,7 +117,7 @@ class DeviceArray:
         return f"<{self.dtype}{list(self.shape)} on cuda:{self._gpu.index}>"
 
     def _share(self) -> dict[str, Any]:
-        if isinstance(self._owner, Loan):
+        if isinstance(self._owner, PooledMemory):
             self._owner.memory.shared = True
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": (self.address, False)}
 

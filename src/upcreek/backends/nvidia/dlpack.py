@@ -45,7 +45,7 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 def tensor_in(capsule: Any) -> Tensor:
-    """The capsule is not used up, so it keeps its memory alive for as long as it lives itself."""
+    """The capsule is not consumed, so it keeps its memory alive for as long as it lives itself."""
     return Tensor.from_address(_pointer_in(capsule, b"dltensor"))
 
 

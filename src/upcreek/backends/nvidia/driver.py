@@ -81,7 +81,7 @@ class Gpu:
         return self.call("cuDeviceGetAttribute", which, self._device)
 
     def _release(self, function: str, handle: Any) -> None:
-        # A GPU that has failed, or a forked child, has nothing to give back.
+        # A GPU that has failed, or a forked child, has nothing to free.
         with suppress(DeviceError), self:
             self.call(function, handle)
 

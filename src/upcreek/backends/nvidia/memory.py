@@ -16,18 +16,18 @@ from upcreek.backends.nvidia.driver import Gpu, OutOfMemory
 from upcreek.ir import Array, DType
 
 ALIGNMENT = 256
-"""What the driver aligns its blocks to."""
+"""What the driver aligns its allocations to."""
 
-_MOST_SPARES = 8
-"""Of each size."""
+_MOST_POOLED = 8
+"""How many free allocations of each size the pool keeps."""
 
 
 def aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
-def roomy(size: int) -> int:
-    """At most a quarter more, so that sizes which are near each other share blocks."""
+def size_class(size: int) -> int:
+    """The size rounded up by at most a quarter, so that similar sizes can reuse one allocation."""
     step = max(ALIGNMENT, 1 << max(size.bit_length() - 3, 0))
     return -(-max(size, 1) // step) * step
 
@@ -36,11 +36,11 @@ class DeviceMemory:
     def __init__(self, gpu: Gpu, size: int) -> None:
         self.gpu, self.size = gpu, size
         self.shared = False
-        """Whether another library has seen it, whose kernels may still be at work on it."""
+        """Whether another library has seen it, whose kernels may still be using it."""
         try:
             self.address = int(gpu.call("cuMemAlloc", max(size, 1)))
         except OutOfMemory:
-            _spares(gpu).clear()
+            _pool(gpu).clear()
             self.address = int(gpu.call("cuMemAlloc", max(size, 1)))
         gpu.release_with(self, "cuMemFree", self.address)
 
@@ -59,26 +59,26 @@ class PinnedMemory:
         return np.frombuffer(self._bytes, dtype, math.prod(shape), offset).reshape(shape)
 
 
-class Loan:
-    """Device memory that is kept for the next loan afterwards, as the driver can take longer to allocate than a run."""
+class PooledMemory:
+    """Device memory that returns to a pool afterwards, since an allocation in the driver can take longer than a run."""
 
     def __init__(self, gpu: Gpu, size: int) -> None:
-        size = roomy(size)
+        size = size_class(size)
         try:
-            self.memory = _spares(gpu)[size].pop()
+            self.memory = _pool(gpu)[size].pop()
         except IndexError:
             self.memory = DeviceMemory(gpu, size)
         if self.memory.shared:
             gpu.call("cuCtxSynchronize")
             self.memory.shared = False
-        weakref.finalize(self, _keep, self.memory).atexit = False
+        weakref.finalize(self, _return_to_pool, self.memory).atexit = False
 
 
 @cache
-def _spares(gpu: Gpu) -> dict[int, list[DeviceMemory]]:
+def _pool(gpu: Gpu) -> dict[int, list[DeviceMemory]]:
     return defaultdict(list)
 
 
-def _keep(memory: DeviceMemory) -> None:
-    if len(spares := _spares(memory.gpu)[memory.size]) < _MOST_SPARES:
-        spares.append(memory)
+def _return_to_pool(memory: DeviceMemory) -> None:
+    if len(free := _pool(memory.gpu)[memory.size]) < _MOST_POOLED:
+        free.append(memory)

@@ -9,7 +9,7 @@ DEFAULT_STREAM = 1
 
 
 class Stream:
-    """Its copies take addresses, and are done only after `synchronize`. The host's should lie in pinned memory."""
+    """Its copies take addresses, and are complete only after `synchronize`. Host addresses should be pinned."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu

@@ -17,7 +17,7 @@ __all__ = ["declines", "serialize", "size_inputs", "translate"]
 
 
 def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
-    """A model or a segment as a .onnx file, with these distinct names for its inputs and outputs.
+    """A model or a partition as a .onnx file, with these distinct names for its inputs and outputs.
 
     After the graph's own inputs comes an int64[1] for each of its `size_inputs`. The graph does not change.
     """
@@ -30,5 +30,5 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> by
 
 
 def size_inputs(graph: Graph) -> list[Symbol]:
-    """The symbols that a segment needs and cannot read from the shapes of its inputs. A whole model has none."""
+    """The symbols that a partition needs and cannot read from the shapes of its inputs. A whole model has none."""
     return sorted(graph.free_symbols.difference(lone_symbols(*graph.inputs)), key=lambda symbol: symbol.serial)

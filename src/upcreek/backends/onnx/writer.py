@@ -194,7 +194,7 @@ class _Scope:
     def _stop_if(self, failures: str, message: str) -> None:
         """ONNX has no assertion, but an impossible Reshape stops every runtime, which then prints the node's name."""
         count = self.add("ReduceSum", self.add("Cast", failures, to=np.int64), keepdims=0)
-        # To another rank, or OpenVINO would drop it as idle.
+        # To another rank, or OpenVINO would remove it as a no-op.
         one = self.add("Reshape", self.numbers([1]), self.add("Add", count, self.numbers([1, 1])), label=message)
         self._passes.append(self.add("ReduceSum", one, keepdims=0))
 

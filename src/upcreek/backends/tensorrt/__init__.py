@@ -1,8 +1,8 @@
 """The `tensorrt` back end, for TensorRT 10, 11 and TensorRT-RTX.
 
-graph ─converters─▶ network ─building─▶ plan ─engine─▶ results
+graph ─converters─▶ network ─building─▶ serialized engine ─engine─▶ results
 
-A `segment` holds one network, and builds an engine for each of the `profiles` that its inputs need.
+Each partition has one network, and an engine for each optimisation profile that its inputs need.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Building a network into a plan, which is an engine as bytes."""
+"""Builds a network into a serialized engine."""
 
 from __future__ import annotations
 

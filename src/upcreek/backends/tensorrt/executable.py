@@ -1,4 +1,4 @@
-"""A segment's network, and the engines that are built from it as the shapes of its inputs call for them."""
+"""A partition's network, and the engines that are built from it as the shapes of its inputs call for them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _MOST_ENGINES = 8
 
 
 class PartitionExecutable:
-    """An executable. It builds at once if every symbol has a range, and otherwise in its first run."""
+    """It builds an engine at once if every symbol has a range, and otherwise in its first run."""
 
     def __init__(self, library: Library, gpu: Gpu, graph: Graph, options: Options) -> None:
         self._gpu, self._shapes = gpu, [value.shape for value in graph.outputs]
@@ -61,12 +61,12 @@ class PartitionExecutable:
 
     def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
         shapes = shapes_at(self.network.inputs, bindings)
-        carriers = [np.empty(shape, np.float32) for shape in list(shapes.values())[len(inputs) :]]
+        symbol_inputs = [np.empty(shape, np.float32) for shape in list(shapes.values())[len(inputs) :]]
         with self._gpu:
             if not (engine := self._find(shapes)):
                 with self._lock:
                     engine = self._find(shapes) or self._widen(shapes, bindings)
-            results = engine.run(dict(zip(shapes, [*inputs, *carriers])))
+            results = engine.run(dict(zip(shapes, [*inputs, *symbol_inputs])))
         outputs, count = [results[name] for name in self._outputs], len(self._shapes)
         bindings.update(zip(self._defined, map(int, outputs[count:])))
         if fault := int(results.get(FAULT, 0)):
@@ -95,25 +95,25 @@ class PartitionExecutable:
         return self._engines[-1][1]
 
     def _warn(self, bindings: Bindings) -> None:
-        strays = [
+        outside = [
             f"{symbol.name if '.' in symbol.name else 'an inner size'} is {bindings[symbol]}, outside [{low}, {high}]"
             for symbol, (low, _, high) in self._ranges.items()
             if not low <= bindings[symbol] <= high
         ]
-        if strays or self._engines:
-            cause = ", and ".join(strays) or "the inputs have new shapes"
+        if outside or self._engines:
+            cause = ", and ".join(outside) or "the inputs have new shapes"
             advice = "To build once, give the whole range with upcreek.load(..., shapes=...)"
             warnings.warn(f"TensorRT builds another engine, as {cause}. {advice}", RuntimeWarning, stacklevel=6)
 
     def _open(self, profile: Profile) -> tuple[Profile, Engine]:
         library, name = self.network.library, cache_name(self.network, profile, self._gpu)
-        if plan := cache.read(name):
+        if serialized := cache.read(name):
             with suppress(DeviceError):
-                return profile, Engine(library, self._gpu, plan)
-        plan = build(self.network, profile, self._gpu)
+                return profile, Engine(library, self._gpu, serialized)
+        serialized = build(self.network, profile, self._gpu)
         if not self._in_memory:  # an engine holds the weights
-            cache.write(name, plan)
-        return profile, Engine(library, self._gpu, plan)
+            cache.write(name, serialized)
+        return profile, Engine(library, self._gpu, serialized)
 
 
 def _error(node: Node, bindings: Bindings) -> UpcreekError:

@@ -47,14 +47,14 @@ class Library:
         self.logger = Logger()
 
     @contextmanager
-    def trying(self, deed: str) -> Iterator[None]:
-        """Turn a failure into a DeviceError with the first complaint, as later ones only mislead."""
+    def trying(self, action: str) -> Iterator[None]:
+        """Turn a failure into a DeviceError with TensorRT's first error message, which causes the later ones."""
         self._errors.clear()
         try:
             yield
         except (Refused, RuntimeError, TypeError, ValueError) as error:
             cause = self._errors[0] if self._errors else str(error) or "it gave no reason"
-            raise DeviceError(f"{self} cannot {deed}: {cause}") from error
+            raise DeviceError(f"{self} cannot {action}: {cause}") from error
 
     def __str__(self) -> str:
         return f"TensorRT{'-RTX' * self.is_rtx} {self.trt.__version__}"

@@ -1,4 +1,4 @@
-"""A TensorRT network in the making: layers, constants, and symbolic sizes as shape tensors."""
+"""Defines a TensorRT network: layers, constants, and symbolic sizes as shape tensors."""
 
 from __future__ import annotations
 
@@ -217,7 +217,7 @@ class Network:
 
     def _atom(self, atom: Atom) -> Tensor:
         if isinstance(atom, Symbol):
-            return self._carried(atom)
+            return self._symbol_input(atom)
         assert isinstance(atom, Call)
         (first, second, *rest), zero = map(self._size, atom.operands), self._size(0)
         if atom.function in ("min", "max"):
@@ -229,7 +229,7 @@ class Network:
             first, second = self.add("select", by_zero, zero, first), self.add("select", by_zero, self._size(1), second)
         return self.binary("FLOOR_DIV", first, second)
 
-    def _carried(self, symbol: Symbol) -> Tensor:
+    def _symbol_input(self, symbol: Symbol) -> Tensor:
         """A symbol from outside comes as the shape of an empty input, so that a profile holds nothing but shapes."""
         size, outermost = symbol.size, self._known.maps[-1]
         if symbol not in outermost:

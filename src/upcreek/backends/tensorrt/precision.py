@@ -1,6 +1,6 @@
 """Half precision. A strongly typed network computes in the types that it is given, so this pass chooses them.
 
-Convolutions and matrix products go to float16. Operators that lose nothing by it stay there if their inputs are. The
+Convolutions and GEMMs go to float16. Operators that lose nothing by it stay there if their inputs are. The
 others, such as sums, exponentials and arithmetic on coordinates, keep float32, as do the graph's inputs and outputs.
 """
 
@@ -14,33 +14,42 @@ from upcreek import ops
 from upcreek.ir import Graph, Node, Value
 from upcreek.passes.rewrite import Rewriter, rewrite
 
-_LEADERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
-_FOLLOWERS = (ops.Concat, ops.Elementwise, ops.Expand, ops.Pool, ops.Reshape, ops.Resize, ops.Slice, ops.Transpose)
-_GENTLE = ("add", "subtract", "multiply", "maximum", "minimum", "negative", "abs", "sigmoid", "tanh")
+_ALWAYS_FP16 = (ops.Conv, ops.ConvTranspose, ops.MatMul)
+_FP16_IF_INPUTS_ARE = (
+    ops.Concat,
+    ops.Elementwise,
+    ops.Expand,
+    ops.Pool,
+    ops.Reshape,
+    ops.Resize,
+    ops.Slice,
+    ops.Transpose,
+)
+_FP16_SAFE = ("add", "subtract", "multiply", "maximum", "minimum", "negative", "abs", "sigmoid", "tanh")
 _HALF = np.finfo(np.float16)
 
 
-def halve(graph: Graph, is_kept: Callable[[Node], bool]) -> Graph:
+def to_fp16(graph: Graph, is_kept: Callable[[Node], bool]) -> Graph:
     """Rewrite a graph in place."""
 
     def rule(g: Rewriter, node: Node) -> Value | None:
-        if node.output.dtype != np.float32 or is_kept(node) or not _suits(node):
+        if node.output.dtype != np.float32 or is_kept(node) or not _fits_fp16(node):
             return None
-        halves = [_half_behind(x) or g.cast(x, np.float16) for x in node.inputs]
-        return g.cast(g.emit(node.op, *halves), np.float32)
+        inputs = [_fp16_source(x) or g.cast(x, np.float16) for x in node.inputs]
+        return g.cast(g.emit(node.op, *inputs), np.float32)
 
-    return rewrite(graph, {kind: [rule] for kind in (*_LEADERS, *_FOLLOWERS)})
+    return rewrite(graph, {kind: [rule] for kind in (*_ALWAYS_FP16, *_FP16_IF_INPUTS_ARE)})
 
 
-def _suits(node: Node) -> bool:
+def _fits_fp16(node: Node) -> bool:
     peaks = [np.abs(x.constant).max(initial=0) for x in node.inputs if x.constant is not None]
     if not all(peak == 0 or _HALF.smallest_normal <= peak <= _HALF.max for peak in peaks):
         return False
-    if isinstance(node.op, ops.Elementwise) and node.op.function not in _GENTLE:
+    if isinstance(node.op, ops.Elementwise) and node.op.function not in _FP16_SAFE:
         return False
-    return isinstance(node.op, _LEADERS) or all(x.constant is not None or _half_behind(x) for x in node.inputs)
+    return isinstance(node.op, _ALWAYS_FP16) or all(x.constant is not None or _fp16_source(x) for x in node.inputs)
 
 
-def _half_behind(x: Value) -> Value | None:
+def _fp16_source(x: Value) -> Value | None:
     node = x.producer
     return node.inputs[0] if node and isinstance(node.op, ops.Cast) and node.inputs[0].dtype == np.float16 else None

@@ -29,7 +29,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
 
 def given_ranges(shapes: Mapping[str, Sequence[Sequence[int]]] | None) -> dict[str, Range]:
-    """The user's ranges by the names of symbols: that of axis 2 of the input x is "x.2" in every segment."""
+    """The user's ranges by the names of symbols: that of axis 2 of the input x is "x.2" in every partition."""
     inputs = (shapes or {}).items()
     return {f"{name}.{axis}": Range(*sizes) for name, bounds in inputs for axis, sizes in enumerate(zip(*bounds))}
 
@@ -39,7 +39,7 @@ def shapes_at(inputs: Mapping[str, Type], bindings: Bindings) -> dict[str, tuple
 
 
 def profile_for(inputs: Mapping[str, Type], ranges: Ranges, also: Sequence[Shapes] = ()) -> Profile:
-    """A size need not rise with its symbols, so the profile takes in `also` the shapes that it has to serve."""
+    """A size need not rise with its symbols, so the profile is widened to cover the shapes in `also`."""
     low, usual, high = (shapes_at(inputs, {s: bounds[end] for s, bounds in ranges.items()}) for end in range(3))
     columns = {name: zip(*(shapes[name] for shapes in (usual, low, high, *also))) for name in inputs}
     return {name: tuple(Range(min(sizes), sizes[0], max(sizes)) for sizes in axes) for name, axes in columns.items()}

@@ -1,4 +1,4 @@
-"""What core operators promise of bad data, and TensorRT's layers do not: an error for it, and no stray write."""
+"""Adds the checks that TensorRT's layers lack, so that bad indices, offsets and divisors give an error."""
 
 from __future__ import annotations
 
@@ -47,5 +47,5 @@ def _inside(g: Builder, indices: Value, size: Size) -> Value:
 
 def _last_wins(g: Builder, indices: Value, updates: Value) -> Value:
     """TensorRT may write any update of a repeated index, so all of them become the last."""
-    twins = g.equal(g.unsqueeze(indices, 1), indices)
-    return g.gather(updates, g.reduce("max", g.where(twins, g.iota(indices.size), 0), [1]))
+    is_same_index = g.equal(g.unsqueeze(indices, 1), indices)
+    return g.gather(updates, g.reduce("max", g.where(is_same_index, g.iota(indices.size), 0), [1]))

@@ -1,4 +1,4 @@
-"""The module `paddle` and all that are under it. Each has what `provided` lists, and every other name is absent."""
+"""The shim for `paddle` and its submodules. Each has what `provided` lists, and a placeholder for any other name."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from upcreek.compat.shim.absent import absent
 from upcreek.compat.shim.provided import PROVIDED
 
 
-def furnish(module: ModuleType) -> None:
+def populate(module: ModuleType) -> None:
     """Fill in `paddle` or one of its modules, and import those below it that provide something."""
     name = module.__name__
     vars(module).update(PROVIDED.get(name, {}), __getattr__=partial(absent, name))
@@ -30,7 +30,7 @@ class _Importer(MetaPathFinder, Loader):
         return ModuleSpec(name, self, is_package=True) if name.startswith("paddle.") else None
 
     def exec_module(self, module: ModuleType) -> None:
-        furnish(module)
+        populate(module)
 
 
 _IMPORTER = _Importer()

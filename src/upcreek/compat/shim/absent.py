@@ -1,4 +1,4 @@
-"""What stands for a name that is not provided.
+"""Placeholders for the names of Paddle's that the shim does not provide.
 
 Programs that only infer still import their training code. So any name of Paddle's can be imported, looked up,
 subclassed and used in `isinstance` or an annotation. Only a call fails.
@@ -34,7 +34,7 @@ class _Absent(ABCMeta):
 @cache
 def absent(owner: str, name: str) -> type:
     """The attribute `name` of a module or of another absent name."""
-    # Python and its tools probe for private names, and must hear that there are none.
+    # Python and its tools probe for private names, and need an AttributeError for them.
     if name.startswith("_") and name not in ("_C_ops", "_legacy_C_ops", "_typing"):
         raise AttributeError(f"{owner!r} has no attribute {name!r}")
     return _Absent(name, (), {"__module__": owner, "_paddle_name": f"{owner}.{name}"})

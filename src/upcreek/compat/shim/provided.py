@@ -1,4 +1,4 @@
-"""Everything that the stand-in provides, module by module."""
+"""Everything that the shim provides, module by module."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from upcreek.compat.eager import EagerTensor, to_tensor
 from upcreek.compat.shim import fluid
 
 
-def _answers(value: object) -> Callable[..., Any]:
+def _returning(value: object) -> Callable[..., Any]:
     return lambda *arguments, **keywords: value
 
 
@@ -38,7 +38,7 @@ def _try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
         raise ImportError(err_msg or f"{module_name} is needed, and cannot be imported: {error}") from error
 
 
-_nothing, _no = _answers(None), _answers(False)
+_nothing, _no = _returning(None), _returning(False)
 _COMMIT = f"upcreek-{upcreek.__version__}"
 _DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
 
@@ -74,7 +74,7 @@ PROVIDED: dict[str, dict[str, Any]] = {
         "to_tensor": to_tensor,
         "is_tensor": lambda x: isinstance(x, EagerTensor),
         "no_grad": _no_grad,
-        "in_dynamic_mode": _answers(True),
+        "in_dynamic_mode": _returning(True),
         **_BUILD,
         **_PLACES,
         **_CURRENT_DEVICE,
@@ -91,7 +91,7 @@ PROVIDED: dict[str, dict[str, Any]] = {
         "commit": _COMMIT,
         **dict(zip(("major", "minor", "patch"), devices.PADDLE_VERSION.split("."))),
         # Paddle's word for a library that it was built without.
-        **dict.fromkeys(("cuda", "cudnn"), _answers("False")),
+        **dict.fromkeys(("cuda", "cudnn"), _returning("False")),
     },
     "paddle.device": {
         **_BUILD,
@@ -102,8 +102,8 @@ PROVIDED: dict[str, dict[str, Any]] = {
     },
     "paddle.device.cuda": {"device_count": devices.gpu_count, "synchronize": _nothing, "empty_cache": _nothing},
     "paddle.amp": {"is_float16_supported": _no, "is_bfloat16_supported": _no},
-    "paddle.distributed": {"get_rank": _answers(0), "get_world_size": _answers(1)},
-    "paddle.framework": {"use_pir_api": _answers(True)},
+    "paddle.distributed": {"get_rank": _returning(0), "get_world_size": _returning(1)},
+    "paddle.framework": {"use_pir_api": _returning(True)},
     "paddle.utils": {"try_import": _try_import},
     "paddle.fluid": _FLUID,
     "paddle.fluid.core": _CORE,

@@ -1,4 +1,4 @@
-"""Convolutions, transposed ones and pools, on images with their channels last."""
+"""Convolutions, transposed convolutions and pooling, on images with their channels last."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cuda.converters.elementwise import epilogue_of, prepare, reshaped
-from upcreek.backends.cuda.converters.products import multiply_weights
+from upcreek.backends.cuda.converters.gemm import multiply_weights
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
+from upcreek.backends.cuda.kernels.depthwise import TALLEST_WINDOW, Depthwise
 from upcreek.backends.cuda.kernels.expression import Epilogue
-from upcreek.backends.cuda.kernels.gemm import Windows
-from upcreek.backends.cuda.kernels.sliding import TALLEST_WINDOW, Sliding
+from upcreek.backends.cuda.kernels.gemm import Im2col
 from upcreek.ir import Array, Node, Value, same
 from upcreek.ops import Conv, ConvTranspose, Pool
 from upcreek.ops.linear import Convolution
@@ -44,7 +44,9 @@ def conv(e: Emitter, op: Conv, inputs: Sequence[Value], post_ops: PostOps) -> Vi
         epilogue, output = prepare(e, post_ops)
         taps = e.constant(np.moveaxis(filter_, 0, -1).reshape(window[0], -1, outputs))
         before = tuple(amount for amount, _ in op.pads)
-        _slide(e, Sliding("weighted", image, taps, (*window,), op.strides, op.dilations, before, (), epilogue, output))
+        _call_depthwise(
+            e, Depthwise("weighted", image, taps, (*window,), op.strides, op.dilations, before, (), epilogue, output)
+        )
         return output
     grouped = filter_.reshape(op.groups, -1, channels, *window)
     weights = np.moveaxis(grouped, (1, 2), (-1, -2))
@@ -52,7 +54,7 @@ def conv(e: Emitter, op: Conv, inputs: Sequence[Value], post_ops: PostOps) -> Vi
         epilogue, output = prepare(e, post_ops)
         multiply_weights(e, image, _matrices(weights), epilogue, output, (0, len(window) + 1, 1))
         return output
-    return _multiply_windows(e, op, image, weights, post_ops)
+    return _implicit_gemm(e, op, image, weights, post_ops)
 
 
 @converts(ConvTranspose, unless=[not_float32, _computed_filter], takes_epilogue=True)
@@ -61,7 +63,7 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_
     assert filter_ is not None
     if not (is_unpadded(op) and op.groups == 1 and filter_.shape[2:] == op.strides and set(op.dilations) == {1}):
         grouped = filter_.reshape(op.groups, -1, *filter_.shape[1:])
-        return _multiply_windows(e, op, image, np.moveaxis(grouped, (1, 2), (-2, -1)), post_ops)
+        return _implicit_gemm(e, op, image, np.moveaxis(grouped, (1, 2), (-2, -1)), post_ops)
     # The windows tile the output, so each pixel gives a row that is its whole window.
     (batch, *extents, _), rank = image.shape, len(op.strides)
     shape = [batch, *(size for pair in zip(extents, op.strides) for size in pair), filter_.shape[1]]
@@ -77,7 +79,7 @@ def _matrices(weights: Array) -> Array:
     return weights.reshape(len(weights), -1, weights.shape[-1])
 
 
-def _multiply_windows(e: Emitter, op: Convolution, image: View, weights: Array, post_ops: PostOps) -> View:
+def _implicit_gemm(e: Emitter, op: Convolution, image: View, weights: Array, post_ops: PostOps) -> View:
     """The weights are [groups, ..., channels, outputs]."""
 
     def grouped(view: View) -> View:
@@ -86,15 +88,11 @@ def _multiply_windows(e: Emitter, op: Convolution, image: View, weights: Array, 
         (*pixels, channels), last = view.shape, len(view.axes) - 1
         return reshaped(e, view, [*pixels, op.groups, channels // op.groups]).transposed([last, *range(last), last + 1])
 
-    epilogue, output = (
-        epilogue_of(e, post_ops, post_ops.output.shape),
-        e.output(post_ops.output, strided=op.groups == 1),
-    )
+    epilogue = epilogue_of(e, post_ops, post_ops.output.shape)
+    output = e.output(post_ops.output, strided=op.groups == 1)
     window, before, extents = weights.shape[1:-2], tuple(amount for amount, _ in op.pads), post_ops.output.shape[1:-1]
-    windows = Windows(grouped(image), window, op.strides, op.dilations, before, extents, isinstance(op, ConvTranspose))
-    multiply_weights(
-        e, windows, _matrices(weights), epilogue.changed(grouped), grouped(output), (1, len(window) + 1, 1)
-    )
+    im2col = Im2col(grouped(image), window, op.strides, op.dilations, before, extents, isinstance(op, ConvTranspose))
+    multiply_weights(e, im2col, _matrices(weights), epilogue.changed(grouped), grouped(output), (1, len(window) + 1, 1))
     return output
 
 
@@ -109,14 +107,13 @@ def pool(e: Emitter, op: Pool, node: Node) -> View:
 
     image, output = arranged(e.view(node.inputs[0])), e.output(node.output, strided=True)
     geometry = op.window, op.strides, (1,) * len(op.axes), op.before, op.counted
-    _slide(
-        e, Sliding(op.kind, image, None, *geometry, Epilogue(ScalarExpression.identity(image.dtype)), arranged(output))
-    )
+    no_post_ops = Epilogue(ScalarExpression.identity(image.dtype))
+    _call_depthwise(e, Depthwise(op.kind, image, None, *geometry, no_post_ops, arranged(output)))
     return output
 
 
-def _slide(e: Emitter, kernel: Sliding) -> None:
-    """A window too tall to write out gets a new first axis, of size 1."""
+def _call_depthwise(e: Emitter, kernel: Depthwise) -> None:
+    """The kernel unrolls the window's first axis, so a window that is too tall gets a new first axis, of size 1."""
 
     def taller(view: View) -> View:
         return replace(view, axes=(view.axes[0], (), *view.axes[1:]))
@@ -128,5 +125,5 @@ def _slide(e: Emitter, kernel: Sliding) -> None:
         window, strides, dilations = ((1, *numbers) for numbers in (kernel.window, kernel.strides, kernel.dilations))
         padding = (0, *kernel.before), ((0, 0), *kernel.counted)
         ends = kernel.epilogue.changed(taller), taller(kernel.output)
-        kernel = Sliding(kernel.kind, taller(kernel.image), weights, window, strides, dilations, *padding, *ends)
+        kernel = Depthwise(kernel.kind, taller(kernel.image), weights, window, strides, dilations, *padding, *ends)
     e.call(kernel)

@@ -1,4 +1,4 @@
-"""Formulas, alone and as the epilogues of other kernels."""
+"""Scalar expressions, alone and as the epilogues of other kernels."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ def epilogue_of(e: Emitter, post_ops: PostOps, shape: Sequence[Size]) -> Epilogu
 
 
 def prepare(e: Emitter, post_ops: PostOps) -> tuple[Epilogue, View]:
-    """A kernel's epilogue, and where the kernel writes."""
+    """A kernel's epilogue, and its destination."""
     return epilogue_of(e, post_ops, post_ops.output.shape), e.output(post_ops.output, strided=True)
 
 
 def reshaped(e: Emitter, view: View, shape: Sequence[Size]) -> View:
-    """For reading: it is copied if need be."""
+    """A view to read from. It is a copy if no strides give this shape."""
     if same_elements := view.reshaped(shape):
         return same_elements
     copy = e.dense(view)

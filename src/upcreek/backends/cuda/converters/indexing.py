@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
-from upcreek.backends.cuda.kernels.indexing import AllTrue, CheckOffsets, Count, Pick, PoolSequences, Search, WriteSizes
+from upcreek.backends.cuda.kernels.indexing import (
+    AllTrue,
+    Arange,
+    BinarySearch,
+    CheckOffsets,
+    PoolSequences,
+    Take,
+    WriteSizes,
+)
 from upcreek.ir import Node
 from upcreek.ops import Check, Ensure, Gather, Iota, SearchSorted, SegmentReduce, Sizes
 from upcreek.ops.indexing import OUTSIDE
@@ -34,14 +42,14 @@ def sizes(e: Emitter, op: Sizes, node: Node) -> View:
 
 @converts(Iota)
 def iota(e: Emitter, op: Iota, node: Node) -> View:
-    e.call(Count(output := e.output(node.output)))
+    e.call(Arange(output := e.output(node.output)))
     return output
 
 
 @converts(Gather)
 def gather(e: Emitter, op: Gather, node: Node) -> View:
     (table, indices), output = map(e.view, node.inputs), e.output(node.output, strided=True)
-    e.call(Pick(table, op.axis, indices, output), OUTSIDE, table.shape[op.axis])
+    e.call(Take(table, op.axis, indices, output), OUTSIDE, table.shape[op.axis])
     return output
 
 
@@ -52,7 +60,7 @@ def _not_integers(node: Node) -> str | None:
 @converts(SearchSorted, unless=[_not_integers])
 def search_sorted(e: Emitter, op: SearchSorted, node: Node) -> View:
     edges, values = map(e.view, node.inputs)
-    e.call(Search(edges, values, op.right, output := e.output(node.output)))
+    e.call(BinarySearch(edges, values, op.right, output := e.output(node.output)))
     return output
 
 

@@ -6,7 +6,7 @@ from upcreek.backends.codegen.movement import LONGEST_EXACT, repeated
 from upcreek.backends.codegen.table import not_float32
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
-from upcreek.backends.cuda.kernels.resampling import Bins, Interpolate
+from upcreek.backends.cuda.kernels.resampling import AdaptivePooling, Interpolate
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Node
 from upcreek.ops import AdaptivePool, Resize
@@ -28,5 +28,5 @@ def resize(e: Emitter, op: Resize, node: Node) -> View:
 @converts(AdaptivePool, unless=[not_float32])
 def adaptive_pool(e: Emitter, op: AdaptivePool, node: Node) -> View:
     output = e.output(node.output, strided=True)
-    e.call(Bins(op, e.view(node.inputs[0]), output))
+    e.call(AdaptivePooling(op, e.view(node.inputs[0]), output))
     return output

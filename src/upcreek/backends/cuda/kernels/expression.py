@@ -1,4 +1,4 @@
-"""Formulas as Triton expressions, alone or at the end of another kernel. Floats are always computed in fp32."""
+"""Scalar expressions as Triton code, alone or as the epilogue of a kernel. Floats are always computed in fp32."""
 
 from __future__ import annotations
 
@@ -119,13 +119,13 @@ class Epilogue:
         return [k.load(x, *indices) if isinstance(x, View) else k.number(x) for x in self.operands]
 
     def apply(self, k: KernelCode, result: str, *indices: Index, loaded: Sequence[str] | None = None) -> str:
-        """`loaded` is what `load` gave, for a kernel that asks early so as not to wait for memory at its end."""
+        """`loaded` is what `load` gave, for a kernel that loads the operands early to hide their latency."""
         return evaluate(k, self.expression, [result, *(self.load(k, *indices) if loaded is None else loaded)], indices)
 
 
 @dataclass(frozen=True, eq=False)
 class Map(Kernel):
-    """An expression of operands alone. A thread takes eight neighbours, which as halves are one load."""
+    """An expression of operands alone. A thread takes eight consecutive elements, which in fp16 are one load."""
 
     epilogue: Epilogue
     output: View

@@ -1,4 +1,4 @@
-"""Kernels that make, check and follow indices. A bad index fails the run, and is never followed."""
+"""Kernels that make, check and use indices. An index out of range fails the run, and is never dereferenced."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from upcreek.backends.cuda.kernel import (
     tile_for,
     triton_type,
 )
-from upcreek.backends.cuda.kernels.lines import collapse, combine, neutral, summed_type
+from upcreek.backends.cuda.kernels.reduction import collapse, combine, neutral, summed_type
 from upcreek.ir import Shape, prod
 from upcreek.runtime.views import View
 
@@ -25,7 +25,7 @@ def _elements(k: KernelCode, view: View, tile: int = 512) -> Index:
 
 
 @dataclass(frozen=True, eq=False)
-class Count(Kernel):
+class Arange(Kernel):
     output: View
 
     def generate(self, k: KernelCode) -> None:
@@ -54,7 +54,7 @@ class AllTrue(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Pick(Kernel):
+class Take(Kernel):
     table: View
     axis: int
     indices: View
@@ -74,8 +74,8 @@ class Pick(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Search(Kernel):
-    """Bisects a vector of integers."""
+class BinarySearch(Kernel):
+    """Searches a sorted vector of integers."""
 
     edges: View
     values: View
@@ -109,7 +109,7 @@ class CheckOffsets(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class PoolSequences(Kernel):
-    """A program takes some columns of one sequence. It stays inside the rows, whatever the offsets say."""
+    """A thread block takes some columns of one sequence. It stays inside the rows, whatever the offsets say."""
 
     kind: str
     rows: View

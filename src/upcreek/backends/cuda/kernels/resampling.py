@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, TileRange, full, spell
-from upcreek.backends.cuda.kernels.lines import combine
+from upcreek.backends.cuda.kernel import FLOAT, Index, Kernel, KernelCode, TileRange, full, literal
+from upcreek.backends.cuda.kernels.reduction import combine
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops import AdaptivePool, Resize
 from upcreek.ops.image import UNDER_HALF
@@ -19,7 +19,7 @@ _ELEMENTS = 512
 
 
 def _outputs(k: KernelCode, output: View) -> tuple[Index, list[Index]]:
-    """A program's places in the output, and the same along each axis, after one index that has their shape and mask."""
+    """A thread block's flat indices into the output; and their coordinates, then an index with their shape and mask."""
     (places,) = k.grid(places=TileRange(output.size, _ELEMENTS, len(output.axes)))
     return places, [*map(Index, k.coordinates(places.code, output.shape)), places._replace(axes=0)]
 
@@ -41,7 +41,7 @@ class Interpolate(Kernel):
         k.store(self.output, " + ".join(terms), places)
 
     def _taps(self, k: KernelCode, position: int, pixel: str) -> Iterator[tuple[str, str]]:
-        """The places that an output reads along an axis, and their weights."""
+        """The indices that an output reads along an axis, and their weights."""
         op, size = self.op, self.image.shape[self.op.axes[position]]
         have, want = (k.value(f"{k.size(n)} * 1.0") for n in (size, op.extents[position]))
         if op.alignment == "corners":
@@ -50,7 +50,7 @@ class Interpolate(Kernel):
             ratio = f"tl.div_rn({have}, {want})" if (given := op.ratios[position]) is None else k.number(given)
         place = k.value(f"{ratio} * ({pixel} + 0.5) - 0.5" if op.alignment == "centres" else f"{ratio} * {pixel}")
         rounds = op.method == "nearest" and op.alignment == "corners"
-        below = k.value(f"libdevice.floor({place} + {spell(UNDER_HALF * rounds, FLOAT)})")
+        below = k.value(f"libdevice.floor({place} + {literal(UNDER_HALF * rounds, FLOAT)})")
         for step in {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}[op.method]:
             index = k.value(f"tl.minimum(tl.maximum({below}.to(tl.int32) + {step}, 0), {k.size(size - 1)})")
             d = k.value(f"tl.abs({place} - {below} - {step})")
@@ -60,7 +60,7 @@ class Interpolate(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Bins(Kernel):
+class AdaptivePooling(Kernel):
     op: AdaptivePool
     image: View
     output: View

@@ -1,4 +1,4 @@
-"""What one run needs to itself: a stream, an arena, pinned memory and graphs. Concurrent runs each have their own."""
+"""An execution context: the stream, arena, pinned memory and CUDA graphs that one run uses at a time."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from upcreek.backends.cuda.kernel import INT64, WIDEST_ACCESS
+from upcreek.backends.cuda.runner.launch_config import LaunchConfig
 from upcreek.backends.cuda.runner.launcher import Launcher
-from upcreek.backends.cuda.runner.layout import Layout
 from upcreek.backends.nvidia import DeviceArray, DeviceMemory, PinnedMemory
-from upcreek.backends.nvidia.memory import aligned, roomy
+from upcreek.backends.nvidia.memory import aligned, size_class
 
 
 class ExecutionContext:
@@ -25,35 +25,35 @@ class ExecutionContext:
         self._arena: DeviceMemory | None = None
         self._pinned: PinnedMemory | None = None
 
-    def run(self, layout: Layout, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, config: LaunchConfig, inputs: Sequence[Any]) -> list[Any]:
         """If any input is on the GPU, the outputs stay there.
 
-        What comes from the host or goes to it lies after the arena's slots, and in the same order in pinned memory.
+        Inputs and outputs of the host are staged after the arena's slots, and in the same order in pinned memory.
         """
-        stream, stays = self._stream, any(isinstance(x, DeviceArray) for x in inputs)
+        stream, on_gpu = self._stream, any(isinstance(x, DeviceArray) for x in inputs)
         sizes = [0 if _is_usable(x) else x.nbytes for x in inputs]
-        sizes += [0 if stays else dtype.itemsize * math.prod(shape) for dtype, shape in layout.outputs]
+        sizes += [0 if on_gpu else dtype.itemsize * math.prod(shape) for dtype, shape in config.outputs]
         starts = list(accumulate(map(aligned, sizes), initial=0))
-        arena, pinned = self._reserve(layout.slots[-1] + starts[-1], starts[-1])
-        border, count = arena + layout.slots[-1], len(inputs)
-        outputs = [DeviceArray.empty(self._gpu, *type_) for type_ in layout.outputs if stays]
-        results = [y.address for y in outputs] if stays else [border + start for start in starts[count:-1]]
+        arena, pinned = self._reserve(config.slots[-1] + starts[-1], starts[-1])
+        staging, count = arena + config.slots[-1], len(inputs)
+        outputs = [DeviceArray.empty(self._gpu, *type_) for type_ in config.outputs if on_gpu]
+        results = [y.address for y in outputs] if on_gpu else [staging + start for start in starts[count:-1]]
         try:
-            sources = [self._bring(x, pinned, start, border + start) for x, start in zip(inputs, starts)]
+            sources = [self._stage_input(x, pinned, start, staging + start) for x, start in zip(inputs, starts)]
             self._status.fill(0)
-            self._launcher.launch(layout, [*self._fixed, *sources, *results, *[arena + at for at in layout.slots]])
-            stream.download(pinned.address + starts[count], border + starts[count], starts[-1] - starts[count])
+            self._launcher.launch(config, [*self._fixed, *sources, *results, *[arena + at for at in config.slots]])
+            stream.download(pinned.address + starts[count], staging + starts[count], starts[-1] - starts[count])
         finally:
             stream.synchronize()
         for failure, (failed, detail) in zip(self._launcher.program.failures, self._status.tolist()):
             if failed:
-                raise failure(layout.bindings, detail)
+                raise failure(config.bindings, detail)
         return (
-            outputs if stays else [pinned.view(at, *type_).copy() for at, type_ in zip(starts[count:], layout.outputs)]
+            outputs if on_gpu else [pinned.view(at, *type_).copy() for at, type_ in zip(starts[count:], config.outputs)]
         )
 
-    def _bring(self, x: Any, pinned: PinnedMemory, start: int, address: int) -> int:
-        """Where kernels find an input."""
+    def _stage_input(self, x: Any, pinned: PinnedMemory, start: int, address: int) -> int:
+        """Copy an input to `address` unless kernels can read it in place, and give the address that they read."""
         if not isinstance(x, DeviceArray):
             np.copyto(pinned.view(start, x.dtype, x.shape), x)
             self._stream.upload(address, pinned.address + start, x.nbytes)
@@ -66,13 +66,13 @@ class ExecutionContext:
         return address
 
     def _reserve(self, on_device: int, on_host: int) -> tuple[int, PinnedMemory]:
-        """Each is given back before a larger one is asked for."""
+        """A buffer is freed before a larger one is allocated, so that both never take memory at once."""
         if self._arena is None or self._arena.size < on_device:
             self._arena = None
-            self._arena = DeviceMemory(self._gpu, roomy(on_device))
+            self._arena = DeviceMemory(self._gpu, size_class(on_device))
         if self._pinned is None or self._pinned.size < on_host:
             self._pinned = None
-            self._pinned = PinnedMemory(self._gpu, roomy(on_host))
+            self._pinned = PinnedMemory(self._gpu, size_class(on_host))
         return self._arena.address, self._pinned
 
 

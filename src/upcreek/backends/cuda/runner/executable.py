@@ -1,4 +1,4 @@
-"""A compiled segment: the executable that the `cuda` back end gives the runtime."""
+"""A compiled partition: the executable that the `cuda` back end gives the runtime."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from upcreek.backends.cuda.compiler import Binary
 from upcreek.backends.cuda.kernel import KernelSource
 from upcreek.backends.cuda.program import Program
 from upcreek.backends.cuda.runner.context import ExecutionContext
+from upcreek.backends.cuda.runner.launch_config import LaunchConfigs
 from upcreek.backends.cuda.runner.launcher import Function, Launcher
-from upcreek.backends.cuda.runner.layout import Layouts
 from upcreek.backends.nvidia import DeviceMemory, Gpu, Stream
 from upcreek.ir import Array, Bindings
 
 _MOST_SHAPES = 256
 
 
-class CompiledSegment:
+class PartitionExecutable:
     def __init__(self, gpu: Gpu, program: Program, binaries: Mapping[KernelSource, Binary]) -> None:
-        self.program, self._gpu, self._layouts = program, gpu, Layouts(program)
-        self._layout = lru_cache(_MOST_SHAPES)(self._layouts.make)
+        self.program, self._gpu, self._configs = program, gpu, LaunchConfigs(program)
+        self._config_for = lru_cache(_MOST_SHAPES)(self._configs.make)
         self._idle: list[ExecutionContext] = []
         with gpu:
             functions = {source: Function(gpu, source.name, binary) for source, binary in binaries.items()}
@@ -32,17 +32,17 @@ class CompiledSegment:
         program.weights.clear()
 
     def __call__(self, inputs: Sequence[Any], bindings: Bindings) -> list[Any]:
-        layout = self._layout(tuple([bindings[symbol] for symbol in self.program.symbols]))
+        config = self._config_for(tuple([bindings[symbol] for symbol in self.program.symbols]))
         with self._gpu:
             try:
-                lane = self._idle.pop()
+                context = self._idle.pop()
             except IndexError:
-                launcher = Launcher(Stream(self._gpu), self.program, self._layouts, self._functions)
-                lane = ExecutionContext(launcher, self._weights.address)
+                launcher = Launcher(Stream(self._gpu), self.program, self._configs, self._functions)
+                context = ExecutionContext(launcher, self._weights.address)
             try:
-                return lane.run(layout, inputs)
+                return context.run(config, inputs)
             finally:
-                self._idle.append(lane)
+                self._idle.append(context)
 
 
 def _upload(gpu: Gpu, weights: Sequence[tuple[int, Array]]) -> DeviceMemory:

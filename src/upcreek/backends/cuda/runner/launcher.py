@@ -10,12 +10,12 @@ import numpy as np
 
 from upcreek.backends.cuda.compiler import Binary
 from upcreek.backends.cuda.program import Program
-from upcreek.backends.cuda.runner.layout import Layout, Layouts
+from upcreek.backends.cuda.runner.launch_config import LaunchConfig, LaunchConfigs
 from upcreek.backends.nvidia import Gpu, Stream
 from upcreek.errors import DeviceError
 
 MOST_GRAPHS = 32
-_SHARED_MEMORY_UNASKED = 48 << 10
+_DEFAULT_SHARED_MEMORY = 48 << 10
 
 
 class Function:
@@ -28,42 +28,42 @@ class Function:
         module = gpu.call("cuModuleLoadData", binary.cubin)
         gpu.release_with(self, "cuModuleUnload", module)
         self.handle = gpu.call("cuModuleGetFunction", module, name.encode())
-        if binary.shared_memory > _SHARED_MEMORY_UNASKED:
+        if binary.shared_memory > _DEFAULT_SHARED_MEMORY:
             limit = gpu.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             gpu.call("cuFuncSetAttribute", self.handle, limit, binary.shared_memory)
 
 
 class Launcher:
-    def __init__(self, stream: Stream, program: Program, layouts: Layouts, functions: Sequence[Function]) -> None:
-        self.stream, self.program, self.layouts, self.functions = stream, program, layouts, functions
+    def __init__(self, stream: Stream, program: Program, configs: LaunchConfigs, functions: Sequence[Function]) -> None:
+        self.stream, self.program, self.configs, self.functions = stream, program, configs, functions
         # Each argument has eight bytes. A narrower one is the first four, as CUDA's hosts are all little-endian.
-        self.arguments = np.zeros(layouts.starts[-1], np.int64)
+        self.arguments = np.zeros(configs.starts[-1], np.int64)
         self._pointers = self.arguments.ctypes.data + 8 * np.arange(len(self.arguments), dtype=np.int64)
-        self.parameters = [self._pointers.ctypes.data + 8 * start for start in layouts.starts]
+        self.parameters = [self._pointers.ctypes.data + 8 * start for start in configs.starts]
         """For each launch, the address of its pointers to arguments. The driver copies those when it is given them."""
-        self._recent: OrderedDict[Layout, _Replay | None] = OrderedDict()
+        self._recent: OrderedDict[LaunchConfig, _CudaGraph | None] = OrderedDict()
 
-    def launch(self, layout: Layout, regions: list[int]) -> None:
-        if layout not in self._recent:
-            self._recent[layout] = None
+    def launch(self, config: LaunchConfig, regions: list[int]) -> None:
+        if config not in self._recent:
+            self._recent[config] = None
             if len(self._recent) > MOST_GRAPHS:
                 self._recent.popitem(last=False)
-            self._launch_each(layout, regions)
-        elif layout.grids:
-            self._recent.move_to_end(layout)
+            self._launch_each(config, regions)
+        elif config.grids:
+            self._recent.move_to_end(config)
             # It is out of the cache while it changes, so that a failure cannot leave it half changed.
-            replay, self._recent[layout] = self._recent[layout], None
-            replay = replay or _Replay(self, layout, regions)
-            replay.launch(self, layout, regions)
-            self._recent[layout] = replay
+            graph, self._recent[config] = self._recent[config], None
+            graph = graph or _CudaGraph(self, config, regions)
+            graph.launch(self, config, regions)
+            self._recent[config] = graph
 
-    def fill(self, layout: Layout, regions: list[int]) -> None:
-        np.add(layout.offsets, np.array(regions, np.int64)[self.layouts.regions], out=self.arguments)
+    def fill(self, config: LaunchConfig, regions: list[int]) -> None:
+        np.add(config.offsets, np.array(regions, np.int64)[self.configs.regions], out=self.arguments)
 
-    def _launch_each(self, layout: Layout, regions: list[int]) -> None:
-        self.fill(layout, regions)
+    def _launch_each(self, config: LaunchConfig, regions: list[int]) -> None:
+        self.fill(config, regions)
         call, stream = self.stream.gpu.call, self.stream.handle
-        for number, blocks in layout.grids.items():
+        for number, blocks in config.grids.items():
             f = self.functions[number]
             call(
                 "cuLaunchKernel",
@@ -81,18 +81,18 @@ class Launcher:
             )
 
 
-class _Replay:
-    """A CUDA graph. It is built node by node, and not captured, so that it has the branches of the network."""
+class _CudaGraph:
+    """It is built node by node, and not captured from a stream, so that independent branches run concurrently."""
 
-    def __init__(self, launcher: Launcher, layout: Layout, regions: list[int]) -> None:
+    def __init__(self, launcher: Launcher, config: LaunchConfig, regions: list[int]) -> None:
         gpu, launches = launcher.stream.gpu, launcher.program.launches
-        launcher.fill(layout, regions)
+        launcher.fill(config, regions)
         self._regions, self._arguments = regions, launcher.arguments.copy()
         graph = gpu.call("cuGraphCreate", 0)
         gpu.release_with(self, "cuGraphDestroy", graph)
         self._nodes: dict[int, tuple[Any, Any]] = {}
 
-        def nearest(waits: int) -> Iterator[Any]:
+        def dependencies(waits: int) -> Iterator[Any]:
             while waits:
                 last = waits.bit_length() - 1
                 waits &= ~(1 << last)
@@ -100,23 +100,23 @@ class _Replay:
                     waits &= ~launches[last].after
                     yield self._nodes[last][0]
 
-        for number, blocks in layout.grids.items():
+        for number, blocks in config.grids.items():
             function, node = launcher.functions[number], gpu.api.CUDA_KERNEL_NODE_PARAMS()
             node.func, node.sharedMemBytes = function.handle, function.shared_memory
             node.gridDimX, node.gridDimY, node.gridDimZ = blocks, 1, 1
             node.blockDimX, node.blockDimY, node.blockDimZ = function.threads, 1, 1
             node.kernelParams = launcher.parameters[number]
-            before = list(nearest(launches[number].after))
+            before = list(dependencies(launches[number].after))
             self._nodes[number] = gpu.call("cuGraphAddKernelNode", graph, before or None, len(before), node), node
         self._handle = gpu.call("cuGraphInstantiate", graph, 0)
         gpu.release_with(self, "cuGraphExecDestroy", self._handle)
 
-    def launch(self, launcher: Launcher, layout: Layout, regions: list[int]) -> None:
-        """Inputs and outputs on the GPU are used where they lie, so the few nodes that touch them may need changing."""
+    def launch(self, launcher: Launcher, config: LaunchConfig, regions: list[int]) -> None:
+        """Inputs and outputs on the GPU are used in place, so the nodes that access them may need new addresses."""
         gpu = launcher.stream.gpu
         if regions != self._regions:
-            launcher.fill(layout, regions)
-            for number in self._nodes.keys() & launcher.layouts.owners[launcher.arguments != self._arguments].tolist():
+            launcher.fill(config, regions)
+            for number in self._nodes.keys() & launcher.configs.owners[launcher.arguments != self._arguments].tolist():
                 gpu.call("cuGraphExecKernelNodeSetParams", self._handle, *self._nodes[number])
             self._regions, self._arguments = regions, launcher.arguments.copy()
         gpu.call("cuGraphLaunch", self._handle, launcher.stream.handle)

@@ -51,7 +51,7 @@ converts(Elementwise, Reduce, Pad)(arithmetic.booleans_as_int32)
 
 @converts(Elementwise)
 def flatten_first(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    """The kernels that broadcast have a loop for each axis, and end the process if they meet more."""
+    """The kernels that broadcast take only 4 or 5 axes, and abort the process on more."""
     shape = node.output.shape
     if len(shape) <= (5 if op.function in _ARITHMETIC and node.output.dtype == FLOAT32 else 4):
         return None
@@ -60,7 +60,7 @@ def flatten_first(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 
 @converts(Elementwise)
 def exponential(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    """XNNPACK's overflows a little early, and makes zero of NaN."""
+    """XNNPACK's EXP overflows a little early, and gives 0 for NaN."""
     if op.function != "exp":
         return None
     (x,) = node.inputs
@@ -101,7 +101,7 @@ def cast(g: Rewriter, op: Cast, node: Node) -> Value:
 # Activations
 
 
-def _apart(node: Node | None, op: Op, number: float) -> Value | None:
+def _operand_beside(node: Node | None, op: Op, number: float) -> Value | None:
     """The tensor, if the node applies `op` to a float tensor and this one number."""
     if node and node.op == op and node.output.dtype == FLOAT32:
         for x, other in zip(node.inputs, node.inputs[::-1]):
@@ -124,9 +124,9 @@ def _activation(node: Node) -> str | None:
 
 @rewrites(Elementwise)
 def relu(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    if x := _apart(node, _MAXIMUM, 0):
+    if x := _operand_beside(node, _MAXIMUM, 0):
         return _activate(g, x, "RELU")
-    if (x := _apart(node, _MINIMUM, 6)) and (source := g.only_producer(x)) and _activation(source) == "RELU":
+    if (x := _operand_beside(node, _MINIMUM, 6)) and (source := g.only_producer(x)) and _activation(source) == "RELU":
         return _activate(g, x, "RELU6")
     return None
 
@@ -135,10 +135,10 @@ def relu(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 def hard_swish(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     """`x * min(relu(x / 6 + 0.5), 1)`."""
     for x, gate in zip(node.inputs, node.inputs[::-1]) if op == MULTIPLY else ():
-        raised = _apart(gate.producer, _MINIMUM, 1)
+        raised = _operand_beside(gate.producer, _MINIMUM, 1)
         if raised and raised.producer and raised.producer.op.name == "RELU":
-            scaled = _apart(raised.producer.inputs[0].producer, ADD, 0.5)
-            if scaled and _apart(scaled.producer, MULTIPLY, 1 / 6) is x:
+            scaled = _operand_beside(raised.producer.inputs[0].producer, ADD, 0.5)
+            if scaled and _operand_beside(scaled.producer, MULTIPLY, 1 / 6) is x:
                 return emit(g, "HARD_SWISH", x.type, x)
     return None
 

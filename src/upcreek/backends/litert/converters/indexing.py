@@ -26,7 +26,7 @@ def ensure(g: Rewriter, op: Ensure, node: Node) -> Value:
 
 
 def _checked(g: Builder, indices: Value, size: Size) -> Value:
-    """The indices as int32. One that is outside the axis stops the run, and until then stands at its end."""
+    """The indices as int32. One that is out of range fails the run, and is clamped so that later nodes are safe."""
     inside = g.clip(indices, 0, size - 1)
     stop_unless(g, g.equal(inside, indices), f"an index is outside [0, {size})")
     return g.cast(inside, INT32)
@@ -55,7 +55,7 @@ def scatter(g: Rewriter, op: Scatter, node: Node) -> Value:
     rows = _checked(g, indices, x.shape[0])
     combined = _combine_rows(g, op, x.type, rows, updates)
     if op.combine == "maximum" and x.dtype == FLOAT32:
-        # The kernel starts from the lowest finite number, and passes over NaN.
+        # The kernel starts from the lowest finite number, and ignores NaN.
         classes = g.cast(updates > -math.inf, INT32) + 2 * g.cast(is_nan(g, updates), INT32)
         found = _combine_rows(g, op, Type(INT32, x.shape), rows, classes)
         combined = g.where(found > 1, math.nan, g.where(found < 1, -math.inf, combined))

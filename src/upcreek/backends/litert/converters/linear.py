@@ -1,4 +1,4 @@
-"""Matrix products and convolutions. LiteRT's filters are [outputs, height, width, inputs]."""
+"""GEMMs and convolutions. LiteRT's filters are [outputs, height, width, inputs]."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Operators along axes. LiteRT leaves open what NaN does to an order, so these converters settle it themselves."""
+"""Operators along axes. LiteRT does not define how NaN is ordered, so these converters handle it themselves."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Matrix products and convolutions."""
+"""GEMMs and convolutions."""
 
 from __future__ import annotations
 

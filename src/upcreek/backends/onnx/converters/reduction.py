@@ -1,4 +1,4 @@
-"""Operators along axes. ONNX leaves open what NaN does to an order, so these converters settle it themselves."""
+"""Operators along axes. ONNX does not define how NaN is ordered, so these converters handle it themselves."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
 
 @rewrites(Elementwise)
 def layer_norm_parameters(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    """A constant scale or shift of what a LayerNormalization gives becomes its own."""
+    """Fold a constant scale or shift after a LayerNormalization into its parameters."""
     match = with_constant(node, MULTIPLY) or with_constant(node, ADD)
     if not (match and (norm := g.only_producer(match.x)) and is_onnx(norm, "LayerNormalization")):
         return None

@@ -1,4 +1,4 @@
-"""Non-maximum suppression: ONNX's operator where it means the same as ours, and otherwise a loop."""
+"""Non-maximum suppression (NMS): ONNX's operator where it means the same as ours, and otherwise a loop."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ def suppress(g: Rewriter, op: NonMaxSuppression, node: Node) -> Value:
         # ONNX turns an inverted box around, and never suppresses one that has no area.
         start, end = g.split(boxes, 2, [2, 2])
         all_proper = g.reduce("min", start < end)
-        ways = (lambda: {0: _by_operator(g, op, boxes, scores)}), (lambda: {0: _by_loop(g, op, boxes, scores)})
-        found = branch(g, all_proper, *ways)[0]
+        branches = (lambda: {0: _by_operator(g, op, boxes, scores)}), (lambda: {0: _by_loop(g, op, boxes, scores)})
+        found = branch(g, all_proper, *branches)[0]
     else:
         found = _by_loop(g, op, boxes, scores)
     g.emit_all(ReadSizes(op.defines), g.sizes(found.shape[:1]))
@@ -53,7 +53,7 @@ def _by_operator(g: Builder, op: NonMaxSuppression, boxes: Value, scores: Value)
 
 
 def _best_of_each_row(g: Builder, scores: Value, threshold: float, top_k: int | None) -> tuple[Value, Value]:
-    """Each row's `candidates`, as scores and positions. Minus infinity fills the rows up, to at least one column."""
+    """Each row's `candidates`, as scores and positions. Minus infinity pads the rows, to at least one column."""
     scores = g.pad(g.where(scores > threshold, scores, -math.inf), [(0, 0), (0, 1)], -math.inf)
     counts = g.reduce("sum", g.cast(scores > -math.inf, INT64), [1])
     (most,) = g.sizes_of(g.maximum(g.reduce("max", g.pad(counts, [(0, 1)])), 1), low=1)

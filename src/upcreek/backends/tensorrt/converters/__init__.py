@@ -9,7 +9,7 @@ from upcreek.backends.tensorrt.converters import elementwise  # noqa: F401 (its 
 from upcreek.backends.tensorrt.converters.table import TABLE, write
 from upcreek.backends.tensorrt.library import Library
 from upcreek.backends.tensorrt.network import Network
-from upcreek.backends.tensorrt.precision import halve
+from upcreek.backends.tensorrt.precision import to_fp16
 from upcreek.backends.tensorrt.safeguards import safeguard
 from upcreek.ir import Graph, Node
 from upcreek.passes.rewrite import rewrite
@@ -30,10 +30,10 @@ def declines(node: Node, library: Library | None) -> str | None:
 
 
 def convert(library: Library, graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> Network:
-    """The network of a graph of which no node is declined, with these names at its borders. The graph changes."""
+    """The network of a graph of which no node is declined, with these input and output names. The graph changes."""
     graph = rewrite(safeguard(graph), TABLE.rewrite_rules)
     if options.precision == "fp16":
-        halve(graph, lambda node: is_named(node, options.keep_fp32))
+        to_fp16(graph, lambda node: is_named(node, options.keep_fp32))
     with library.trying("make a network"):
         n = Network(library)
         tensors = [n.input(name, *value.type) for name, value in zip(inputs, graph.inputs, strict=True)]

@@ -1,4 +1,4 @@
-"""Branches, loops and checks. An engine cannot stop on its data, so it runs on and gives the number of a fault."""
+"""Branches, loops and checks. An engine cannot raise an error, so it outputs the number of the check that failed."""
 
 from __future__ import annotations
 
@@ -44,8 +44,8 @@ def _changes_sizes(node: Node) -> str | None:
     assert isinstance(op, Control)
     inner = (part.op.defines for region in op.regions for part in region.nodes)
     results = (zip(reversed(region.outputs), reversed(node.outputs)) for region in op.regions)
-    is_steady = all(same_shape(a.shape, b.shape) for pairs in results for a, b in pairs)
-    if op.fresh or any(inner) or any(region.defines for region in op.regions) or not is_steady:
+    keeps_shapes = all(same_shape(a.shape, b.shape) for pairs in results for a, b in pairs)
+    if op.fresh or any(inner) or any(region.defines for region in op.regions) or not keeps_shapes:
         return "TensorRT's loops and branches take no sizes that change in them"
     return None
 
@@ -92,8 +92,8 @@ def branch(n: Network, op: If, node: Node) -> list[Tensor]:
     (condition, *captures), scope, faults = node.inputs, n.scope("if_conditional"), _faults(n, op)
     n.layer("condition", n[condition], within=scope)
     inputs, inner = ([n.add("input", x, within=scope) for x in xs] for xs in ([n[x] for x in captures], faults))
-    ways = [_write_region(n, region, inputs, inner) for region in op.regions]
-    return _without_fault(n, [n.add("output", *pair, within=scope) for pair in zip(*ways)], faults)
+    branches = [_write_region(n, region, inputs, inner) for region in op.regions]
+    return _without_fault(n, [n.add("output", *pair, within=scope) for pair in zip(*branches)], faults)
 
 
 @converts(While, unless=[_changes_sizes])

@@ -1,4 +1,4 @@
-"""Matrix products, convolutions, pooling and resizing. TensorRT's layers take images of two or three spatial axes."""
+"""GEMMs, convolutions, pooling and resizing. TensorRT's layers take images of two or three spatial axes."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _unsupported_filter(node: Node) -> str | None:
 
 @rewrites(Conv, ConvTranspose)
 def plain_convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
-    """Gives it two spatial axes or more, and plain numbers for its channels and padding."""
+    """Gives it two spatial axes or more, and constant sizes for its channels and padding."""
     x, filter_ = node.inputs
     channels = filter_.shape[1] * op.groups if isinstance(op, Conv) else filter_.shape[0]
     if not same(x.shape[1], channels):
@@ -55,7 +55,7 @@ def plain_convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
 
 
 @rewrites(ConvTranspose)
-def spread_filter(g: Rewriter, op: ConvTranspose, node: Node) -> Value | None:
+def dilate_filter(g: Rewriter, op: ConvTranspose, node: Node) -> Value | None:
     """TensorRT-RTX takes strides or dilations but not both, so the gaps become zeros in the filter."""
     if max(op.strides) == 1 or max(op.dilations) == 1:
         return None

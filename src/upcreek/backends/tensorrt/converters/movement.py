@@ -28,7 +28,7 @@ from upcreek.passes.decompositions import indexing
 from upcreek.passes.rewrite import Rewriter
 
 _MOST_PAIRS = 1 << 26
-"""How many comparisons may stand in for what a scatter layer cannot do."""
+"""How many comparisons may be spent on emulating a scatter that TensorRT lacks."""
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
 rewrites(UpdateSlice)(indexing.update_slice)
@@ -103,8 +103,8 @@ def combine_by_reducing(g: Rewriter, op: Scatter, node: Node) -> Value | None:
     (x, indices, updates), kind = node.inputs, _REDUCTIONS[op.combine]
     hits = g.equal(g.iota(x.shape[0], rank=2), indices)
     neutral = {"sum": 0, "prod": 1}.get(kind, extreme(kind, x.dtype))
-    spread = g.where(g.reshape(hits, (*hits.shape, *(1,) * (x.rank - 1))), updates, neutral)
-    return g.apply(op.combine, x, g.reduce(kind, spread, [1]))
+    selected = g.where(g.reshape(hits, (*hits.shape, *(1,) * (x.rank - 1))), updates, neutral)
+    return g.apply(op.combine, x, g.reduce(kind, selected, [1]))
 
 
 @converts(Scatter, unless=[_too_many_pairs])

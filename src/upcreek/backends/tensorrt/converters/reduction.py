@@ -28,7 +28,7 @@ def reduce(n: Network, op: Reduce, node: Node) -> Tensor:
 
 @rewrites(ArgReduce)
 def arg_reduce(g: Rewriter, op: ArgReduce, node: Node) -> Value:
-    """The least position that holds the extreme, which settles ties and NaN as no layer promises to."""
+    """The least position that holds the extreme, since no layer defines its result for ties and NaN."""
     (x,), axes = node.inputs, [op.axis]
     size, positions = x.shape[op.axis], g.iota(x.shape[op.axis], axis=op.axis, rank=x.rank)
     ranks = g.where(g.equal(x, g.reduce(op.kind, x, axes, keep=True)), positions, size)

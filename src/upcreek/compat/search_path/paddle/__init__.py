@@ -1,7 +1,7 @@
-"""upcreek's stand-in for PaddlePaddle, which provides inference only."""
+"""upcreek's shim for PaddlePaddle, which provides inference only."""
 
 import sys
 
-from upcreek.compat.shim import furnish
+from upcreek.compat.shim import populate
 
-furnish(sys.modules[__name__])
+populate(sys.modules[__name__])

@@ -1,4 +1,4 @@
-"""The work that is done once for each shape: checks, sizes of memory, grids and arguments."""
+"""What is computed once for each shape: checks, sizes of memory, grids and arguments."""
 
 from __future__ import annotations
 
@@ -17,19 +17,19 @@ from upcreek.ir.sizes import evaluate, holds, terms_of
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class LaunchConfig:
     bindings: Bindings
     outputs: list[tuple[DType, tuple[int, ...]]]
     slots: list[int]
-    """Where each starts in the arena, and last where that ends."""
+    """Each slot's offset in the arena, and then the arena's size."""
     grids: dict[int, int]
-    """The blocks of each launch that has any."""
+    """The number of thread blocks of each launch that has any."""
     offsets: Array
     """Every launch's arguments, end to end, before the addresses of their regions are added."""
 
 
-class Layouts:
-    """Makes a program's layouts. Most sizes come up many times, and are worked out once."""
+class LaunchConfigs:
+    """Makes a program's `LaunchConfig` for each shape. A size that occurs many times is evaluated once."""
 
     def __init__(self, program: Program) -> None:
         self._program, self._sizes = program, dict[object, tuple[int, Size]]()
@@ -42,7 +42,7 @@ class Layouts:
         self._grids = self._numbers(launch.blocks for launch in program.launches)
         self._slots = [set(self._numbers(sizes)) for sizes in program.slots]
 
-    def make(self, sizes: Sequence[int]) -> Layout:
+    def make(self, sizes: Sequence[int]) -> LaunchConfig:
         program = self._program
         bindings: Bindings = dict(zip(program.symbols, sizes))
         for condition, failure in program.checks:
@@ -52,7 +52,7 @@ class Layouts:
         slots = accumulate((aligned(max(values[number] for number in slot)) for slot in self._slots), initial=0)
         grids = {launch: values[number] for launch, number in enumerate(self._grids) if values[number] > 0}
         outputs = [(dtype, resolve(shape, bindings)) for dtype, shape in program.outputs]
-        return Layout(bindings, outputs, list(slots), grids, np.array(values, np.int64)[self._offsets])
+        return LaunchConfig(bindings, outputs, list(slots), grids, np.array(values, np.int64)[self._offsets])
 
     def _numbers(self, sizes: Iterable[Size]) -> list[int]:
         return [self._sizes.setdefault(terms_of(size), (len(self._sizes), size))[0] for size in sizes]

@@ -1,4 +1,4 @@
-"""The small layers after a global mean, as in squeeze and excitation. Each would take longer to launch than to run."""
+"""Squeeze-and-excitation: the small layers after a global mean, each of which takes longer to launch than to run."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from upcreek.runtime.views import View
 
 MOST_CHANNELS = 512
 MOST_WEIGHTS = 1 << 16
-"""Of a layer, once it is padded to powers of two. One block holds them all."""
+"""Of a layer, once it is padded to powers of two. One thread block holds them all."""
 
 
 def padded(channels: Size) -> int:
@@ -20,10 +20,10 @@ def padded(channels: Size) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Gate(Kernel):
-    """One program for each image, which finishes its mean and applies every layer."""
+class SqueezeExcite(Kernel):
+    """One thread block for each image, which finishes its mean and applies every layer."""
 
-    contracts = True
+    allows_fma = True
 
     sums: View
     """[parts, images, channels]"""
@@ -41,7 +41,7 @@ class Gate(Kernel):
         rows = k.tile("0", TileRange(parts, self.most_parts), "[:, None]")
         channels = k.tile("0", TileRange(count, padded(self.layers[0][0].shape[1])), "[None, :]")
         sums = k.load(self.sums, rows, image, channels, other=0)
-        # Its time is all spent waiting for memory, so it asks at once for as much as the registers hold.
+        # The kernel is bound by memory latency, so it starts as many loads at once as the registers hold.
         columns = [k.tile("0", TileRange(weights.shape[0], padded(weights.shape[0]))) for weights, _ in self.layers]
         operands = [epilogue.load(k, image, outputs) for (_, epilogue), outputs in zip(self.layers, columns)]
         matrices: Iterable[str] = (_load_matrix(k, weights) for weights, _ in self.layers)

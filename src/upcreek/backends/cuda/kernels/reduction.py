@@ -1,6 +1,6 @@
-"""Kernels that sweep along lines of any length: reductions, softmax, normalisation and running sums.
+"""Reductions, softmax, normalisation and cumsum. A line is the elements that are reduced together, of any length.
 
-Their views have the axes of the lines last. A program takes a few lines, and a tile's worth of each at a time.
+Their views have the axes of the lines last. A thread block takes a few lines, one tile of each at a time.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from upcreek.backends.cuda.kernel import (
     TileRange,
     computed_type,
     full,
-    spell,
+    literal,
     tile_for,
     triton_type,
 )
@@ -74,7 +74,7 @@ class Lines:
 
     @property
     def tile(self) -> tuple[int, int]:
-        """Lines and steps. It is long in the direction in which elements are neighbours."""
+        """How many lines, and how many elements of each. It is longest along the axis that is contiguous in memory."""
         across = self.view.dimensions(0, self.outer)
         if across and same(across[-1].stride, 1):
             lines = tile_for(across[-1].extent, 1, 64)
@@ -83,8 +83,8 @@ class Lines:
         return max(512 // steps, 1), steps
 
 
-class Sweeps:
-    """A program's passes along its lines. With `parts`, that many programs share a line, tile by tile."""
+class LineLoop:
+    """A thread block's passes along its lines. With `parts`, that many thread blocks share a line, tile by tile."""
 
     def __init__(self, k: KernelCode, lines: Lines, parts: Size = 1) -> None:
         self.k, self.view, self.shape, self._parts = k, lines.view, lines.tile, parts
@@ -99,7 +99,7 @@ class Sweeps:
 
     @contextmanager
     def along(self) -> Iterator[tuple[Index, str]]:
-        """Each tile's places and elements."""
+        """Each tile's indices and elements."""
         if self._held:
             yield self._held
             return
@@ -125,7 +125,7 @@ class Sweeps:
 
 
 @dataclass(frozen=True, eq=False)
-class Totals(Kernel):
+class Reduction(Kernel):
     """Gives [parts, lines]."""
 
     lines: Lines
@@ -135,15 +135,15 @@ class Totals(Kernel):
     output: View
 
     def generate(self, k: KernelCode) -> None:
-        sweeps = Sweeps(k, self.lines, self.parts)
-        total = sweeps.reduce(self.kind, start=neutral(self.kind, computed_type(self.lines.view.dtype)))
+        loop = LineLoop(k, self.lines, self.parts)
+        total = loop.reduce(self.kind, start=neutral(self.kind, computed_type(self.lines.view.dtype)))
         if self.divisor is not None:
             total = f"{total} / ({k.size(self.divisor)} * 1.0)"
-        k.store(self.output, total, sweeps.part, sweeps.rows)
+        k.store(self.output, total, loop.part, loop.rows)
 
 
 @dataclass(frozen=True, eq=False)
-class Positions(Kernel):
+class ArgReduction(Kernel):
     """Where each line first has its extreme, or NaN."""
 
     lines: Lines
@@ -151,10 +151,10 @@ class Positions(Kernel):
     output: View
 
     def generate(self, k: KernelCode) -> None:
-        sweeps = Sweeps(k, self.lines)
-        best, index = sweeps.reduce(self.kind), np.dtype(np.int32)
-        term = f"tl.where(({{x}} == {best}) | ({{x}} != {{x}}), {{place}}, {spell(neutral('min', index), index)})"
-        k.store(self.output, sweeps.reduce("min", term, index), sweeps.rows)
+        loop = LineLoop(k, self.lines)
+        best, index = loop.reduce(self.kind), np.dtype(np.int32)
+        term = f"tl.where(({{x}} == {best}) | ({{x}} != {{x}}), {{place}}, {literal(neutral('min', index), index)})"
+        k.store(self.output, loop.reduce("min", term, index), loop.rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,13 +164,13 @@ class Softmax(Kernel):
     output: View
 
     def generate(self, k: KernelCode) -> None:
-        sweeps = Sweeps(k, self.lines)
-        top = sweeps.reduce("max")
-        total = sweeps.reduce("sum", f"tl.exp({{x}} - {top})")
+        loop = LineLoop(k, self.lines)
+        top = loop.reduce("max")
+        total = loop.reduce("sum", f"tl.exp({{x}} - {top})")
         scale = k.value(f"libdevice.log({total})" if self.log else f"1.0 / {total}")
-        with sweeps.along() as (steps, x):
+        with loop.along() as (steps, x):
             result = f"{x} - {top} - {scale}" if self.log else f"tl.exp({x} - {top}) * {scale}"
-            k.store(self.output, result, sweeps.rows, steps)
+            k.store(self.output, result, loop.rows, steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,23 +181,23 @@ class Normalize(Kernel):
     output: View
 
     def generate(self, k: KernelCode) -> None:
-        sweeps, length = Sweeps(k, self.lines), k.value(f"{k.size(self.lines.length)} * 1.0")
-        mean = k.value(f"tl.div_rn({sweeps.reduce('sum')}, {length})")
-        squares = sweeps.reduce("sum", f"({{x}} - {mean}) * ({{x}} - {mean})")
-        scale = k.value(f"1.0 / tl.sqrt_rn({squares} / {length} + {spell(self.epsilon, FLOAT)})")
-        with sweeps.along() as (steps, x):
-            result = self.epilogue.apply(k, k.value(f"({x} - {mean}) * {scale}"), sweeps.rows, steps)
-            k.store(self.output, result, sweeps.rows, steps)
+        loop, length = LineLoop(k, self.lines), k.value(f"{k.size(self.lines.length)} * 1.0")
+        mean = k.value(f"tl.div_rn({loop.reduce('sum')}, {length})")
+        squares = loop.reduce("sum", f"({{x}} - {mean}) * ({{x}} - {mean})")
+        scale = k.value(f"1.0 / tl.sqrt_rn({squares} / {length} + {literal(self.epsilon, FLOAT)})")
+        with loop.along() as (steps, x):
+            result = self.epilogue.apply(k, k.value(f"({x} - {mean}) * {scale}"), loop.rows, steps)
+            k.store(self.output, result, loop.rows, steps)
 
 
 @dataclass(frozen=True, eq=False)
-class RunningSums(Kernel):
+class PrefixSum(Kernel):
     lines: Lines
     output: View
 
     def generate(self, k: KernelCode) -> None:
-        sweeps = Sweeps(k, self.lines)
-        k(f"carry = {full((sweeps.shape[0], 1), 0, sweeps.dtype)}")
-        with sweeps.along() as (steps, x):
-            k.store(self.output, f"carry + tl.cumsum({x}, 1)", sweeps.rows, steps)
-            k(f"carry += {collapse('sum', sweeps.dtype, x, 1)}")
+        loop = LineLoop(k, self.lines)
+        k(f"carry = {full((loop.shape[0], 1), 0, loop.dtype)}")
+        with loop.along() as (steps, x):
+            k.store(self.output, f"carry + tl.cumsum({x}, 1)", loop.rows, steps)
+            k(f"carry += {collapse('sum', loop.dtype, x, 1)}")

@@ -1,4 +1,4 @@
-"""Rows of nodes that run as one kernel: attention, and the small layers after a global mean."""
+"""Producer-consumer fusion: attention and squeeze-and-excitation each run as one kernel."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 from upcreek.backends.codegen.table import take_apart
 from upcreek.backends.cuda.converters.convolution import is_pointwise
 from upcreek.backends.cuda.converters.elementwise import epilogue_of, prepare
-from upcreek.backends.cuda.converters.products import batched
+from upcreek.backends.cuda.converters.gemm import batched
 from upcreek.backends.cuda.converters.reduction import MOST_PARTS, lines_of, partial_totals
 from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
 from upcreek.backends.cuda.kernels.attention import WIDEST_HEAD, Attention
-from upcreek.backends.cuda.kernels.gate import MOST_CHANNELS, MOST_WEIGHTS, Gate, padded
+from upcreek.backends.cuda.kernels.squeeze_excite import MOST_CHANNELS, MOST_WEIGHTS, SqueezeExcite, padded
 from upcreek.ir import Graph, Node, Op
 from upcreek.ops import Conv, MatMul, Reduce, Softmax
 from upcreek.passes.fusion import Fused
@@ -23,26 +23,33 @@ from upcreek.passes.producer_consumer import ProducerConsumer, chain
 from upcreek.runtime.views import View
 
 
-def join(graph: Graph) -> Graph:
-    """Chain, in place, the nodes of a fused graph that have a kernel together."""
+def fuse_producers(graph: Graph) -> Graph:
+    """Fuse, in place, each series of nodes that has one kernel."""
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
 
-    def feeder(node: Node | None) -> Node | None:
+    def sole_producer(node: Node | None) -> Node | None:
         return node.inputs[0].producer if node and node.inputs and uses[node.inputs[0]] == 1 else None
 
-    attending: set[Node] = set()
+    in_attention: set[Node] = set()
     for node in graph.nodes:
-        if (softmax := feeder(node)) and (scores := feeder(softmax)) and _is_attention(scores, softmax, node):
-            # Of two in a row, the second's scores would be the first's result.
-            attending.update(() if scores in attending else (softmax, node))
-    return chain(graph, lambda first, node: node in attending or _extends_gate(links(first)[0], node))
+        if (
+            (softmax := sole_producer(node))
+            and (scores := sole_producer(softmax))
+            and _is_attention(scores, softmax, node)
+        ):
+            # A GEMM cannot be both the last node of one attention and the first of the next.
+            in_attention.update(() if scores in in_attention else (softmax, node))
+    return chain(
+        graph, lambda first, node: node in in_attention or _extends_squeeze_excite(fused_nodes(first)[0], node)
+    )
 
 
-def links(node: Node) -> list[Node]:
+def fused_nodes(node: Node) -> list[Node]:
+    """The nodes that producer-consumer fusion has joined into this one, in order."""
     if not isinstance(node.op, ProducerConsumer):
         return [node]
     first, second = node.op.links(node)
-    return [*links(first), second]
+    return [*fused_nodes(first), second]
 
 
 def anchor(node: Node) -> Op | None:
@@ -57,7 +64,7 @@ def _is_attention(scores: Node, softmax: Node, result: Node) -> bool:
     return narrow and computed and softmax.op == Softmax(softmax.output.rank - 1)
 
 
-def _extends_gate(head: Node, node: Node) -> bool:
+def _extends_squeeze_excite(head: Node, node: Node) -> bool:
     op = anchor(node)
     if not (isinstance(op, Conv) and is_pointwise(op, node.inputs[1])):
         return False
@@ -68,9 +75,9 @@ def _extends_gate(head: Node, node: Node) -> bool:
 
 
 @converts(ProducerConsumer)
-def chained(e: Emitter, op: ProducerConsumer, node: Node) -> View:
-    first, *rest = links(node)
-    return (_gate if isinstance(first.op, Reduce) else _attention)(e, first, rest, node)
+def producer_consumer(e: Emitter, op: ProducerConsumer, node: Node) -> View:
+    first, *rest = fused_nodes(node)
+    return (_squeeze_excite if isinstance(first.op, Reduce) else _attention)(e, first, rest, node)
 
 
 def _attention(e: Emitter, first: Node, rest: list[Node], node: Node) -> View:
@@ -83,7 +90,7 @@ def _attention(e: Emitter, first: Node, rest: list[Node], node: Node) -> View:
     return output
 
 
-def _gate(e: Emitter, mean: Node, rest: list[Node], node: Node) -> View:
+def _squeeze_excite(e: Emitter, mean: Node, rest: list[Node], node: Node) -> View:
     def by_image(view: View) -> View:
         return view.transposed([0, -1])
 
@@ -96,5 +103,5 @@ def _gate(e: Emitter, mean: Node, rest: list[Node], node: Node) -> View:
         epilogue = epilogue_of(e, post_ops, layer.output.shape).changed(by_image)
         layers.append((e.constant(matrix.astype(e.multiplied_type(matrix))), epilogue))
     sums, output = partial_totals(e, pixels, "sum"), e.output(node.output, strided=True)
-    e.call(Gate(sums, MOST_PARTS, pixels.length, tuple(layers), by_image(output)))
+    e.call(SqueezeExcite(sums, MOST_PARTS, pixels.length, tuple(layers), by_image(output)))
     return output

@@ -1,4 +1,4 @@
-"""Windows that slide over each channel alone: depthwise convolutions and pools."""
+"""Depthwise convolution and pooling."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from upcreek.ir.sizes import ceil_divide
 from upcreek.runtime.views import View
 
 TALLEST_WINDOW = 9
-"""The taps along the first axis are written out one by one."""
+"""The taps along the first axis are unrolled."""
 
 _ELEMENTS = 512
 """Four channels for each thread: one load of weights, and few enough sums for a strip of them to fit in registers."""
@@ -22,14 +22,14 @@ _MOST_UNROLLED_TAPS = 25
 
 
 @dataclass(frozen=True, eq=False)
-class Sliding(Kernel):
+class Depthwise(Kernel):
     """The image and the output are [batch, ..., channels], and the weights [first axis, other axes, channels].
 
     A thread computes a strip of outputs down the first axis, so that each element that it loads serves several.
-    Its neighbours lie across, and find theirs in the cache.
+    Neighbouring threads take neighbouring columns, and so share their inputs through the cache.
     """
 
-    contracts = True
+    allows_fma = True
 
     kind: Literal["weighted", "max", "mean"]
     image: View
@@ -53,9 +53,11 @@ class Sliding(Kernel):
 
     def generate(self, k: KernelCode) -> None:
         (batch, height, *widths, count), strip = self.output.shape, self.strip
-        lanes = 16 if same(count % 32, 16) else tile_for(count, 1, 32)
+        channel_tile = 16 if same(count % 32, 16) else tile_for(count, 1, 32)
         extents = [batch, ceil_divide(height, strip), *widths]
-        pixels, channels = k.grid(pixels=TileRange(prod(extents), _ELEMENTS // lanes), channels=TileRange(count, lanes))
+        pixels, channels = k.grid(
+            pixels=TileRange(prod(extents), _ELEMENTS // channel_tile), channels=TileRange(count, channel_tile)
+        )
         number, down, *across = k.coordinates(pixels.code, extents)
         shaped = Index(pixels.code, pixels.mask, 0)
         rows = [self._inside(k, f"{down} * {strip} + {n}", height, not same(height % strip, 0)) for n in range(strip)]
@@ -65,15 +67,15 @@ class Sliding(Kernel):
         operands = [self.epilogue.load(k, *output) for output in outputs]
         neutral = -math.inf if self.kind == "max" else 0
         for n in range(strip):
-            k(f"total{n} = {full((_ELEMENTS // lanes, lanes), neutral, FLOAT)}")
+            k(f"total{n} = {full((_ELEMENTS // channel_tile, channel_tile), neutral, FLOAT)}")
         with k.loop(math.prod(self.window[1:]), unrolled=math.prod(self.window) <= _MOST_UNROLLED_TAPS) as tap:
             taps = k.coordinates(tap, self.window[1:])
             columns = [self._place(k, axis, *pair) for axis, pair in enumerate(zip(across, taps), 1)]
             weights = [
                 k.load(self.weights, Index(str(t)), Index(tap), channels) for t in range(self.window[0]) if self.weights
             ]
-            for line, uses in self._lines().items():
-                if row := self._row(k, down, line):
+            for input_row, uses in self._input_rows().items():
+                if row := self._row(k, down, input_row):
                     x = k.load(self.image, shaped, Index(number), row, *columns, channels, other=neutral)
                     for n, t in uses:
                         term = f"{x} * {weights[t]}" if weights else x
@@ -84,17 +86,17 @@ class Sliding(Kernel):
             result = self.epilogue.apply(k, f"total{n}", shaped, *output, loaded=loaded)
             k.store(self.output, result, shaped, *output)
 
-    def _lines(self) -> dict[int, list[tuple[int, int]]]:
-        """For each line under a strip, the outputs that use it, and with which tap."""
-        lines: dict[int, list[tuple[int, int]]] = {}
+    def _input_rows(self) -> dict[int, list[tuple[int, int]]]:
+        """For each input row under a strip, the outputs that use it, and with which tap."""
+        input_rows: dict[int, list[tuple[int, int]]] = {}
         for n in range(self.strip):
             for tap in range(self.window[0]):
-                lines.setdefault(n * self.strides[0] + tap * self.dilations[0], []).append((n, tap))
-        return lines
+                input_rows.setdefault(n * self.strides[0] + tap * self.dilations[0], []).append((n, tap))
+        return input_rows
 
-    def _row(self, k: KernelCode, down: str, line: int) -> Index | None:
-        """None for a line that is always padding, as many are in an image no higher than a strip."""
-        first, size = line - self.before[0], self.image.shape[1]
+    def _row(self, k: KernelCode, down: str, input_row: int) -> Index | None:
+        """None for an input row that is always padding, as many are in an image no higher than a strip."""
+        first, size = input_row - self.before[0], self.image.shape[1]
         if down == "0" and ((first < 0) is True or (first >= size) is True):
             return None
         return self._inside(k, f"{down} * {self.strip * self.strides[0]} + {k.size(first)}", size)

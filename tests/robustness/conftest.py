@@ -34,6 +34,15 @@ def product(tmp_path):
 
 
 @pytest.fixture
+def convolution(tmp_path):
+    """One kernel call that takes minutes on an image of some megabytes, since its filter is large."""
+    settings = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 1}
+    operation = op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"}, **settings)
+    weights = {"w": np.random.default_rng(0).random((16, 4, 160, 160), np.float32)}
+    return write_model(tmp_path / "convolution", [operation], {"x": declare([1, 4, -1, -1])}, ["y"], weights)
+
+
+@pytest.fixture
 def pictures():
     """Batches for `digits`, large enough to be shared among threads."""
     random = np.random.default_rng(0)

@@ -45,15 +45,6 @@ def idle(monkeypatch):
     return context_pool._idle
 
 
-@pytest.fixture
-def convolution(tmp_path):
-    """One kernel call that takes minutes on an image of some megabytes, since its filter is large."""
-    settings = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 1}
-    operation = op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"}, **settings)
-    weights = {"w": np.random.default_rng(0).random((16, 4, 160, 160), np.float32)}
-    return write_model(tmp_path / "convolution", [operation], {"x": declare([1, 4, -1, -1])}, ["y"], weights)
-
-
 def images():
     return np.ones((1, 4, 2000, 2000), np.float32), np.ones((1, 4, 170, 170), np.float32)
 

@@ -73,7 +73,7 @@ def test_a_run_alone_gets_its_own_number_of_threads(check, threads):
     """)
 
 
-def test_workers_make_way_for_other_callers_and_come_back(check):
+def test_a_run_takes_only_the_cores_that_other_callers_leave(check):
     check("""
         caller = Caller(4)
         wait_until(lambda: helpers(4) == 3)
@@ -90,6 +90,35 @@ def test_workers_make_way_for_other_callers_and_come_back(check):
             wait_until(lambda: pool.block[Pool.BUSY] == others)
             pool.block[Pool.BUSY] = 0
     """)
+
+
+def test_workers_leave_and_rejoin_in_the_middle_of_a_kernel_call(succeeds, convolution):
+    script = """
+        from upcreek.backends.cpu.runner import context
+
+        stopping = threading.Event()
+
+        def seconds_until_pause():
+            if threading.current_thread().name == "wide":
+                return 1000
+            if stopping.is_set():
+                raise SystemExit
+            return 0.05
+
+        def start(name, threads):
+            image = np.ones((1, 4, 2000, 2000), np.float32)
+            threading.Thread(target=load(threads).run, args=[image], name=name, daemon=True).start()
+
+        context._seconds_until_pause = seconds_until_pause
+        start("wide", 4)
+        wait_until(lambda: helpers(4) == 3)
+        for others in (1, 2, 3):
+            start("narrow", 1)
+            wait_until(lambda: helpers(4) == 3 - others and pool.block[Pool.BUSY] == 4)
+        stopping.set()
+        wait_until(lambda: helpers(4) == 3)
+    """
+    succeeds(PRELUDE + textwrap.dedent(script), convolution)
 
 
 def test_workers_wake_and_work_while_python_holds_the_gil(check):

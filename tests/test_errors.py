@@ -6,7 +6,7 @@ import pytest
 import upcreek
 from tests.support.graphs import normal
 from tests.support.programs import declare, op, write_model
-from upcreek.runtime import Executor
+from upcreek.runtime.executor import Executor
 
 
 @pytest.fixture

@@ -13,11 +13,8 @@ X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
 
 
 @pytest.fixture(autouse=True)
-def restore_the_registry():
-    before = dict(registry.spellings())
-    yield
-    registry.spellings().clear()
-    registry.spellings().update(before)
+def restore_the_registry(monkeypatch):
+    monkeypatch.setattr(registry, "custom", {})
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import upcreek
 from tests.support.cases import inputs_of, recorded_runs
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
-from upcreek.engine import plans
+from upcreek.engine import compiling
 
 DEVICES = ["reference", "cpu"]
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -52,7 +52,7 @@ def test_a_ragged_input_has_a_ragged_gradient(model):
 
 def test_new_shapes_reuse_the_backward_graph(model, monkeypatch):
     model.grad(FEED, [X, None, None])
-    monkeypatch.setattr(plans, "differentiate", None)
+    monkeypatch.setattr(compiling, "differentiate", None)
     for rows in (5, 1, 0):
         x = np.full((rows, 3), 2, np.float32)
         np.testing.assert_array_equal(model.grad(FEED | {"x": x}, [x, None, None])["x"], 4 * x, strict=True)

@@ -13,7 +13,7 @@ import upcreek
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import factor_of, write_scaler
-from upcreek.formats import read_program
+from upcreek.formats.paddle.reading import read_program
 from upcreek.frontends.paddle import registry
 
 
@@ -98,8 +98,7 @@ def custom(tmp_path):
 
 
 def forget():
-    for is_pir in (False, True):
-        registry.spellings().pop(("repeat", is_pir), None)
+    registry.custom.clear()
 
 
 def test_custom_operators_travel_to_a_new_process(custom):

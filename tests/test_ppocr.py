@@ -7,7 +7,7 @@ from tests.support.cases import replay
 from tests.support.compare import assert_matches
 from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
-from upcreek.backends.cpu.native.compiler import Library
+from upcreek.backends.cpu.native.loader import Library
 from upcreek.backends.cpu.native.targets import SETTING, host_targets
 
 BEST, *LOWER = (target.name for target in host_targets())

@@ -14,8 +14,8 @@ from tests.support.cases import case_folder, inputs_of, list_cases, recorded_run
 from upcreek.backends import backend_class
 from upcreek.cli.catalogue import COLUMNS, COVERAGE, catalogue, key_of, rows
 from upcreek.engine.feed import flatten, read_feed
-from upcreek.engine.plans import DeviceConfig, Plans
-from upcreek.formats import read_program
+from upcreek.engine.plan import signature_for
+from upcreek.formats.paddle.reading import read_program
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.lowering import describe, lower, require_supported
 from upcreek.frontends.paddle.prepare import prepare
@@ -47,7 +47,7 @@ def uses(case: str) -> Iterator[tuple[str, list[Node]]]:
     program = prepare(read_program(case_folder(case)))
     require_supported(program)
     feed = read_feed(program.inputs, inputs_of(recorded_runs(case)[0]))
-    signature = Plans(program, DeviceConfig([], fallback=True)).signature_for(feed)
+    signature = signature_for(feed, program.inputs)
     nodes = defaultdict(list)
     for node in remove_dead(lower(program, signature, flatten(feed)).graph).walk():
         # Sizes and checks on them are the host's work on any device.

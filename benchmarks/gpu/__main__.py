@@ -23,6 +23,7 @@ from benchmarks.models import Unavailable, find_model
 from benchmarks.report import Table
 from benchmarks.workloads import new_lines, printed
 from upcreek.backends import open_backends
+from upcreek.passes import optimize
 from upcreek.runtime import Options
 
 WORKLOADS = {
@@ -93,7 +94,8 @@ def compare(name: str, given: Path | None) -> list[str]:
     x, expected = torch.from_numpy(array).cuda(), on_cpu.run(array)
     for _ in range(3):
         require_close("upcreek", model.run(x), expected)
-    baseline = in_graph(translate(on_cpu._plans.plans[0].graph, array.shape, torch.float16), x)
+    graph = optimize(on_cpu._source.lower(on_cpu._plans.plans[0].compiled.signature, [array]).graph)
+    baseline = in_graph(translate(graph, array.shape, torch.float16), x)
     require_close("PyTorch", baseline(), expected)
     times = {call: [] for call in (lambda: model.run(x), baseline, lambda: model.run(array))}
     for _ in range(ROUNDS):

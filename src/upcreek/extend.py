@@ -13,8 +13,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from upcreek.errors import InputError
-from upcreek.frontends.paddle import registry
-from upcreek.frontends.paddle.custom import CustomOperator
 
 __all__ = ["operator"]
 
@@ -48,7 +46,11 @@ def operator(
         raise InputError("give the operator's name, as in @upcreek.extend.operator('custom_relu')")
 
     def register(function: _Function) -> _Function:
-        registry.override(CustomOperator(name, function, inputs, outputs, shape, dtype).define())
+        # Not at the top, since they would add to the time of every `import upcreek`.
+        from upcreek.frontends.paddle import registry
+        from upcreek.frontends.paddle.custom import CustomOperator
+
+        registry.custom.update(registry.keyed(CustomOperator(name, function, inputs, outputs, shape, dtype).define()))
         return function
 
     return register

@@ -31,6 +31,11 @@ class Limit:
     def check(self, amount: int) -> None:
         self.read().check(amount)
 
+    @property
+    def message(self) -> str:
+        """With a `{}` for the amount, and one for the bound."""
+        return f"{self.subject} is {{}}, over the limit of {{}}; if you trust the model, raise {self.variable}"
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -41,16 +46,13 @@ class Bound:
 
     def check(self, amount: int, origin: str = "") -> None:
         if amount > self.most:
-            raise self.refusal(amount, origin)
-
-    def refusal(self, amount: int, origin: str = "") -> UpcreekError:
-        subject = f"{origin}: {self.limit.subject}" if origin else self.limit.subject
-        advice = f"if you trust the model, raise {self.limit.variable}"
-        return self.limit.error(f"{subject} is {amount}, over the limit of {self.most}; {advice}")
+            message = self.limit.message.format(amount, self.most)
+            raise self.limit.error(f"{origin}: {message}" if origin else message)
 
 
 GRAPH_BYTES = Limit("the graph's size in bytes", "UPCREEK_MAX_GRAPH_BYTES", 256 << 20, ModelError)
 FILE_BYTES = Limit("the file's size in bytes", "UPCREEK_MAX_FILE_BYTES", 64 << 30, ModelError)
 NESTING = Limit("the depth of nested blocks", "UPCREEK_MAX_NESTING", 32, ModelError)
 TENSOR_BYTES = Limit("a tensor's size in bytes", "UPCREEK_MAX_TENSOR_BYTES", 16 << 30, InputError)
+CACHE_BYTES = Limit("the cache's size in bytes", "UPCREEK_MAX_CACHE_BYTES", 4 << 30, InputError)
 LOOP_TRIPS = Limit("the number of the loop's trips", "UPCREEK_MAX_LOOP_TRIPS", 10_000_000, InputError)

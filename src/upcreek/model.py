@@ -24,22 +24,22 @@ from upcreek.engine.feed import (
     read_cotangents,
     read_feed,
 )
-from upcreek.engine.options import check_names, read_options
-from upcreek.engine.plans import DeviceConfig, Plans
+from upcreek.engine.opening import open_model
+from upcreek.engine.options import check_names, read_options, read_timeout
+from upcreek.engine.plan_cache import stores_plans
+from upcreek.engine.plans import Plans
 from upcreek.errors import UnsupportedError
-from upcreek.formats import fetch_program
-from upcreek.formats.paddle.program import Program, Variable
-from upcreek.frontends.paddle.lowering import bind_definitions, require_supported
-from upcreek.frontends.paddle.prepare import prepare
+from upcreek.frontends.source import ModelSource
 from upcreek.ir import DType
-from upcreek.runtime.forking import planning
+from upcreek.runtime import Backend, deadline
+from upcreek.runtime.forking import delaying_forks
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or an output of a model. None stands for what only a run settles."""
+    """An input or an output of a model. None means unknown until run time."""
 
     name: str
     dtype: DType | None
@@ -76,12 +76,12 @@ def load(
         delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
     """
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
-    with _collecting_rarely():
+    with _collecting_rarely(), delaying_forks():
         # First, as the model may be a long download.
-        config = open_device(device, threads, precision, fallback, delegate=delegate, **more)
-        program = fetch_program(path)
-        check_names(config.backends[0].options, program)
-        return Model(program, config)
+        backends = open_device(device, threads, precision, fallback=fallback, delegate=delegate, **more)
+        source = open_model(path, cached=stores_plans(backends))
+        check_names(backends[0].options, source)
+        return Model(source, backends)
 
 
 @contextmanager
@@ -98,15 +98,15 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def open_device(device: str, threads: int | None, precision: str, fallback: bool, **more: Any) -> DeviceConfig:
+def open_device(device: str, threads: int | None, precision: str, **more: Any) -> list[Backend]:
+    """The device's back end and those that it falls back to, for the options of `load`."""
     options = read_options(threads, precision, **more)
-    with planning:
-        backends = open_backends(device, options)
-    if options.keep_fp32 and precision != "fp32" and not backends[0].mixes_precisions:
-        raise UnsupportedError(f"{backends[0].name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
-    if options.delegate and backends[0].name != "litert":
-        raise UnsupportedError(f"{backends[0].name} takes no delegate: use the device 'litert'")
-    return DeviceConfig(backends, fallback)
+    first, *_ = backends = open_backends(device, options)
+    if options.keep_fp32 and precision != "fp32" and not first.mixes_precisions:
+        raise UnsupportedError(f"{first.name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
+    if options.delegate and first.name != "litert":
+        raise UnsupportedError(f"{first.name} takes no delegate: use the device 'litert'")
+    return backends
 
 
 class Model:
@@ -114,19 +114,15 @@ class Model:
 
     __module__ = "upcreek"  # what pickles record, so it must outlast any move of this file
 
-    def __init__(self, program: Program, config: DeviceConfig) -> None:
-        with planning:
-            program = bind_definitions(prepare(program))
-            require_supported(program)
-        self._program = program
-        self._plans = Plans(program, config)
-        self._inputs = [_declared(name, variable) for name, variable in program.inputs.items()]
-        self._outputs = [_declared(name, variable) for name, variable in program.outputs]
+    def __init__(self, source: ModelSource, backends: Sequence[Backend]) -> None:
+        self._source, self._device, self._declared = source, backends[0], source.summary.inputs
+        self._plans = Plans(source, backends)
+        self._inputs = [TensorInfo(name, *declared) for name, declared in self._declared.items()]
+        self._outputs = [TensorInfo(name, *declared) for name, declared in source.summary.outputs]
         if plan := self._plans.declared():
-            values = group(plan.graph.outputs, plan.output_levels)
             self._outputs = [
-                TensorInfo(name, data.dtype, tuple(n if isinstance(n, int) else None for n in data.shape), len(offsets))
-                for (name, _), (data, *offsets) in zip(program.outputs, values)
+                TensorInfo(info.name, data.dtype, tuple(n if isinstance(n, int) else None for n in data.shape), levels)
+                for info, data, levels in zip(self._outputs, plan.outputs, plan.output_levels)
             ]
 
     @property
@@ -139,20 +135,24 @@ class Model:
         """The outputs, in the order in which `run` returns them."""
         return list(self._outputs)
 
-    def run(self, inputs: Mapping[str, Any] | Any) -> list[Any]:
+    def run(self, inputs: Mapping[str, Any] | Any, *, timeout: float | None = None) -> list[Any]:
         """Compute the outputs: arrays, or `Ragged` where they have offsets, which the caller owns.
 
         `inputs` maps names to arrays or `Ragged`. A model with one input also takes it bare.
         On "cuda" an input may lie on the GPU, and then the dense outputs stay there.
+        A run that takes more than `timeout` seconds raises DeadlineError.
         """
-        device = self._plans.config.backends[0]
-        feed = read_feed(self._program.inputs, inputs, device)
+        if timeout is not None:
+            with deadline.after(read_timeout(timeout)):
+                return self.run(inputs)
+        device = self._device
+        feed = read_feed(self._declared, inputs, device)
         arrays = flatten(feed)
         try:  # not `_blaming`, whose microseconds a small model would feel
             plan, bindings = self._plans.select(feed, arrays)
             results = plan.executor(arrays, bindings)
         except RUN_FAILURES as error:
-            blame_inputs(error, feed, self._program.inputs)
+            blame_inputs(error, feed, self._declared)
         if device.keeps_arrays and not all(isinstance(array, np.ndarray) for array in arrays):
             return hand_over_on(device, group(results, plan.output_levels), arrays)
         return hand_over(group(results, plan.output_levels), arrays)
@@ -162,14 +162,15 @@ class Model:
 
         `cotangents` lists an array like each output, or None for zeros. A ragged input's gradient is `Ragged`.
         """
-        feed = read_feed(self._program.inputs, inputs)
+        feed = read_feed(self._declared, inputs)
         arrays = flatten(feed)
         with self._blaming(feed):
-            plan, bindings = self._plans.select(feed, arrays)
-        given = read_cotangents([info.name for info in self._outputs], plan.outputs, cotangents)
-        arrays += given.values()
+            forward, _ = self._plans.select(feed, arrays)
+        given = read_cotangents([info.name for info in self._outputs], forward.outputs, cotangents)
         with self._blaming(feed):
-            results = plan.backward(given)(arrays, bindings)
+            plan, bindings = self._plans.select_gradient(forward, tuple(given), feed, arrays)
+            arrays += given.values()
+            results = plan.executor(arrays, bindings)
         floats = {name: item for name, item in feed.items() if item.data.dtype.kind == "f"}
         gradients = [(result, *item.offsets) for result, item in zip(results, floats.values(), strict=True)]
         return dict(zip(floats, hand_over(gradients, arrays)))
@@ -188,36 +189,33 @@ class Model:
         and levels of offsets. Free sizes stay free. If the export depends on the inputs' values, UnsupportedError.
         `shapes` is as for `load`. It fixes the sizes whose min is their max, and an engine needs it for the others.
         """
-        with planning:
+        with delaying_forks():
             from upcreek.engine.export import export  # it would add to the time of every import
 
-        export(self._program, path, example, read_options(None, precision, shapes=shapes))
+        export(self._source, path, example, read_options(None, precision, shapes=shapes))
 
     def explain(self) -> str:
         """Say what runs where, and why the rest fell back."""
-        lines = [f"{self._program.path} on {self._plans.config.backends[0].name}"]
-        lines += [line for plan in reversed(self._plans.plans) for line in plan.describe()]
+        lines = [f"{self._source.path} on {self._device.name}"]
+        lines += [line for plan in reversed(self._plans.plans) for line in plan.compiled.description]
         if not self._plans.plans:
             lines.append("The file does not say enough of its inputs to plan by: run the model first.")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"<upcreek.Model {str(self._program.path)!r} on {self._plans.config.backends[0].name}>"
+        return f"<upcreek.Model {str(self._source.path)!r} on {self._device.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.pack(self._program, self._plans.config)
+        return pickling.pack(self._source, self._device)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        program, options = pickling.unpack(state)
-        Model.__init__(self, program, open_device(**options))
+        with delaying_forks():
+            source, options = pickling.unpack(state)
+            Model.__init__(self, source, open_device(**options, in_memory=True))
 
     @contextmanager
     def _blaming(self, feed: Mapping[str, Input]) -> Iterator[None]:
         try:
             yield
         except RUN_FAILURES as error:
-            blame_inputs(error, feed, self._program.inputs)
-
-
-def _declared(name: str, variable: Variable) -> TensorInfo:
-    return TensorInfo(name, variable.dtype, variable.shape, variable.levels)
+            blame_inputs(error, feed, self._declared)

@@ -2,7 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from upcreek import DeviceError
+from upcreek.backends import DEVICES
 from upcreek.cli import main
+from upcreek.ops import Softmax
+from upcreek.runtime import Backend
 
 
 @pytest.fixture
@@ -22,12 +26,6 @@ def command(capsys, tmp_path, monkeypatch):
     return command
 
 
-ABSENT_DEVICE = """
-from upcreek import DeviceError
-from upcreek.ops import Softmax
-from upcreek.runtime import Backend
-
-
 class Absent(Backend):
     name = "absent"
 
@@ -36,15 +34,10 @@ class Absent(Backend):
 
     def declines(self, node):
         return "it has no softmax" if isinstance(node.op, Softmax) else None
-"""
 
 
 @pytest.fixture
-def absent_device(tmp_path, monkeypatch):
-    """Install a package with two back ends: one whose device is not there, and one that cannot be imported."""
-    (metadata := tmp_path / "site/devices-1.dist-info").mkdir(parents=True)
-    (metadata / "METADATA").write_text("Name: devices\nVersion: 1\n")
-    entries = "[upcreek.backends]\nabsent = absent_device:Absent\nbroken = broken_device:Broken\n"
-    (metadata / "entry_points.txt").write_text(entries)
-    (metadata.parent / "absent_device.py").write_text(ABSENT_DEVICE)
-    monkeypatch.syspath_prepend(metadata.parent)
+def absent_device(monkeypatch):
+    """Add two back ends: one whose device is not there, and one that cannot be imported."""
+    monkeypatch.setitem(DEVICES, "absent", f"{__name__}:Absent")
+    monkeypatch.setitem(DEVICES, "broken", "broken_device:Broken")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,6 +13,8 @@ from upcreek.formats.paddle.program import Block
 STRANGE = '"]; evil [label=<b>\\N &lt; 图\n\\'
 
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+
+DIGITS = Path(__file__).parents[2] / "examples/digits/model"
 
 
 def write_chain(name="x"):
@@ -98,3 +101,22 @@ def test_without_graphviz(command, monkeypatch, tmp_path):
     assert "must end in" in command("explain", "model", "--draw", "plan.txt", code=2).error
     command("explain", "model", "--draw", "plan.dot")
     assert (tmp_path / "plan.dot").read_text("utf-8").count("->") == 4
+
+
+def test_a_dump_has_every_stage(command, tmp_path):
+    command("explain", DIGITS, "--dump", "stages")
+    files = {path.name: path.read_text("utf-8") for path in (tmp_path / "stages").rglob("*.*")}
+    assert "conv(" in files["1-lowered.txt"] and "conv(" in files["2-optimized.txt"]
+    assert "channels_last=True" in files["3-layout.txt"] and "fused(" in files["4-fusion.txt"]
+    kernels = [name.removesuffix(".ll") for name in files if name.endswith(".ll")]
+    assert kernels and files["bytecode.txt"].endswith("halt\n")
+    for kernel in kernels:
+        assert f"define i64 @{kernel}(" in files[f"{kernel}.ll"] and f"{kernel}:" in files[f"{kernel}.s"]
+        assert f"call {kernel}(" in files["bytecode.txt"]
+    assert "new or empty folder" in command("explain", DIGITS, "--dump", "stages", code=2).error
+
+
+def test_a_dump_for_cuda_needs_no_gpu(command, tmp_path):
+    command("explain", DIGITS, "--device", "cuda", "--dump", "stages")
+    sources = [path.read_text("utf-8") for path in tmp_path.glob("stages/partition1-cuda/*.py")]
+    assert sources and all("@triton.jit" in source for source in sources)

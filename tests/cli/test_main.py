@@ -9,7 +9,7 @@ import typer
 import upcreek
 from tests.support.scaler import write_scaler
 from upcreek.cli import app, text
-from upcreek.formats import read_program
+from upcreek.engine.opening import open_model
 
 
 def python(*arguments):
@@ -47,22 +47,22 @@ def test_a_missing_model(command):
     ],
 )
 def test_any_failure_is_one_line(command, monkeypatch, error, code, line):
-    monkeypatch.setattr(text, "fetch_program", Mock(side_effect=error))
-    assert command("inspect", "model", code=code).error.startswith(f"upcreek: error: {line}")
+    monkeypatch.setattr(text, "open_model", Mock(side_effect=error))
+    assert command("explain", "model", code=code).error.startswith(f"upcreek: error: {line}")
 
 
 def test_an_interruption_is_quiet(command, monkeypatch):
-    monkeypatch.setattr(text, "fetch_program", Mock(side_effect=KeyboardInterrupt))
-    assert not command("inspect", "model", code=130).error.strip()
+    monkeypatch.setattr(text, "open_model", Mock(side_effect=KeyboardInterrupt))
+    assert not command("explain", "model", code=130).error.strip()
 
 
 def test_a_warning_is_one_line(command, monkeypatch):
-    def fetch(path):
+    def fetch(path, cached):
         warnings.warn("its version\nis new", stacklevel=1)
-        return read_program(path)
+        return open_model(path, cached=cached)
 
-    monkeypatch.setattr(text, "fetch_program", fetch)
-    assert command("inspect", write_scaler("model")).error == "upcreek: warning: its version\\nis new\n"
+    monkeypatch.setattr(text, "open_model", fetch)
+    assert command("explain", write_scaler("model")).error == "upcreek: warning: its version\\nis new\n"
 
 
 def test_progress_shows_only_on_a_terminal(command, monkeypatch):

@@ -27,9 +27,12 @@ def opened(monkeypatch):
     found = []
 
     class Recorder(ReferenceBackend):
-        def compile(self, graph):
+        def artifact_key(self):
+            return None
+
+        def load(self, graph):
             found.append((self.name, self.options))
-            return super().compile(graph)
+            return super().load(graph)
 
     monkeypatch.setattr(backends, "backend_class", lambda name: type(name, (Recorder,), {"name": name}))
     return found

@@ -12,7 +12,7 @@ from tests.support import pir
 from tests.support.mutants import json_places, mutate_bytes
 from tests.support.programs import encode_weights
 from upcreek.errors import InputError, ModelError, UnsupportedError
-from upcreek.formats import read_program, read_program_from_bytes
+from upcreek.formats.paddle.reading import read_program, read_program_from_bytes
 
 each_form = pytest.mark.parametrize("form", samples.FORMS)
 

@@ -8,7 +8,7 @@ import pytest
 from tests.formats import samples
 from tests.support.programs import describe, encode_graph, encode_weights, write_model
 from upcreek.errors import InputError, ModelError
-from upcreek.formats import read_program
+from upcreek.formats.paddle.reading import read_program
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 

@@ -5,8 +5,8 @@ from tests.formats import samples
 from tests.support import lite
 from tests.support.programs import declare, describe, op
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats import read_program, read_program_from_bytes
 from upcreek.formats.paddle.program import Block, Variable
+from upcreek.formats.paddle.reading import read_program, read_program_from_bytes
 
 each_form = pytest.mark.parametrize("form", lite.FORMS)
 

@@ -7,8 +7,8 @@ import pytest
 from tests.formats import samples
 from tests.support.pir import attribute, data, document, fetch, op, region, tensor, vector, write_model
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats import read_program, read_program_from_bytes
 from upcreek.formats.paddle.program import Operation, Variable
+from upcreek.formats.paddle.reading import read_program, read_program_from_bytes
 
 
 def read(*operations, version=4):

@@ -4,8 +4,8 @@ import pytest
 from tests.formats import samples
 from tests.support.programs import declare, describe, encode_graph, encode_weights, op, write_model
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats import read_program, read_program_from_bytes
 from upcreek.formats.paddle.program import Block, Reference, Variable
+from upcreek.formats.paddle.reading import read_program, read_program_from_bytes
 
 
 def read(description, weights=b""):

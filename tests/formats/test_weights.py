@@ -4,7 +4,7 @@ import pytest
 from tests.formats import samples
 from tests.support.programs import describe, encode_graph, encode_record, encode_weights
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats import read_program, read_program_from_bytes
+from upcreek.formats.paddle.reading import read_program, read_program_from_bytes
 
 
 def read_weight(record, declared=(2,)):

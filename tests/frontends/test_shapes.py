@@ -6,7 +6,7 @@ import pytest
 import upcreek
 from tests.support.programs import declare, op, write_model
 from upcreek.errors import InputError, ModelError
-from upcreek.formats import read_program
+from upcreek.formats.paddle.reading import read_program
 from upcreek.frontends.paddle.lowering import lower
 from upcreek.ir.signature import InputType
 

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from upcreek.ops.segments import SegmentReduce, Viterbi
 
 from tests.support.gradients import assert_agrees_with_differences, gradients_of_sum, random_cotangents, trace
 from tests.support.graphs import Runner
@@ -13,6 +12,7 @@ from upcreek.backends import open_backends
 from upcreek.ir import Op
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.ops.regions import branch
+from upcreek.ops.segments import SegmentReduce, Viterbi
 from upcreek.passes import optimize
 from upcreek.passes.gradient import differentiate
 from upcreek.runtime import Options

@@ -7,8 +7,8 @@ import upcreek
 from tests.support.graphs import build, names, run
 from upcreek.backends.reference import ReferenceBackend
 from upcreek.ops.regions import branch
-from upcreek.runtime import Executor, Options
-from upcreek.runtime.partition import partition_graph
+from upcreek.runtime import Options
+from upcreek.runtime.partition import describe, partition_graph
 
 
 class Picky(ReferenceBackend):
@@ -44,7 +44,7 @@ def test_a_declined_node_goes_to_the_next_back_end():
     expected = [("picky", ["add"]), ("reference", ["sin"]), ("picky", ["multiply", "exp", "negative"])]
     assert places(graph, chain("sin")) == expected
     assert str(graph) == before
-    assert "  sin; declined by picky: it has no sin" in Executor(graph, chain("sin")).explain()
+    assert "  sin; declined by picky: it has no sin" in describe(partition_graph(graph, chain("sin")))
 
 
 def test_a_partition_too_small_to_repay_its_copies_is_given_up():

@@ -71,7 +71,7 @@ class Fickle(Backend):
 
     def __init__(self, inner, graph, draw):
         super().__init__(Options())
-        self.name, self.compile, self.inner = inner.name, inner.compile, inner
+        self.name, self.compile, self.load, self.inner = inner.name, inner.compile, inner.load, inner
         self.smallest_segment = draw.randint(1, 4)
         kinds, share = draw.sample(sorted({node.op.name for node in graph.walk()}), 2), draw.random() / 3
         self.refused = {node for node in graph.walk() if node.op.name in kinds or draw.random() < share}

@@ -7,9 +7,10 @@ from unittest import mock
 import numpy as np
 
 from tests.support.kernels import guarded
-from upcreek.backends.cpu import emitter
-from upcreek.backends.cpu.runner import context, context_pool, executable, memory
+from upcreek.backends.cpu.runner import context, context_pool, executable
 from upcreek.backends.cpu.runner.layout import State
+from upcreek.runtime import memory
+from upcreek.runtime.constants import ConstantPool
 
 _STALE = 0xFF
 """Bytes that read as NaN, and as an index out of range."""
@@ -43,14 +44,15 @@ def fenced(at_start=False):
         array.reshape(-1).view(np.uint8)[:] = _STALE
         return guarded(array, writable=True, at_start=at_start)
 
-    def weights(store, array):
-        store.blocks.append(guarded(np.array(array, np.float32), writable=True, at_start=at_start))
-        return store.blocks[-1]
+    share = ConstantPool.share
+
+    def constant(pool, array):
+        return guarded(share(pool, array), at_start=at_start)
 
     with (
         mock.patch.object(executable, "_empty", output),
-        mock.patch.object(memory.WeightStore, "add", weights),
-        mock.patch.object(emitter, "aligned", lambda array: guarded(array, at_start=at_start)),
+        mock.patch.multiple(ConstantPool, place=constant, share=constant),
+        mock.patch("upcreek.model.stores_plans", return_value=False),  # a stored plan brings its own memory
         mock.patch.multiple(context_pool, ExecutionContext=_TightContext, _idle=_idle),
     ):
         yield

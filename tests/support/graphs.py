@@ -11,7 +11,8 @@ from upcreek.ir import Value
 from upcreek.ir.sizes import evaluate, symbol
 from upcreek.ir.verifier import verify
 from upcreek.ops import Builder, Conv
-from upcreek.runtime import Executor, Options
+from upcreek.runtime import Options
+from upcreek.runtime.compiling import build_executor
 
 FLOAT = np.dtype("float32")
 # The value that every symbol takes when a graph is run.
@@ -49,7 +50,7 @@ class Runner:
 
     def __init__(self, graph, backends=None, *, fallback=True):
         verify(graph)
-        self._executor = Executor(graph, backends or open_backends("reference", Options()), fallback=fallback)
+        self._executor = build_executor(graph, backends or open_backends("reference", Options()), fallback=fallback)
 
     def __call__(self, arrays):
         return self._executor(arrays, {})

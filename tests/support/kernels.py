@@ -20,6 +20,7 @@ from tests.support.compare import assert_matches
 from tests.support.graphs import Runner, TensorType, build
 from upcreek.backends import open_backends
 from upcreek.backends.cpu.native.targets import SETTING, host_targets
+from upcreek.backends.cpu.runner.assembler import Assembler
 from upcreek.runtime import Options
 
 ISAS = [target.name for target in host_targets()]
@@ -95,9 +96,11 @@ class Compiled:
             run = runtime(self.content)
             self.runner = lambda arrays: run(*arrays)
         else:
-            with mock.patch.dict(os.environ, {SETTING: isa}):
-                backends = open_backends(device, Options(threads=threads, **options))
+            spy = mock.patch.object(Assembler, "finish", autospec=True, side_effect=Assembler.finish)
+            with mock.patch.dict(os.environ, {SETTING: isa}), spy as finish:
+                backends = open_backends(device, Options(threads=threads, fallback=False, **options))
                 self.runner = Runner(graph, backends[:1], fallback=False)
+            self._programs = [call.args[0] for call in finish.call_args_list]
 
     def __call__(self, *arrays):
         """The outputs on the device."""
@@ -123,4 +126,4 @@ class Compiled:
     @property
     def kernels(self):
         """On `cpu`, the kernels that the program calls, in the order in which it has them."""
-        return [call.kernel for executable in self.runner.executables for call in executable.calls.values()]
+        return [call.kernel for program in self._programs for call in program.calls.values()]

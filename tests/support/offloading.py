@@ -7,14 +7,14 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from tests.support.cases import replay
-from upcreek.backends import _BUILT_IN
+from upcreek.backends import DEVICES
 
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
 def replay_offloaded(case, device):
     """With every node that the device takes on it. `reference` takes the rest, so that no kernel is compiled."""
-    with mock.patch.dict(_BUILT_IN, cpu=_BUILT_IN["reference"]):
+    with mock.patch.dict(DEVICES, cpu=DEVICES["reference"]):
         replay(case, device=device, smallest_segment=1)
 
 

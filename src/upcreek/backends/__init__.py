@@ -9,10 +9,7 @@ from dataclasses import replace
 from upcreek.errors import DeviceError
 from upcreek.runtime import Backend, Options
 
-ENTRY_POINTS = "upcreek.backends"
-"""The group in which another package names a `Backend` class of its own."""
-
-_BUILT_IN = {
+DEVICES = {
     "cpu": "upcreek.backends.cpu:CpuBackend",
     "reference": "upcreek.backends.reference:ReferenceBackend",
     "cuda": "upcreek.backends.cuda:CudaBackend",
@@ -40,22 +37,11 @@ def fallback_order(device: str, options: Options) -> list[Backend]:
         raise DeviceError(f"there is no device {device!r}: use {name!r}")
     first = backend_class(name)(replace(options, index=index))
     rest = {"reference": [], "cpu": ["reference"]}.get(name, ["cpu", "reference"])
-    return [first, *(backend_class(other)(Options(threads=options.threads)) for other in rest)]
+    on_host = Options(threads=options.threads)
+    return [first, *(backend_class(other)(on_host) for other in rest)]
 
 
 def backend_class(name: str) -> type[Backend]:
-    if name in _BUILT_IN:
-        return pkgutil.resolve_name(_BUILT_IN[name])
-    from importlib.metadata import entry_points
-
-    added = entry_points(group=ENTRY_POINTS)
-    if name not in added.names:
-        raise DeviceError(f"there is no device {name!r}: the devices are {', '.join(device_names())}")
-    return added[name].load()
-
-
-def device_names() -> list[str]:
-    """The built-in devices, then those of other packages."""
-    from importlib.metadata import entry_points
-
-    return list(dict.fromkeys([*_BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+    if name not in DEVICES:
+        raise DeviceError(f"there is no device {name!r}: the devices are {', '.join(DEVICES)}")
+    return pkgutil.resolve_name(DEVICES[name])

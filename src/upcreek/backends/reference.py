@@ -8,12 +8,11 @@ import numpy as np
 
 from upcreek.errors import UpcreekError
 from upcreek.ir import Array, Bindings, Graph, Node
-from upcreek.ir.builder import compute
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import bind
-from upcreek.ops import Control, ReadSizes
+from upcreek.limits import TENSOR_BYTES
 from upcreek.runtime import Backend, Executable
-from upcreek.runtime.executor import Step, Steps
+from upcreek.runtime.executor import Executor, Step
 from upcreek.runtime.size_check import SizeCheck
 
 
@@ -24,18 +23,26 @@ class ReferenceBackend(Backend):
         return f"NumPy {np.__version__}"
 
     def declines(self, node: Node) -> str | None:
-        return "it leaves control flow to the runtime" if isinstance(node.op, Control) else None
+        return "it leaves control flow to the runtime" if node.op.regions else None
 
-    def compile(self, graph: Graph) -> Executable:
-        return Steps(graph, [Step(node.inputs, node.outputs, _interpret(node)) for node in graph.nodes])
+    def artifact_key(self) -> str:
+        return self.name
+
+    def load(self, graph: Graph) -> Executable:
+        return Executor(graph, [Step(node.inputs, node.outputs, _interpret(node)) for node in graph.nodes])
 
 
 def _interpret(node: Node) -> Executable:
+    # Not at the top, since every `cpu` model opens this back end and few use it.
+    from upcreek.ir.builder import compute
+    from upcreek.ops import ReadSizes
+
     types = [value.type for value in node.outputs]
-    size_check = SizeCheck([node], node.needs)
+    size_check, bound = SizeCheck([node], node.needs), TENSOR_BYTES.read()
+    size_check.check_fixed(bound)
 
     def run(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
-        size_check.check(bindings)
+        size_check.check(bindings, bound)
         try:
             outputs = compute(node.op.resolved(bindings), inputs, types)
         except UpcreekError as error:

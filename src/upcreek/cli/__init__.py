@@ -11,6 +11,7 @@ import typer
 
 import upcreek
 from upcreek.cli.bench import bench
+from upcreek.cli.compile import compile_models
 from upcreek.cli.doctor import doctor
 from upcreek.cli.exec import execute
 from upcreek.cli.explain import explain
@@ -38,6 +39,7 @@ app = typer.Typer(
 )
 for command in (run, inspect, explain, export, ops, doctor, bench):
     app.command()(command)
+app.command("compile")(compile_models)
 # What follows the program's name is the program's own, `--help` included.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute)
 

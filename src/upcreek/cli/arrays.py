@@ -13,7 +13,9 @@ import numpy as np
 
 from upcreek import InputError, Ragged, TensorInfo
 from upcreek.cli.pictures import Preparation, read_picture
+from upcreek.engine.feed import Input, read_feed
 from upcreek.engine.writing import write_whole
+from upcreek.ir.signature import Declaration
 
 
 def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], preparation: Preparation) -> dict[str, Any]:
@@ -31,6 +33,12 @@ def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], prepar
             raise InputError(f"the input {name!r} is given twice")
         feed[name] = read_picture(content, infos[name], preparation) if isinstance(content, Path) else content
     return feed
+
+
+def read_samples(arguments: Sequence[str], declared: Mapping[str, Declaration]) -> dict[str, Input]:
+    """Inputs that only show what a model will be given, so pictures need no preparation."""
+    inputs = [TensorInfo(name, *declaration) for name, declaration in declared.items()]
+    return read_feed(declared, read_inputs(arguments, inputs, Preparation()))
 
 
 def write_arrays(path: Path, results: Mapping[str, Any]) -> None:

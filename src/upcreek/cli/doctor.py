@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import shutil
 from importlib import metadata
 from typing import Any
 
 import upcreek
-from upcreek.backends import backend_class, device_names
+from upcreek.backends import DEVICES, backend_class
 from upcreek.cli.text import AsJson, print_json, print_table, progress
-from upcreek.runtime import Options
+from upcreek.limits import CACHE_BYTES
+from upcreek.runtime import Options, cache
 
 _LIBRARIES = ("numpy", "llvmlite", "protobuf")
 _FEATURES = {
@@ -34,8 +36,8 @@ def doctor(as_json: AsJson = False) -> None:
     versions = {"upcreek": upcreek.__version__, "python": platform.python_version()}
     versions |= {name: _version(name) or "missing" for name in _LIBRARIES}
     with progress("Looking for devices"):
-        devices = [_device(name) for name in device_names()]
-    features = [*(_feature(name, *needs) for name, needs in _FEATURES.items()), _graphviz()]
+        devices = [_device(name) for name in DEVICES]
+    features = [*(_feature(name, *needs) for name, needs in _FEATURES.items()), _graphviz(), _cache()]
     if as_json:
         print_json({"versions": versions, "platform": platform.platform(), "devices": devices, "features": features})
         return
@@ -52,7 +54,7 @@ def _device(name: str) -> dict[str, Any]:
         return _finding(name, True, backend_class(name)(Options()).connect())
     except upcreek.UpcreekError as error:
         return _finding(name, False, str(error))
-    except Exception as error:  # a broken driver or plug-in is just what this command is for
+    except Exception as error:  # a broken driver is just what this command is for
         return _finding(name, False, f"{type(error).__name__}: {error}")
 
 
@@ -64,6 +66,18 @@ def _feature(name: str, package: str, extra: str) -> dict[str, Any]:
 def _graphviz() -> dict[str, Any]:
     program = shutil.which("dot")
     return _finding("drawings", bool(program), program or "install Graphviz, which has the program dot")
+
+
+def _cache() -> dict[str, Any]:
+    if objection := cache.objection():
+        return _finding("cache", False, f"ignored, since {objection}")
+    nearest = next(place for place in (cache.folder(), *cache.folder().parents) if os.path.exists(place))
+    holds = f"{cache.root()} holds {cache.size() >> 20} MiB"
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        return _finding("cache", True, f"{holds} of at most {CACHE_BYTES.read().most >> 20}")
+    if nearest == cache.folder():
+        return _finding("cache", True, f"{holds}, and is read-only: other models are compiled at each start")
+    return _finding("cache", False, f"{cache.root()} cannot be written: set {cache.SETTING} to a folder that can")
 
 
 def _finding(name: str, usable: bool, details: str) -> dict[str, Any]:

@@ -11,15 +11,15 @@ from pathlib import Path
 from upcreek import InputError, UnsupportedError, UpcreekError
 from upcreek.cli.text import without_controls
 from upcreek.engine.feed import group
-from upcreek.engine.plans import Plan
 from upcreek.engine.writing import check_place, write_whole
 from upcreek.ir import Graph, Node, Value
-from upcreek.runtime import Executor
+from upcreek.ir.signature import Lowered
+from upcreek.runtime.partition import Partition
 
 _SOURCE_SUFFIXES = (".dot", ".gv")
 _RENDERED_SUFFIXES = (".svg", ".png", ".pdf")
-_CHAIN_COLOURS = ("#a6dba0", "#fee08b", "#f4a6a0")
-"""The device is green, and each step down the chain is warmer."""
+_DEVICE_COLOURS = ("#a6dba0", "#fee08b", "#f4a6a0")
+"""The device is green, and each step down the fallback order is warmer."""
 _RUNTIME, _RUNTIME_COLOUR = "the runtime", "#d9d9d9"
 _LONGEST_LINE = 100
 
@@ -34,8 +34,10 @@ def prepare_drawing(path: Path) -> None:
     check_place(path)
 
 
-def draw(path: Path, plan: Plan, outputs: Sequence[str], devices: Sequence[str]) -> None:
-    content = _source(plan, outputs, devices).encode()
+def draw(
+    path: Path, lowered: Lowered, partitions: Sequence[Partition], outputs: Sequence[str], devices: Sequence[str]
+) -> None:
+    content = _source(lowered, partitions, outputs, devices).encode()
     if (suffix := path.suffix.lower()) in _RENDERED_SUFFIXES:
         result = subprocess.run(["dot", f"-T{suffix[1:]}"], input=content, capture_output=True)
         if result.returncode:
@@ -44,12 +46,12 @@ def draw(path: Path, plan: Plan, outputs: Sequence[str], devices: Sequence[str])
     write_whole(path, content)
 
 
-def _source(plan: Plan, outputs: Sequence[str], devices: Sequence[str]) -> str:
-    drawing = _Drawing(dict(zip(devices, cycle(_CHAIN_COLOURS))) | {_RUNTIME: _RUNTIME_COLOUR})
-    for value in plan.graph.inputs:
+def _source(lowered: Lowered, partitions: Sequence[Partition], outputs: Sequence[str], devices: Sequence[str]) -> str:
+    drawing = _Drawing(dict(zip(devices, cycle(_DEVICE_COLOURS))) | {_RUNTIME: _RUNTIME_COLOUR})
+    for value in lowered.graph.inputs:
         drawing.sources[value] = drawing.add([value.name, repr(value)], shape="ellipse")
-    drawing.add_partitions(plan.executor)
-    for name, values in zip(outputs, group(plan.graph.outputs, plan.output_levels)):
+    drawing.add_partitions(partitions)
+    for name, values in zip(outputs, group(lowered.graph.outputs, lowered.output_levels)):
         drawing.connect(values, drawing.add([name, repr(values[0])], shape="ellipse"))
     drawing.add_legend()
     # Graphviz's default effort takes minutes on a thousand nodes.
@@ -76,11 +78,11 @@ class _Drawing:
         sources = dict.fromkeys(self.sources[value] for value in values if value in self.sources)
         self.edges += [f"{source} -> {target};" for source in sources]
 
-    def add_partitions(self, executor: Executor) -> None:
-        for partition in executor.partitions:
+    def add_partitions(self, partitions: Sequence[Partition]) -> None:
+        for partition in partitions:
             device = partition.backend.name if partition.backend else _RUNTIME
             for node in partition.graph.nodes:
-                self._add_node(node, device, partition.reasons[node], executor.regions.get(node))
+                self._add_node(node, device, partition.reasons[node], partition.regions.get(node))
 
     def add_legend(self) -> None:
         self.lines.append('subgraph cluster_legend { label="Runs on";')
@@ -88,7 +90,9 @@ class _Drawing:
             self.add([device], device=device)
         self.lines.append("}")
 
-    def _add_node(self, node: Node, device: str, reasons: Sequence[str], regions: Sequence[Executor] | None) -> None:
+    def _add_node(
+        self, node: Node, device: str, reasons: Sequence[str], regions: Sequence[Sequence[Partition]] | None
+    ) -> None:
         """`regions` are there if the runtime drives the node. Otherwise its device runs them whole."""
         self._used[device] = None
         identifier = self.add([node.op.name, *node.origins[:1], *reasons], device=device)

@@ -1,28 +1,29 @@
-"""`upcreek explain`. It plans as `load` does but compiles nothing, so the device need not be there."""
+"""`upcreek explain`. It plans as `load` does but loads nothing, so the device need not be there."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from upcreek import InputError, TensorInfo
+from upcreek import InputError
 from upcreek.backends import fallback_order
-from upcreek.cli.arrays import read_inputs
+from upcreek.cli.arrays import read_samples
 from upcreek.cli.drawing import draw, prepare_drawing
-from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Device, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
-from upcreek.engine.feed import blame_inputs, flatten, read_feed
+from upcreek.engine.compiling import describe_plan, lower_declared, partition_plan
+from upcreek.engine.feed import blame_inputs, flatten
 from upcreek.engine.options import read_options
-from upcreek.engine.plans import DeviceConfig, Plan, Plans
-from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle.lowering import require_supported
-from upcreek.frontends.paddle.prepare import prepare
-from upcreek.ir import Graph, Node
+from upcreek.engine.plan import signature_for
+from upcreek.engine.writing import write_whole
+from upcreek.frontends.source import ModelSource
+from upcreek.ir.signature import Lowered, Signature
 from upcreek.ops import Opaque
-from upcreek.runtime import Backend, Executable, Executor
+from upcreek.passes import optimize
+from upcreek.runtime.partition import Partition, describe
 
 
 def explain(
@@ -33,6 +34,10 @@ def explain(
     drawing: Annotated[
         Path | None,
         typer.Option("--draw", metavar="FILE", help="Draw the graph, coloured by device: .dot, .svg, .png or .pdf."),
+    ] = None,
+    dump: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the graph after each pass, the bytecode, LLVM IR and assembly here."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -45,68 +50,74 @@ def explain(
       upcreek explain ppocrv4_det
       upcreek explain lac sentences.npz --device reference --json
       upcreek explain picodet --draw plan.svg
+      upcreek explain ppocr_cls --dump stages
     """
-    backends = [_DryRun(backend) for backend in fallback_order(device, read_options(None, precision))]
+    backends = fallback_order(device, read_options(None, precision))
     if drawing:
         prepare_drawing(drawing)
-    program = prepare(read_model(model))
+    if dump and (dump := dump.expanduser()).exists() and (not dump.is_dir() or any(dump.iterdir())):
+        raise InputError(f"--dump needs a new or empty folder, and {dump} is not one")
+    source = read_model(model)
     with progress("Planning"):
-        plan = _plan(program, DeviceConfig(backends, fallback=True), inputs)
+        signature, lowered = _lower(source, inputs)
+        stages = {"1-lowered.txt": str(lowered.graph)} if dump else {}
+        partitions = partition_plan(optimize(lowered.graph), signature, backends)
+    if dump:
+        with progress("Dumping"):
+            stages |= {"2-optimized.txt": str(lowered.graph), "3-partitions.txt": "\n".join(describe(partitions))}
+            for name, text in [*stages.items(), *_dump(partitions)]:
+                (dump / name).parent.mkdir(parents=True, exist_ok=True)
+                write_whole(dump / name, f"{text}\n".encode())
     if drawing:
         with progress("Drawing"):
-            draw(drawing, plan, [name for name, _ in program.outputs], [backend.name for backend in backends])
-    counts = _count(plan.executor)
+            outputs = [name for name, _ in source.summary.outputs]
+            draw(drawing, lowered, partitions, outputs, [backend.name for backend in backends])
+    counts = _count(partitions)
     if as_json:
-        print_json(
-            {"path": str(program.path), "device": device, "nodes": counts, "segments": _partitions(plan.executor)}
-        )
+        print_json({"path": str(source.path), "device": device, "nodes": counts, "segments": _report(partitions)})
     else:
         shares = ", ".join(f"{count} on {name}" for name, count in counts.most_common())
-        for line in (f"{program.path} on {device}", *plan.describe(), f"Nodes: {shares or 'none'}"):
+        for line in (f"{source.path} on {device}", *describe_plan(signature, partitions), f"Nodes: {shares or 'none'}"):
             print(printable(line))
 
 
-class _DryRun(Backend):
-    """Takes what another back end would, and compiles none of it."""
-
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(backend.options)
-        self.name, self.smallest_segment, self._backend = backend.name, backend.smallest_segment, backend
-
-    def declines(self, node: Node) -> str | None:
-        return self._backend.declines(node)
-
-    def compile(self, graph: Graph) -> Executable:
-        def refuse(*_: object) -> list[Any]:
-            raise AssertionError("a dry run has nothing to execute")
-
-        return refuse
-
-
-def _plan(program: Program, config: DeviceConfig, arguments: list[str] | None) -> Plan:
-    require_supported(program)
-    plans = Plans(program, config)
+def _lower(source: ModelSource, arguments: list[str] | None) -> tuple[Signature, Lowered]:
+    declared = source.summary.inputs
     if not arguments:
-        if plan := plans.declared():
-            return plan
-        raise InputError(f"{program.path} says too little of {list(program.inputs)} to plan by: give sample inputs")
-    declared = [TensorInfo(name, item.dtype, item.shape, item.levels) for name, item in program.inputs.items()]
-    feed = read_feed(program.inputs, read_inputs(arguments, declared, Preparation()))
+        if lowered := lower_declared(source):
+            return lowered
+        raise InputError(f"{source.path} says too little of {list(declared)} to plan by: give sample inputs")
+    feed = read_samples(arguments, declared)
     try:
-        return plans.select(feed, flatten(feed))[0]
+        return (signature := signature_for(feed, declared)), source.lower(signature, flatten(feed))
     except InputError as error:
-        blame_inputs(error, feed, program.inputs)
+        blame_inputs(error, feed, declared)
 
 
-def _count(executor: Executor) -> Counter[str]:
+def _dump(partitions: Sequence[Partition], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A folder for each partition, named by its number and device. No name from the model is part of a path."""
+    for number, partition in enumerate(partitions, 1):
+        folder = f"{prefix}partition{number}-{partition.backend.name if partition.backend else 'runtime'}/"
+        yield f"{folder}0-graph.txt", str(partition.graph)
+        if partition.backend:
+            yield from ((folder + name, text) for name, text in partition.backend.dump(partition.graph.copy()))
+        for position, region in enumerate(_regions(partition), 1):
+            yield from _dump(region, f"{folder}region{position}/")
+
+
+def _regions(partition: Partition) -> list[list[Partition]]:
+    return [region for regions in partition.regions.values() for region in regions]
+
+
+def _count(partitions: Sequence[Partition]) -> Counter[str]:
     counts = Counter[str]()
-    for partition in executor.partitions:
+    for partition in partitions:
         if partition.backend:
             counts[partition.backend.name] += sum(1 for _ in partition.graph.walk())
-    return sum((_count(region) for regions in executor.regions.values() for region in regions), counts)
+    return sum((_count(region) for partition in partitions for region in _regions(partition)), counts)
 
 
-def _partitions(executor: Executor) -> list[dict[str, Any]]:
+def _report(partitions: Sequence[Partition]) -> list[dict[str, Any]]:
     """A partition with no device is control flow that the runtime drives. Its regions are partitioned in turn."""
     return [
         {
@@ -117,9 +128,7 @@ def _partitions(executor: Executor) -> list[dict[str, Any]]:
                 for node, reasons in partition.reasons.items()
                 if reasons
             ],
-            "regions": [
-                _partitions(region) for node in partition.graph.nodes for region in executor.regions.get(node, ())
-            ],
+            "regions": list(map(_report, _regions(partition))),
         }
-        for partition in executor.partitions
+        for partition in partitions
     ]

@@ -58,11 +58,11 @@ def export(
     if verify and not runtime:
         raise upcreek.InputError(f"--verify checks only {' and '.join(RUNTIMES)} files")
     options = read_options(None, precision, shapes=dict(map(_read_shape, shapes)) if shapes else None)
-    program = read_model(model)
+    source = read_model(model)
     with progress("Exporting"):
-        loaded = upcreek.Model(program, open_device("reference", None, "fp32", fallback=True))
+        loaded = upcreek.Model(source, open_device("reference", None, "fp32"))
         example = read_inputs(inputs, loaded.inputs, _PICTURES) if inputs else None
-        content, limits = serialize(loaded._program, file, example, options)
+        content, limits = serialize(source, file, example, options)
     error = None
     if verify:
         with progress("Verifying"):
@@ -75,8 +75,8 @@ def export(
     if limits:
         print(printable(f"Note: {describe_limits(limits)}"))
     if verify:
-        source = "the given inputs" if example else "made-up inputs"
-        print(f"{runtime} agrees with upcreek on {source}: the largest error is {error:.1g} of an output's range")
+        origin = "the given inputs" if example else "made-up inputs"
+        print(f"{runtime} agrees with upcreek on {origin}: the largest error is {error:.1g} of an output's range")
 
 
 def _read_shape(text: str) -> tuple[str, list[list[int]]]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, read_model, show_type
+from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, reading, show_type
 from upcreek.formats.paddle.program import Program, Variable
-from upcreek.frontends.paddle.lowering import find_unsupported
+from upcreek.formats.places import fetch
 
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:
@@ -19,7 +19,11 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
       upcreek inspect hf://PaddlePaddle/PP-OCRv5_mobile_det
       upcreek inspect mobile/model.nb --json
     """
-    report = _report(read_model(model))
+    from upcreek.formats.paddle.reading import read_program
+
+    with reading(model):
+        program = fetch(model, read_program)
+    report = _report(program)
     if as_json:
         print_json(report)
     else:
@@ -27,6 +31,8 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
 
 
 def _report(program: Program) -> dict[str, Any]:
+    from upcreek.frontends.paddle.lowering import find_unsupported
+
     weights = program.weights.values()
     return {
         "path": str(program.path),

@@ -24,6 +24,7 @@ from upcreek.cli.text import (
     read_model,
     show_type,
 )
+from upcreek.engine.plan_cache import stores_plans
 from upcreek.engine.writing import check_place
 from upcreek.model import open_device
 
@@ -71,10 +72,10 @@ def run(
         if output.suffix.lower() != ".npz":
             raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
         check_place(output)
-    config = open_device(device, threads, precision, fallback)
-    program = read_model(model)
+    backends = open_device(device, threads, precision, fallback=fallback)
+    source = read_model(model, cached=stores_plans(backends))
     with progress(f"Compiling for {device}"):
-        loaded = upcreek.Model(program, config)
+        loaded = upcreek.Model(source, backends)
     with progress("Running"):
         results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
     named = [(info.name, result) for info, result in zip(loaded.outputs, results)]

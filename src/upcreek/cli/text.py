@@ -14,8 +14,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from upcreek.formats import fetch_program, hub
-from upcreek.formats.paddle.program import Program
+from upcreek.engine.opening import open_model
+from upcreek.formats import hub
+from upcreek.frontends.source import ModelSource
 
 ModelPath = Annotated[
     str, typer.Argument(metavar="MODEL", help="A folder, a graph file, a prefix, a .tar archive or hf://owner/name.")
@@ -56,12 +57,18 @@ def progress(doing: str) -> Iterator[None]:
         yield
 
 
-def read_model(model: str) -> Program:
-    """Read a MODEL argument. The Hub's client shows its own progress."""
+@contextmanager
+def reading(model: str) -> Iterator[None]:
+    """Show that a MODEL argument is being read. The Hub's client shows its own progress."""
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with nullcontext() if hub.is_address(model) else progress(f"Reading {model}"):
-        return fetch_program(model)
+        yield
+
+
+def read_model(model: str, *, cached: bool = False) -> ModelSource:
+    with reading(model):
+        return open_model(model, cached=cached)
 
 
 def show_type(dtype: str | None, shape: Sequence[int | None] | None) -> str:

@@ -88,7 +88,7 @@ def _compare(complaint: str, actual: Array, expected: Array, tolerance: float) -
 
 def _run(model: Model, inputs: Mapping[str, Any]) -> Run:
     outputs = [np.asarray(part) for item in model.run(inputs) for part in (item, *getattr(item, "offsets", []))]
-    return flatten(read_feed(model._program.inputs, inputs)), outputs
+    return flatten(read_feed(model._source.summary.inputs, inputs)), outputs
 
 
 def _made_up_runs(model: Model, shapes: Mapping[str, Sequence[Sequence[int]]]) -> list[Run]:

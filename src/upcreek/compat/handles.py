@@ -13,18 +13,10 @@ from upcreek.compat.eager import EagerTensor
 from upcreek.compat.enums import DataType, data_type_of
 from upcreek.engine.feed import read_feed
 from upcreek.errors import InputError
-from upcreek.formats.paddle.program import Program, Variable
 from upcreek.ir import Array
+from upcreek.ir.signature import Declaration
 from upcreek.model import TensorInfo
 from upcreek.ragged import Ragged
-
-
-def listed_inputs(program: Program) -> dict[str, Variable]:
-    """The inputs in the order of Paddle's predictor, which in PIR goes by their place in the file and not by `col`."""
-    if program.format != "PIR":
-        return program.inputs
-    places = {name: place for place, name in enumerate(program.block.variables)}
-    return dict(sorted(program.inputs.items(), key=lambda item: places[item[1].name]))
 
 
 class Tensor:
@@ -93,7 +85,7 @@ class Tensor:
             value, lod = value.data, value.offsets
         if not isinstance(value, np.ndarray):
             name = self._info.name
-            value = read_feed({name: Variable(name, dtype=self._info.dtype)}, {name: value})[name].data
+            value = read_feed({name: Declaration(self._info.dtype, None)}, {name: value})[name].data
         self._data = np.array(value, order="C") if copy else value
         self._shape, self._lod = value.shape, lod
 

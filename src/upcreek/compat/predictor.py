@@ -70,7 +70,8 @@ class Predictor:
     register_input_hook = register_output_hook
 
     def _make_handles(self) -> None:
-        self._inputs = {info.name: Tensor(info, is_input=True) for info in self._model.inputs}
+        inputs = {info.name: info for info in self._model.inputs}
+        self._inputs = {name: Tensor(inputs[name], is_input=True) for name in self._model._source.summary.stored_order}
         self._outputs = {info.name: Tensor(info, is_input=False) for info in self._model.outputs}
         self._output_names = [info.name for info in self._model.outputs]
 

@@ -6,19 +6,19 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from upcreek.backends import open_backends
+from upcreek.backends import fallback_order, open_backends
 from upcreek.compat.enums import PrecisionType
-from upcreek.compat.handles import listed_inputs
 from upcreek.compat.shape_ranges import read_ranges
 from upcreek.compat.tensorrt import TensorRT, read_converted
+from upcreek.engine.opening import open_bytes, open_files
 from upcreek.engine.options import Ranges, checked_range, operator_names
-from upcreek.engine.plans import DeviceConfig
+from upcreek.engine.plan_cache import stores_plans
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats import read_program, read_program_from_bytes
-from upcreek.formats.paddle.program import Program
+from upcreek.frontends.source import ModelSource
 from upcreek.model import Model
 from upcreek.runtime import Options
 from upcreek.runtime.cores import usable_cores
+from upcreek.runtime.forking import delaying_forks
 
 _PRECISIONS = {PrecisionType.Float32: "fp32", PrecisionType.Half: "fp16"}
 
@@ -49,16 +49,14 @@ class Settings:
     collecting: bool = False
     """Whether `ranges_file` is to be written, not read."""
 
+    @delaying_forks()
     def open_model(self) -> Model:
         """Every setting reaches the engine through here."""
         device, threads, precision, shapes = self.choices()
         if precision not in _PRECISIONS:
             open_backends(device, Options())  # an absent device is the first thing to put right
             raise UnsupportedError(f"there is no precision {precision.name}: use PrecisionType.Float32 or Half")
-        program = self._read_program()
-        program.inputs = listed_inputs(program)
-        shapes = {name: checked_range(name, *bounds) for name, bounds in shapes.items() if name in program.inputs}
-        options = Options(threads=threads, precision=_PRECISIONS[precision], shapes=shapes or None)
+        options = Options(threads=threads, precision=_PRECISIONS[precision], in_memory=bool(self.buffers))
         if tensorrt := self._chosen_tensorrt():
             options = replace(
                 options,
@@ -66,7 +64,9 @@ class Settings:
                 exclude=operator_names("the disabled operators", tensorrt.excluded_operators),
                 keep_fp32=operator_names("the operators kept in float", tensorrt.fp32_operators),
             )
-        return Model(program, DeviceConfig(open_backends(device, options), fallback=True))
+        source = self._open_source(cached=stores_plans(fallback_order(device, options)))
+        ranges = {name: checked_range(name, *shapes[name]) for name in shapes if name in source.summary.inputs}
+        return Model(source, open_backends(device, replace(options, shapes=ranges or None)))
 
     def choices(self) -> Choices:
         # Programs ask for ten threads on any machine, and more threads than cores are slower.
@@ -86,13 +86,13 @@ class Settings:
         # PaddleOCR names the file before any run has written it.
         return read_ranges(self.ranges_file) if os.path.exists(self.ranges_file) and not self.collecting else {}
 
-    def _read_program(self) -> Program:
+    def _open_source(self, *, cached: bool) -> ModelSource:
         if self.buffers:
-            return read_program_from_bytes(*self.buffers)
+            return open_bytes(*self.buffers)
         if self.graph_file:
-            return read_program(self.graph_file, self.weights_file or None)
+            return open_files(self.graph_file, self.weights_file or None, cached=cached)
         if not self.folder:
             raise ModelError("the Config names no model: call set_model or set_model_buffer")
         # Of several graphs in a folder, Paddle takes this one.
         fluid = os.path.join(self.folder, "__model__")
-        return read_program(fluid if os.path.isfile(fluid) else self.folder)
+        return open_files(fluid if os.path.isfile(fluid) else self.folder, cached=cached)

@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 
 from upcreek.compat.enums import PrecisionType
-from upcreek.compat.handles import listed_inputs
 from upcreek.engine.options import Ranges, checked_range
 from upcreek.errors import InputError, ModelError
-from upcreek.formats import read_program
 from upcreek.formats.byte_reader import blame
 from upcreek.formats.files import find_weights
+from upcreek.frontends.paddle.source import stored_order
 
 _SETTINGS_SUFFIX = ".upcreek-tensorrt"
 
@@ -92,10 +91,12 @@ def convert(model_path: str, config: TensorRTConfig) -> None:
     """Copy the model to the prefix `config.save_model_dir`, with a file that sends a GPU Config to TensorRT."""
     if not config.save_model_dir:
         raise InputError("set save_model_dir to the prefix of the files to write")
+    from upcreek.formats.paddle.reading import read_program  # a predictor that starts from the cache needs no reader
+
     program = read_program(model_path)
     if len(config.inputs) != len(program.inputs):
         raise InputError(f"give an Input for each of {list(program.inputs)}, not {len(config.inputs)} of them")
-    named = {given.name or name: given for name, given in zip(listed_inputs(program), config.inputs)}
+    named = {given.name or name: given for name, given in zip(stored_order(program), config.inputs)}
     settings = TensorRT(
         enabled=True,
         precision=_PRECISION_TYPES[config.precision_mode],

@@ -6,26 +6,24 @@ import os
 import pkgutil
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from upcreek.engine.feed import Input, flatten, read_feed
 from upcreek.engine.options import check_names
-from upcreek.engine.plans import declared_signature, input_type
+from upcreek.engine.plan import declared_signature, signature_for
 from upcreek.engine.writing import check_place, write_whole
 from upcreek.errors import InputError, UnsupportedError
-from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle.lowering import lower
+from upcreek.frontends.source import ModelSource
 from upcreek.ir import Graph, Node
 from upcreek.ir.assumptions import FeedNeeded
 from upcreek.ir.op import Check
-from upcreek.ir.signature import Lowered
+from upcreek.ir.signature import Declaration, Lowered
 from upcreek.ir.sizes import Condition
 from upcreek.passes import optimize
 from upcreek.runtime import Options
-from upcreek.runtime.forking import planning
+from upcreek.runtime.forking import delaying_forks
 
 
 class _Format(NamedTuple):
@@ -47,13 +45,14 @@ _FORMATS = {
 _DEFAULTS = Options()
 
 
-def export(program: Program, path: str | os.PathLike[str], example: Any = None, options: Options = _DEFAULTS) -> None:
+def export(
+    source: ModelSource, path: str | os.PathLike[str], example: Any = None, options: Options = _DEFAULTS
+) -> None:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"an export's path must be a string or a path, not {type(path).__name__}")
     destination = Path(path)
     check_destination(destination)
-    with planning:
-        content, limits = serialize(program, destination, example, options)
+    content, limits = serialize(source, destination, example, options)
     if limits:
         warnings.warn(describe_limits(limits), stacklevel=3)
     write_whole(destination, content)
@@ -71,48 +70,48 @@ def check_destination(path: Path) -> None:
     check_place(path)
 
 
+@delaying_forks()
 def serialize(
-    program: Program, path: Path, example: Any = None, options: Options = _DEFAULTS
+    source: ModelSource, path: Path, example: Any = None, options: Options = _DEFAULTS
 ) -> tuple[bytes, list[str]]:
     """What `export` would write to a path that `check_destination` accepts, and the limits on its inputs' sizes."""
     chosen = _FORMATS[path.suffix.lower()]
     if options.precision != "fp32" and not chosen.has_fp16:
         raise UnsupportedError(f"{path.suffix} files are exported in fp32 only")
-    check_names(options, program)
+    check_names(options, source)
     try:
-        feed = None if example is None else read_feed(program.inputs, example)
-        lowered = _lower(_with_shapes(program, options), feed, has_shapes=bool(options.shapes))
+        feed = None if example is None else read_feed(source.summary.inputs, example)
+        lowered = _lower(source, feed, options)
         inputs = [value.name for value in lowered.graph.inputs]
-        outputs = _output_names([name for name, _ in program.outputs], lowered.output_levels, inputs)
+        outputs = _output_names([name for name, _ in source.summary.outputs], lowered.output_levels, inputs)
         more = [options] if chosen.takes_options else []
-        guards = [item for item in lowered.assumptions.conditions if isinstance(item, Condition)]
+        guards = lowered.assumptions.guards
         content = pkgutil.resolve_name(chosen.serializer)(_guarded(lowered, guards), inputs, outputs, *more)
         return content, list(map(str, guards))
     except UnsupportedError as error:
-        raise UnsupportedError(f"cannot export {program.path}: {error}") from error
+        raise UnsupportedError(f"cannot export {source.path}: {error}") from error
 
 
-def _with_shapes(program: Program, options: Options) -> Program:
+def _declarations(source: ModelSource, options: Options) -> dict[str, Declaration]:
     """As if the file declared the sizes that have no range, and left the others free."""
-    inputs = dict(program.inputs)
+    inputs = dict(source.summary.inputs)
     for name, (smallest, _, largest) in (options.shapes or {}).items():
         if name in inputs:
-            inputs[name] = replace(inputs[name], shape=tuple(a if a == b else None for a, b in zip(smallest, largest)))
-    return replace(program, inputs=inputs)
+            inputs[name] = inputs[name]._replace(shape=tuple(a if a == b else None for a, b in zip(smallest, largest)))
+    return inputs
 
 
-def _lower(program: Program, feed: Mapping[str, Input] | None, *, has_shapes: bool) -> Lowered:
+def _lower(source: ModelSource, feed: Mapping[str, Input] | None, options: Options) -> Lowered:
     """Always anew, so that what a model has run before leaves no mark on its export."""
-    advice = "give example inputs"
+    advice, inputs = "give example inputs", _declarations(source, options)
     if feed is not None:
-        signature = {name: input_type(program.inputs[name].shape, item) for name, item in feed.items()}
-        return lower(program, signature, flatten(feed), for_any_size=True)
-    if (declared := declared_signature(program)) is None:
+        return source.lower(signature_for(feed, inputs), flatten(feed), for_any_size=True)
+    if (declared := declared_signature(inputs)) is None:
         raise UnsupportedError(f"the file does not declare the types of its inputs: {advice}")
     try:
-        return lower(program, declared, for_any_size=True)
+        return source.lower(declared, for_any_size=True)
     except (FeedNeeded, InputError) as error:
-        if has_shapes and isinstance(error, InputError):
+        if options.shapes and isinstance(error, InputError):
             raise InputError(f"{error}: check shapes, or {advice}") from error
         raise UnsupportedError(f"{str(error) or 'the file leaves open what its operators need'}: {advice}") from error
 

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from upcreek.errors import DeviceError, InputError, UnsupportedError
-from upcreek.formats.paddle.program import Variable
 from upcreek.ir import Array, DType, Value
+from upcreek.ir.signature import Declaration
 from upcreek.ragged import Ragged, checked_offsets, to_array
 from upcreek.runtime import Backend
 
@@ -28,7 +28,7 @@ class Input:
         return f"{self.data.dtype}{list(self.data.shape)}" + " with offsets" * bool(self.offsets)
 
 
-def read_feed(declared: Mapping[str, Variable], given: Any, device: Backend | None = None) -> dict[str, Input]:
+def read_feed(declared: Mapping[str, Declaration], given: Any, device: Backend | None = None) -> dict[str, Input]:
     """The inputs in the model's order. Those that lie on the `device` stay there."""
     if not isinstance(given, (dict, Mapping)):
         if len(declared) != 1:
@@ -103,7 +103,7 @@ RUN_FAILURES = (InputError, MemoryError, RecursionError)
 """What `blame_inputs` puts into words."""
 
 
-def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[str, Variable]) -> NoReturn:
+def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[str, Declaration]) -> NoReturn:
     """Add, to an operator's complaint, the inputs that led to it."""
     if isinstance(error, MemoryError):
         raise DeviceError(f"there is not enough memory for these inputs: {error}") from error
@@ -113,7 +113,7 @@ def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[
     raise InputError(". ".join([str(error), *given])) from error.__cause__
 
 
-def _compare(name: str, item: Input, variable: Variable) -> str:
+def _compare(name: str, item: Input, variable: Declaration) -> str:
     """Describe an input for an error message, with advice where it differs from its declaration."""
     text, declared, actual = f"Input {name!r} is {item}", variable.shape, item.data.shape
     if declared is not None and not _agrees(actual, declared):
@@ -156,7 +156,7 @@ def _channels_first(shape: Sequence[int]) -> tuple[int, ...]:
     return *(batch or [1]), channels, height, width
 
 
-def _read_input(name: str, given: Any, variable: Variable, device: Backend | None) -> Input:
+def _read_input(name: str, given: Any, variable: Declaration, device: Backend | None) -> Input:
     # Most inputs are right as they come, and a small model would feel the cost of finding that out the long way.
     if type(given) is np.ndarray and given.dtype is variable.dtype and given.flags.carray:
         item = Input(given)
@@ -173,7 +173,7 @@ def _read_input(name: str, given: Any, variable: Variable, device: Backend | Non
     return item
 
 
-def _adopt(name: str, given: Any, variable: Variable, device: Backend) -> Any | None:
+def _adopt(name: str, given: Any, variable: Declaration, device: Backend) -> Any | None:
     try:
         array = device.adopt(given)
     except InputError as error:

@@ -10,9 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from upcreek.errors import InputError
-from upcreek.formats.paddle.program import Program
-from upcreek.frontends.paddle.lowering import describe
-from upcreek.frontends.paddle.prepare import prepare
+from upcreek.frontends.source import ModelSource
 from upcreek.runtime import Options
 from upcreek.runtime.contract import names_of
 
@@ -25,6 +23,8 @@ def read_options(
     threads: int | None,
     precision: str,
     *,
+    fallback: bool = True,
+    in_memory: bool = False,
     shapes: Any = None,
     smallest_segment: int | None = None,
     exclude: str | Iterable[str] = (),
@@ -36,6 +36,8 @@ def read_options(
     return Options(
         threads=_count("threads", threads),
         precision=precision,
+        fallback=bool(fallback),
+        in_memory=in_memory,
         shapes=_ranges(shapes),
         smallest_segment=_count("smallest_segment", smallest_segment),
         exclude=operator_names("exclude", exclude),
@@ -44,18 +46,25 @@ def read_options(
     )
 
 
-def check_names(options: Options, program: Program) -> None:
+def read_timeout(given: Any) -> float:
+    if isinstance(given, bool) or not (isinstance(given, int | float | np.integer | np.floating) and given >= 0):
+        raise InputError(f"timeout must be a number of seconds, zero or more, or None, not {given!r}")
+    return float(given)
+
+
+def check_names(options: Options, source: ModelSource) -> None:
     """A misspelt name would otherwise pass unnoticed."""
+    inputs = source.summary.inputs
     for name, (smallest, *_) in (options.shapes or {}).items():
         stem, _, level = name.rpartition(".offsets")
-        is_offsets = stem in program.inputs and level.isdigit()
-        if name not in program.inputs and not is_offsets:
-            raise InputError(f"shapes names {name!r}, but the model's inputs are {list(program.inputs)}")
-        declared = program.inputs[name].shape if name in program.inputs else (None,)
+        is_offsets = stem in inputs and level.isdigit()
+        if name not in inputs and not is_offsets:
+            raise InputError(f"shapes names {name!r}, but the model's inputs are {list(inputs)}")
+        declared = inputs[name].shape if name in inputs else (None,)
         if declared is not None and len(declared) != len(smallest):
             raise InputError(f"shapes gives {name!r} {len(smallest)} axes, but it has {len(declared)}")
     if asked := [*options.exclude, *options.keep_fp32]:
-        known = {name for operation in prepare(program).block.walk() for name in names_of(describe(operation))}
+        known = {name for origin in source.origins() for name in names_of(origin)}
         if unknown := [name for name in asked if name not in known]:
             raise InputError(f"the model has no operator or output called {' or '.join(map(repr, unknown))}")
 

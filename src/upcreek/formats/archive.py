@@ -7,31 +7,30 @@ import shutil
 import tarfile
 import tempfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from gzip import BadGzipFile
 from pathlib import Path, PureWindowsPath
 
 from upcreek.errors import ModelError, UpcreekError
 from upcreek.formats.byte_reader import blame
 from upcreek.formats.files import find_model_folders
-from upcreek.formats.paddle.program import Program
-from upcreek.formats.paddle.reading import read_program
 from upcreek.limits import FILE_BYTES
 
 
-def read_archive(archive: Path, inside: Path) -> Program:
-    """Read the model at or below a path inside the archive. It is unpacked for only as long as that takes."""
+@contextmanager
+def unpacked(archive: Path, inside: Path) -> Iterator[tuple[Path, Path]]:
+    """A temporary folder with the archive's files, and the model there that lies at or below a path inside it."""
     with tempfile.TemporaryDirectory(prefix="upcreek-") as scratch:
         root = Path(scratch)
         try:
             with blame(archive):
                 _unpack(archive, root)
                 start = _find_model(root, root.joinpath(*_parts(inside.as_posix())))
-            program = read_program(start)
+            yield root, start
         except UpcreekError as error:
             error.args = (str(error).replace(scratch, str(archive)),)
             raise
-    program.path = archive / program.path.relative_to(root)
-    return program
 
 
 def _find_model(root: Path, start: Path) -> Path:

@@ -18,7 +18,7 @@ from upcreek.limits import FILE_BYTES
 
 HEAD_BYTES = 512
 
-Pieces = list[bytes | NDArray[np.uint8]]
+Pieces = list[bytes | memoryview]
 """A file's bytes in the portions in which they were read. Weights are views of these, so keeping them costs little."""
 
 
@@ -56,7 +56,7 @@ class ByteReader:
         self.require(count)
         data = np.empty(count, np.uint8)
         self._advance(self._stream.readinto(data.data), count)
-        self.pieces.append(data)
+        self.pieces.append(data.data)
         return data
 
     def finish(self, last: str) -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePath
 
-from upcreek.errors import ModelError
+from upcreek.errors import InputError, ModelError
 from upcreek.formats.byte_reader import HEAD_BYTES
 from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise
 
@@ -26,6 +26,14 @@ _MOST_LISTED = 20
 def content_by_name(path: Path) -> Content | None:
     """The kind of graph that a file is meant to be, which still shows when its contents are damaged."""
     return _GRAPH_NAMES.get(path.name) or _GRAPH_NAMES.get(path.suffix.lower())
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a model's path must be a string or a path, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise ModelError("the model's path is empty")
+    return Path(os.path.expanduser(os.fsdecode(path)))
 
 
 def find_graph(path: Path) -> Path:
@@ -54,10 +62,14 @@ def find_model_folders(root: Path) -> list[Path]:
     return [found for folder in inner for found in find_model_folders(folder)]
 
 
+def usual_weights(graph: Path) -> Path:
+    """Where Paddle saves all the weights of a ProgramDesc or PIR graph."""
+    return graph.parent / ("__params__" if graph.name == "__model__" else f"{graph.stem}.pdiparams")
+
+
 def find_weights(graph: Path, names: Collection[str]) -> Path:
     """The file that holds all the named weights of a ProgramDesc or PIR graph, or the folder with a file for each."""
-    folder = graph.parent
-    usual = folder / ("__params__" if graph.name == "__model__" else f"{graph.stem}.pdiparams")
+    folder, usual = graph.parent, usual_weights(graph)
     if os.path.lexists(usual):
         return usual
     files = [file for file in _files_in(folder) if file != graph]

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 from upcreek.errors import ModelError
 from upcreek.formats import hub
 from upcreek.formats.byte_reader import open_reader
-from upcreek.formats.paddle.program import Program
-from upcreek.formats.paddle.reading import as_path, read_program
+from upcreek.formats.files import as_path
 from upcreek.formats.signatures import TAR, recognise
 
 
-def fetch_program(place: str | os.PathLike[str]) -> Program:
-    """Read whatever `upcreek.load` takes."""
+class _HasPath(Protocol):
+    path: Path
+
+
+_Read = TypeVar("_Read", bound=_HasPath)
+
+
+def fetch(place: str | os.PathLike[str], read: Callable[[Path], _Read]) -> _Read:
+    """Apply `read` to whatever `upcreek.load` takes, as plain files. Those of an archive last only that long."""
     if isinstance(place, str) and re.match(r"https?://", place):
         raise ModelError(f"{place}: download it first and give its path, or name a model on the Hub as hf://owner/name")
     path = hub.download(place) if hub.is_address(place) else as_path(place)
@@ -24,7 +33,10 @@ def fetch_program(place: str | os.PathLike[str]) -> Program:
         with open_reader(file) as reader:
             head = reader.head
         if recognise(head) is None and re.match(TAR, head):
-            from upcreek.formats.archive import read_archive
+            from upcreek.formats.archive import unpacked
 
-            return read_archive(file, path.relative_to(file))
-    return read_program(path)
+            with unpacked(file, path.relative_to(file)) as (root, start):
+                model = read(start)
+            model.path = file / model.path.relative_to(root)
+            return model
+    return read(path)

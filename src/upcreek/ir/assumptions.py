@@ -9,7 +9,7 @@ import numpy as np
 
 from upcreek.ir.graph import Array, Value
 from upcreek.ir.op import Check
-from upcreek.ir.sizes import Bindings, Condition, Symbol, bind, holds
+from upcreek.ir.sizes import Bindings, Condition, Symbol, bind, holds, negate
 
 
 class FeedNeeded(Exception):
@@ -30,6 +30,16 @@ class Assumptions:
     """Guards, and checks with the source operator that asked for each."""
     pinned: dict[int, Array] = field(default_factory=dict)
     """Inputs, by position, whose very elements the graph depends on: axes, for one."""
+
+    @property
+    def guards(self) -> list[Condition]:
+        return [item for item in self.conditions if isinstance(item, Condition)]
+
+    def refuse_unless(self, condition: Condition) -> None:
+        """Note why lowering fails. The guards then describe inputs that would all fail in the same way."""
+        opposite = negate(condition)
+        assert isinstance(opposite, Condition)
+        self.conditions.append(opposite)
 
     def bind(self, arrays: Sequence[Array]) -> Bindings:
         bindings: Bindings = {}

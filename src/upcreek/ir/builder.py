@@ -130,6 +130,7 @@ class GraphBuilder:
             if self._depth or not check.symbols <= self.assumptions.symbols:
                 self.emit_all(check)
             elif self._hints is not None and not holds(condition, self._hints):
+                self.assumptions.refuse_unless(condition)
                 raise check.failure(self._hints)
             else:
                 self.assumptions.conditions.append((self.origins[0] if self.origins else "the model", check))

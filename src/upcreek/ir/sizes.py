@@ -42,7 +42,7 @@ class Symbol(Atom):
 
     def __init__(self, name: str = "", *, low: float = 0) -> None:
         super().__init__(low, math.inf, frozenset([self]))
-        self.name = name or f"s{self.serial}"
+        self.name, self.is_anonymous = name or f"s{self.serial}", not name
 
     @property
     def size(self) -> Expression:

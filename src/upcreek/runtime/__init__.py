@@ -1,6 +1,5 @@
-"""The contract for back ends, the partitioner that shares a graph among them, and the executor."""
+"""The contract for back ends, the partitioner, the executor, and what back ends share."""
 
 from upcreek.runtime.contract import Backend, Executable, Options
-from upcreek.runtime.executor import Executor
 
-__all__ = ["Backend", "Executable", "Executor", "Options"]
+__all__ = ["Backend", "Executable", "Options"]

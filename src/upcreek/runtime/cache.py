@@ -1,67 +1,233 @@
-"""Compiled code on disk. Every entry is disposable: one that is missing, damaged or unwritable is compiled again."""
+"""The disk cache: named entries, each a file. One that is missing, damaged or unwritable is simply made again.
+
+An entry is its content and then a checksum. It is written under another name and renamed, and never changed after
+that, so a process that has mapped it is not disturbed when another replaces or evicts it.
+
+Entries hold machine code, so only those that nobody but root and the user can have written are read.
+"""
 
 from __future__ import annotations
 
-import hashlib
+import mmap
 import os
-import tempfile
+import stat
 import time
-from contextlib import suppress
-from functools import cache
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-import platformdirs
+from upcreek.limits import CACHE_BYTES
 
 SETTING = "UPCREEK_CACHE"
 """The environment variable that moves the cache."""
 
-_DIGEST_SIZE = hashlib.sha256().digest_size
+_SUFFIX = ".upcreek"
+"""Files without it are not ours, and are never changed or removed."""
 _PARTIAL = "partial-"
+_CHECKSUM_BYTES = 4
+_CHECKED_AT_ONCE = 16 << 20
 _LONGEST_WRITE_SECONDS = 3600
+_SCANS_PER_FILL = 32
+"""The folder is scanned whenever a process has written this fraction of the limit."""
+
+_ignored: set[Path] = set()
+_room: dict[tuple[Path, int], int] = {}
+"""By folder and limit, the bytes that this process may write before it scans the folder again."""
+
+
+def default_root() -> Path:
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("upcreek"))
+
+
+def root() -> Path:
+    setting = os.environ.get(SETTING)
+    return Path(os.path.expanduser(setting)) if setting else default_root()
 
 
 def folder() -> Path:
-    return Path(os.environ.get(SETTING) or platformdirs.user_cache_dir("upcreek")) / "kernels"
+    return root() / "entries"
 
 
 def read(name: str) -> bytes | None:
-    with suppress(OSError):
-        if _is_private(folder()):
-            stored = (folder() / name).read_bytes()
-            digest, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
-            return content if digest == _digest(name, content) else None
+    with suppress(OSError), _opened(name) as file:
+        stored = file.read()
+        content = stored[:-_CHECKSUM_BYTES]
+        return content if stored[-_CHECKSUM_BYTES:] == _checksum(name, [content]) else None
     return None
 
 
-def write(name: str, content: bytes) -> None:
+def map_read_only(name: str) -> memoryview | None:
+    """An entry in memory that all processes share. It starts on a page, and only the pages in use are resident."""
+    with suppress(OSError, ValueError), _opened(name) as file:  # an empty file cannot be mapped
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        content = memoryview(mapping)[:-_CHECKSUM_BYTES]
+
+        def parts() -> Iterator[memoryview]:
+            for start in range(0, len(content), _CHECKED_AT_ONCE):
+                yield content[start : start + _CHECKED_AT_ONCE]
+                if hasattr(mapping, "madvise"):
+                    mapping.madvise(mmap.MADV_DONTNEED, start, _CHECKED_AT_ONCE)
+
+        return content if mapping[-_CHECKSUM_BYTES:] == _checksum(name, parts()) else None
+    return None
+
+
+def write(name: str, *parts: bytes | memoryview) -> bool:
+    """Store the parts, one after another, and say whether that worked. Only the user can read the entry."""
+    size, limit = sum(memoryview(part).nbytes for part in parts) + _CHECKSUM_BYTES, CACHE_BYTES.read().most
     with suppress(OSError):
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not _is_private(folder()):
-            return
-        _remove_abandoned(folder())
-        descriptor, partial = tempfile.mkstemp(dir=folder(), prefix=_PARTIAL)
+        _create()
+        if size > limit or not _is_trusted():
+            return False
+        _make_room(size, limit)
+        partial = _path(f"{_PARTIAL}{os.urandom(8).hex()}")
         try:
-            with open(descriptor, "wb") as file:
-                file.write(_digest(name, content) + content)
-            os.replace(partial, folder() / name)
+            with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.writelines([*parts, _checksum(name, parts)])
+            os.replace(partial, _path(name))
         finally:
-            Path(partial).unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
+        return True
+    return False
 
 
-@cache
-def _remove_abandoned(place: Path) -> None:
-    """Remove what writers that were killed left behind. Once in a process is enough."""
-    for partial in place.glob(f"{_PARTIAL}*"):
-        with suppress(OSError):  # its writer has just finished
-            if time.time() - partial.stat().st_mtime > _LONGEST_WRITE_SECONDS:
-                partial.unlink()
+def names(prefix: str = "") -> list[str]:
+    """The entries whose names start so."""
+    return sorted(entry.name.removesuffix(_SUFFIX) for entry in _entries() if entry.name.startswith(prefix))
 
 
-def _digest(name: str, content: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + content).digest()
+def size() -> int:
+    return sum(status.st_size for _, status in _statuses())
 
 
-def _is_private(path: Path) -> bool:
-    """Whoever can write to the cache can run code in this process."""
-    status = path.stat()
-    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+def objection() -> str | None:
+    """Why the cache is ignored, if it is."""
+    for place in (root(), folder()):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            try:
+                status = place.stat()
+            except PermissionError:
+                return _unreadable(place)
+            if stat.S_ISDIR(status.st_mode) and (reason := _distrust(place, status)):
+                return reason
+    return _unreadable(folder()) if folder().is_dir() and not os.access(folder(), os.R_OK | os.X_OK) else None
+
+
+def open_to_all() -> None:
+    """Let every user read the cache, and only its owner write it."""
+    for missing in [place for place in folder().parents if not place.exists()][::-1]:
+        missing.mkdir(exist_ok=True)
+        missing.chmod(0o755)
+    folder().mkdir(exist_ok=True)
+    for place in (root(), folder()):
+        if not place.stat().st_mode & stat.S_ISVTX:
+            place.chmod(0o755)
+    for entry in _entries():
+        if not entry.name.startswith(_PARTIAL):
+            os.chmod(entry, 0o644)
+
+
+def _path(name: str) -> Path:
+    return folder() / (name + _SUFFIX)
+
+
+def _checksum(name: str, parts: Sequence[bytes | memoryview] | Iterator[memoryview]) -> bytes:
+    checksum = zlib.crc32(name.encode())
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return checksum.to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _create() -> None:
+    root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.environ.get(SETTING) and root().stat().st_mode & 0o077:
+        root().chmod(0o700)  # as an earlier release made it
+    folder().mkdir(mode=0o700, exist_ok=True)
+
+
+# Trust
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[BinaryIO]:
+    """Raises OSError unless the entry is there and trusted."""
+    path = _path(name)
+    if not _is_trusted():
+        raise PermissionError
+    try:
+        file = path.open("rb")
+    except PermissionError:
+        _warn_once(_unreadable(path))
+        raise
+    with file:
+        status = os.fstat(file.fileno())
+        if reason := _distrust(path, status):
+            _warn_once(reason)
+            raise PermissionError
+        with suppress(OSError):  # eviction goes by this time, which many file systems do not keep by themselves
+            os.utime(path, ns=(time.time_ns(), status.st_mtime_ns))
+        yield file
+
+
+def _is_trusted() -> bool:
+    if reason := objection():
+        _warn_once(reason)
+    return not reason
+
+
+def _distrust(path: Path, status: os.stat_result) -> str | None:
+    if not hasattr(os, "geteuid"):
+        return None
+    if status.st_uid not in (0, os.geteuid()):
+        return f"{path} belongs to another user, who could put code there: give it to root or to this user"
+    # In a folder such as /tmp, others can add files but cannot replace ours.
+    if status.st_mode & 0o022 and not (path == root() and status.st_mode & stat.S_ISVTX):
+        return f"other users can write to {path}, and could put code there: chmod go-w it, or name a folder inside it"
+    return None
+
+
+def _unreadable(path: Path) -> str:
+    return f"this user cannot read {path}: `upcreek compile` fills a cache that everyone can read"
+
+
+def _warn_once(reason: str) -> None:
+    if root() not in _ignored:
+        _ignored.add(root())
+        warnings.warn(
+            f"the cache is ignored, so models are compiled anew, since {reason}", RuntimeWarning, stacklevel=1
+        )
+
+
+# Eviction
+
+
+def _make_room(size: int, limit: int) -> None:
+    """Remove what killed writers left behind, and the entries that were used longest ago."""
+    key = folder(), limit
+    if _room.get(key, -1) < size:
+        _room[key] = max(size, limit // _SCANS_PER_FILL)
+        free = limit - _room[key]
+        for path, status in sorted(_statuses(), key=lambda item: -item[1].st_atime_ns):
+            free -= status.st_size
+            is_partial = path.name.startswith(_PARTIAL)
+            if time.time() - status.st_mtime > _LONGEST_WRITE_SECONDS if is_partial else free < 0:
+                with suppress(OSError):  # another process has removed it or, on Windows, is using it
+                    path.unlink()
+    _room[key] -= size
+
+
+def _entries() -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder()) as listing:
+        return [entry for entry in listing if entry.name.endswith(_SUFFIX) and entry.is_file(follow_symlinks=False)]
+    return []
+
+
+def _statuses() -> Iterator[tuple[Path, os.stat_result]]:
+    for entry in _entries():
+        with suppress(OSError):
+            yield Path(entry), entry.stat()

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Node
+from upcreek.runtime.constants import ConstantPool
 
 Executable: TypeAlias = Callable[[Sequence[Array], Bindings], list[Array]]
 """Runs a graph. The bindings hold its free symbols, and it adds those that its nodes define.
 
 It must not change its inputs, nor an output that it has returned, and may be called by several threads at once.
 """
-
-
-class Declined(UnsupportedError):
-    """An executable cannot run these particular inputs, and has done nothing. The next back end may."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,7 @@ class Options:
     """The number after the colon in a device's name."""
     threads: int | None = None
     precision: str = "fp32"
+    fallback: bool = True
     shapes: Mapping[str, Sequence[Sequence[int]]] | None = None
     """The smallest, usual and largest shape of inputs, by name, for a device that builds for a range."""
     smallest_segment: int | None = None
@@ -60,13 +57,10 @@ class Backend:
     name: str
 
     smallest_segment = 1
-    """A partition of fewer nodes does not repay its copies, and goes to the next back end."""
+    """A partition of fewer nodes falls back, because transfers would cost more than it saves."""
 
     mixes_precisions = False
     """Whether it heeds `Options.keep_fp32`."""
-
-    declines_runs = False
-    """Whether its executables may raise `Declined`."""
 
     keeps_arrays = False
     """Whether it has arrays of its own, from `adopt` and `upload`. An executable that is given any gives such too."""
@@ -86,9 +80,23 @@ class Backend:
         """Why it cannot run the node, or None if it can. To take a `while` or an `if` is to take its regions."""
         raise NotImplementedError
 
-    def compile(self, graph: Graph) -> Executable:
-        """Prepare a graph of nodes that it did not decline. It may change the graph."""
+    def compile(self, graph: Graph, pool: ConstantPool) -> Any:
+        """An artifact for a graph of nodes that it did not decline: plain data, whose large arrays are the pool's.
+
+        It may change the graph. By default the artifact is the graph itself, and all the work is left to `load`.
+        """
+        return pool.share_constants(graph)
+
+    def load(self, artifact: Any) -> Executable:
         raise NotImplementedError
+
+    def artifact_key(self) -> str | None:
+        """All that its artifacts depend on beside the graph and the release, or None to keep them out of the cache."""
+        return None
+
+    def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:
+        """File names and texts that show each stage of compiling a graph, which it may change. It needs no device."""
+        return iter(())
 
     def adopt(self, given: Any) -> Any | None:
         """A caller's input as an array of its own, if it lies on the device. `np.asarray` must bring it to the host."""

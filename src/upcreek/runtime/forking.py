@@ -1,28 +1,62 @@
-"""Locks that a fork waits for. A child has only the thread that forked, so another's lock would stay held."""
+"""What a fork waits for. A child has only the thread that forked, so a lock that another held would stay held.
+
+The locks are `_thread`'s, which gevent leaves alone.
+"""
 
 from __future__ import annotations
 
 import os
-import threading
-from contextlib import suppress
-from functools import partial
+from _thread import RLock
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
-planning = threading.RLock()
-"""Held while a graph is lowered and compiled, which also takes Python's locks on imports and cached properties."""
+inside_llvm = RLock()
+"""Held for each use of LLVM's shared state."""
 
-inside_llvm = threading.RLock()
-"""Held for each use of LLVM. Whoever wants both locks takes `planning` first."""
+_entrance = RLock()
+_inside: set[RLock] = set()
+"""A held lock for each thread in `delaying_forks`."""
+_entered = ContextVar("entered", default=False)
 
 
-def _wait_for(lock: threading.RLock) -> None:
+@contextmanager
+def delaying_forks() -> Iterator[None]:
+    """For loading and compiling, which take a model's lock and Python's locks on imports. Threads enter together."""
+    if _entered.get():
+        yield
+        return
+    own = RLock()
+    with own:
+        try:
+            with _entrance:
+                _inside.add(own)
+            _entered.set(True)
+            yield
+        finally:
+            _entered.set(False)
+            _inside.discard(own)
+
+
+def _wait_for(lock: RLock) -> None:
     while True:
         with suppress(KeyboardInterrupt):  # Python would ignore it too, but fork without the lock
             lock.acquire()
             return
 
 
+def _before_fork() -> None:
+    _wait_for(_entrance)
+    for lock in list(_inside):
+        _wait_for(lock)
+        lock.release()
+    _wait_for(inside_llvm)
+
+
+def _after_fork() -> None:
+    inside_llvm.release()
+    _entrance.release()
+
+
 if hasattr(os, "register_at_fork"):
-    for _lock in (inside_llvm, planning):  # before a fork, the last to be registered is the first to be called
-        os.register_at_fork(
-            before=partial(_wait_for, _lock), after_in_parent=_lock.release, after_in_child=_lock.release
-        )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

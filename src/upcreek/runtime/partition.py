@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Symbol, Value
+from upcreek.ops import Opaque
 from upcreek.runtime.contract import Backend, is_named
 
 
@@ -20,6 +21,8 @@ class Partition:
     graph: Graph
     reasons: dict[Node, list[str]]
     """For each node, why the back ends earlier in the fallback order did not take it."""
+    regions: dict[Node, list[list[Partition]]]
+    """For each node that the runtime drives, the partitions of each of its regions."""
 
 
 @dataclass
@@ -66,8 +69,24 @@ def partition_graph(
     partitions = []
     for chosen, part in zip(owners, _cut(graph, groups)):
         reasons = {node: placements[node].reasons for node in part.nodes}
-        partitions.append(Partition(chosen, part, reasons))
+        driven = [] if chosen else part.nodes
+        regions = {node: [partition_graph(region, backends) for region in node.op.regions] for node in driven}
+        partitions.append(Partition(chosen, part, reasons, regions))
     return partitions
+
+
+def describe(partitions: Sequence[Partition]) -> Iterator[str]:
+    """Lines that say what runs where, and why."""
+    for number, partition in enumerate(partitions, 1):
+        place = partition.backend.name if partition.backend else "the runtime"
+        count = sum(1 for _ in partition.graph.walk())
+        yield f"partition {number} on {place}: {count} node{'s' * (count != 1)}"
+        for node, reasons in partition.reasons.items():
+            opaque = ", an opaque NumPy node" if isinstance(node.op, Opaque) else ""
+            if reasons or opaque:
+                yield f"  {node.origin}{opaque}" + "".join(f"; declined by {reason}" for reason in reasons)
+            for region in partition.regions.get(node, ()):
+                yield from ("    " + line for line in describe(region))
 
 
 def _refuse_strays(

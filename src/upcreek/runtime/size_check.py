@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from upcreek.ir import Bindings, Node, Symbol
 from upcreek.ir.sizes import Expression, evaluate, symbols_of
-from upcreek.limits import TENSOR_BYTES
+from upcreek.limits import Bound
 
 
 class _Tensor(NamedTuple):
@@ -33,12 +33,15 @@ class SizeCheck:
                 key = tuple(size.terms for size in free)
                 if key not in largest or largest[key].fixed_bytes < fixed:
                     largest[key] = _Tensor(fixed, free, node.origin)
-        self._tensors, self._bound = list(largest.values()), TENSOR_BYTES.read()
-        for tensor in self._tensors:
-            self._bound.check(tensor.fixed_bytes, tensor.origin)
+        self._tensors = list(largest.values())
 
-    def check(self, bindings: Bindings) -> None:
+    def check_fixed(self, bound: Bound) -> None:
+        """Refuse what is too large whatever the symbols are."""
+        for tensor in self._tensors:
+            bound.check(tensor.fixed_bytes, tensor.origin)
+
+    def check(self, bindings: Bindings, bound: Bound) -> None:
         for count, sizes, origin in self._tensors:
             for size in sizes:
                 count *= max(evaluate(size, bindings), 1)
-            self._bound.check(count, origin)
+            bound.check(count, origin)

@@ -1,9 +1,7 @@
 """ExecutionContext code: what it imports on each system, its cache on disk, and when it is made."""
 
 import os
-from collections import defaultdict
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
@@ -17,7 +15,7 @@ from upcreek.backends.cpu.native import compiler
 from upcreek.backends.cpu.native.code import Code
 from upcreek.backends.cpu.native.targets import TARGETS
 from upcreek.backends.cpu.native.values import FLOAT32, Pointer
-from upcreek.backends.cpu.runner import executable, native
+from upcreek.backends.cpu.runner import assembler, native
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.runtime import cache
 
@@ -81,15 +79,14 @@ def test_objects_import_only_what_is_provided(isa, triple, monkeypatch):
 
     def collect(_, functions):
         generators.update(functions)
-        return SimpleNamespace(addresses=defaultdict(int))
+        return {}
 
     monkeypatch.setattr(cpu, "choose_target", lambda: target)
-    monkeypatch.setattr(executable, "Library", collect)
+    monkeypatch.setattr(assembler, "compile_functions", collect)
     Compiled(image_network, IMAGE)
     Compiled(other_operators, floats("rows", 16), tensor("int64", "offsets"), floats(1, "rows", 4))
     Compiled(scalar_functions, *(tensor(dtype, 21) for dtype in ("float32", "float64", "int64", "uint8")))
-    for generate in native.GENERATORS.values():
-        generators[generate.__name__] = partial(generate, target)
+    generators.update((name, partial(native.generator(name), target)) for name in native.FUNCTIONS)
     assert len(generators) > 100
     imports = {key: imported_symbols(compiler.compile_object(make("f"), triple)) for key, make in generators.items()}
     provided = {"__chkstk"} if "windows" in triple else set()
@@ -122,7 +119,7 @@ def load_and_check(isa=ISAS[0]):
 
 def test_a_warm_start_writes_no_ir(generated):
     load_and_check()
-    assert sorted(generated) == sorted(path.name for path in cache.folder().iterdir())
+    assert sorted(generated) == cache.names()
     load_and_check()
     assert len(generated) == 2
 
@@ -149,7 +146,7 @@ def test_a_damaged_entry_is_rebuilt(generated, damage):
     content = entry.read_bytes()
     entry.write_bytes(damage(content, other.read_bytes()))
     load_and_check()
-    assert generated[2:] == [entry.name]
+    assert generated[2:] == [entry.stem]
     assert entry.read_bytes() == content
 
 
@@ -164,7 +161,8 @@ def test_a_cache_that_others_can_write_is_not_trusted(generated):
     load_and_check()
     assert cache.folder().stat().st_mode & 0o777 == 0o700
     cache.folder().chmod(0o777)
-    load_and_check()
+    with pytest.warns(RuntimeWarning, match="other users can write"):
+        load_and_check()
     assert len(generated) == 4
 
 

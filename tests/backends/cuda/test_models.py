@@ -18,6 +18,9 @@ from tests.support.models import PPOCR, model_folder
 from tests.support.self_check import check_device
 from tools.downstream.page import PAGE
 from upcreek.backends.cuda import compiler, emit
+from upcreek.engine.opening import open_model
+from upcreek.engine.plan import declared_signature
+from upcreek.passes import optimize
 
 pytestmark = pytest.mark.slow
 needs_gpu = pytest.mark.skipif(not has_driver(), reason="there is no NVIDIA GPU")
@@ -30,7 +33,8 @@ LINES = [(266, 340, "Distance so far: 18.5 km"), (378, 200, "河水很浅，")]
 
 @cache
 def sources(name, precision):
-    graph = upcreek.load(model_folder(name), device="reference")._plans.plans[0].graph
+    source = open_model(model_folder(name), cached=False)
+    graph = optimize(source.lower(declared_signature(source.summary.inputs)).graph)
     return {launch.source for launch in emit(graph.copy(), precision, 132).launches}
 
 

@@ -1,26 +1,23 @@
 """The `cpu` back end: kernels that Python generates and LLVM compiles for the host.
 
-segment ─machine passes─▶ fused graph ─converters─▶ program of steps ─runner─▶ results
-                                           └─ kernels ─native─▶ machine code
+partition ─machine passes─▶ fused graph ─converters─▶ bytecode ─┬─▶ artifact ─runner─▶ results
+                                             └─ kernels ─LLVM───┘
+
+Methods import the compiler only when they need it, since a start from the cache does not.
 """
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Iterator
 
-from upcreek.backends.cpu.converters.chains import joins
-from upcreek.backends.cpu.converters.table import TABLE
-from upcreek.backends.cpu.emitter import compile_partition
+from upcreek.backends.cpu.native.loader import toolchain
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
+from upcreek.backends.cpu.runner.artifact import Artifact
+from upcreek.backends.cpu.runner.executable import CpuExecutable
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node
-from upcreek.passes.dots import fuse_dots
-from upcreek.passes.fusion import fuse
-from upcreek.passes.layout import to_channels_last
-from upcreek.passes.lookups import tabulate_products
-from upcreek.passes.producer_consumer import chain
-from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime import Backend, Executable, Options
+from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.cores import usable_cores
 
 _MOST_THREADS = 256
@@ -29,24 +26,40 @@ _MOST_THREADS = 256
 class CpuBackend(Backend):
     name = "cpu"
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, target: Target | None = None) -> None:
+        """For a `target` that this processor lacks, it can compile but not load."""
         super().__init__(options)
+        self._target = target
         if options.precision != "fp32":
             raise UnsupportedError(f"the cpu device computes in fp32, not {options.precision}")
         self.threads = min(options.threads or usable_cores(), _MOST_THREADS)
 
-    @cached_property
+    @property
     def target(self) -> Target:
-        return choose_target()
+        self._target = self._target or choose_target()
+        return self._target
 
     def connect(self) -> str:
         usable = ", ".join(target.name for target in host_targets())
         return f"{self.target.name} kernels on {self.threads} threads (this processor runs {usable})"
 
     def declines(self, node: Node) -> str | None:
+        from upcreek.backends.cpu.converters.table import TABLE
+
         return TABLE.declines(node)
 
-    def compile(self, graph: Graph) -> Executable:
-        graph = tabulate_products(unfold_computed_filters(graph))
-        fused = fuse_dots(fuse(to_channels_last(graph), TABLE.takes_epilogue))
-        return compile_partition(chain(fused, joins), self.target, self.threads)
+    def compile(self, graph: Graph, pool: ConstantPool) -> Artifact:
+        from upcreek.backends.cpu.compiling import compile_partition
+
+        return compile_partition(graph, self.target, pool)
+
+    def load(self, artifact: Artifact) -> Executable:
+        return CpuExecutable(artifact, self.threads)
+
+    def artifact_key(self) -> str:
+        return toolchain(self.target)
+
+    def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:
+        from upcreek.backends.cpu.compiling import dump_partition
+
+        return dump_partition(graph, self.target)

@@ -14,49 +14,52 @@ from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.map import Map, conflicting
 from upcreek.backends.cpu.kernels.transpose import TransposeKernel
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.runner.assembler import Assembler, Failure
-from upcreek.backends.cpu.runner.executable import CpuExecutable, Interface, Output
-from upcreek.backends.cpu.runner.memory import WeightStore, address_of, aligned
-from upcreek.errors import InputError
-from upcreek.ir import Array, Bindings, Graph, Node, Size, Symbol, Value, prod
-from upcreek.ir.op import resolve
+from upcreek.backends.cpu.runner.artifact import Failure, Interface, Output
+from upcreek.backends.cpu.runner.assembler import Assembler
+from upcreek.ir import Array, Graph, Node, Size, Symbol, Value, prod
+from upcreek.ir.op import Check
 from upcreek.ir.sizes import symbols_of
-from upcreek.limits import TENSOR_BYTES, Bound
+from upcreek.limits import TENSOR_BYTES
 from upcreek.passes.fusion import ScalarExpression
+from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.views import Address, Buffer, View
 
 
 @dataclass
 class Shared:
-    """What the emitters of a segment and of its regions have in common."""
+    """What the emitters of a partition and of its regions have in common."""
 
     program: Assembler
-    threads: int
-    weights: list[Array] = field(default_factory=list)
-    store: WeightStore = field(default_factory=WeightStore)
+    pool: ConstantPool
     constants: dict[Value, View] = field(default_factory=dict)
-    tensor_bytes: Bound = field(default_factory=TENSOR_BYTES.read)
 
 
-def compile_partition(graph: Graph, target: Target, threads: int) -> CpuExecutable:
-    shared, given = Shared(Assembler(target), threads), graph.free_symbols
-    inputs = [Symbol() for _ in graph.inputs]
-    outputs = [Output(value.type, Symbol(), not symbols_of(value.shape) <= given) for value in graph.outputs]
-    views = [View.dense(Address(value.dtype, at.size), value.shape) for value, at in zip(graph.inputs, inputs)]
-    destinations = [View.dense(Address(o.type.dtype, o.address.size), o.type.shape) for o in outputs]
-    e = Emitter(shared, graph, views)
-    e.destinations.update(
-        (value, destination) for value, destination, o in zip(graph.outputs, destinations, outputs) if not o.in_arena
-    )
-    for result, destination, output in zip(e.run(), destinations, outputs):
+def emit_program(graph: Graph, target: Target, pool: ConstantPool) -> tuple[Assembler, Interface]:
+    program, given = Assembler(target), graph.free_symbols
+    inputs, addresses = [Symbol() for _ in graph.inputs], [Symbol() for _ in graph.outputs]
+    outputs = [
+        Output(value.type, program.symbol_register(address), in_arena=not symbols_of(value.shape) <= given)
+        for value, address in zip(graph.outputs, addresses)
+    ]
+    e = Emitter(Shared(program, pool), graph, list(map(_view_at, inputs, graph.inputs)))
+    destinations = list(map(_view_at, addresses, graph.outputs))
+    e.destinations.update((v, view) for v, view, o in zip(graph.outputs, destinations, outputs) if not o.in_arena)
+    for result, destination, address, output in zip(e.run(), destinations, addresses, outputs):
         if output.in_arena:
-            shared.program.assign([output.address], [e.own(result).address.byte])
+            program.assign([address], [e.own(result).address.byte])
         else:
             e.copy(result, destination)
-    shared.program.halt()
-    found = [symbol for node in graph.nodes for symbol in node.op.defines]
-    kept = [*shared.weights, *shared.store.blocks]
-    return CpuExecutable(shared.program, Interface(inputs, outputs, list(given), found), kept, threads)
+    program.halt()
+    return program, Interface(
+        inputs=[program.symbol_register(symbol) for symbol in inputs],
+        outputs=outputs,
+        given={symbol: program.symbol_register(symbol) for symbol in given},
+        found={symbol: program.symbol_register(symbol) for node in graph.nodes for symbol in node.op.defines},
+    )
+
+
+def _view_at(address: Symbol, value: Value) -> View:
+    return View.dense(Address(value.dtype, address.size), value.shape)
 
 
 class Emitter(ViewEmitter):
@@ -66,7 +69,7 @@ class Emitter(ViewEmitter):
         """The first `owned` inputs are in buffers that this graph may overwrite, and must release."""
         super().__init__(graph, inputs, shared.constants, owned)
         self.shared = shared
-        self.program, self.target, self.threads = shared.program, shared.program.target, shared.threads
+        self.program, self.target, self.threads = shared.program, shared.program.target, shared.program.threads.size
         for value, view in zip(graph.inputs[:owned], inputs):
             assert view.buffer
             self.plan.adopt(view.buffer)
@@ -82,17 +85,15 @@ class Emitter(ViewEmitter):
     # Inputs
 
     def constant(self, array: Array, *, rarely_read: bool = False) -> View:
-        """Keep an array for as long as the program lives. One that is `rarely_read` is not worth copying to align."""
-        self.shared.weights.append(
-            stored := np.require(array, requirements=["C", "A"]) if rarely_read else aligned(array)
-        )
-        return View.dense(Address(array.dtype, self.program.known(address_of(stored))), array.shape)
+        """Keep an array for as long as the program lives. One that is `rarely_read` lies apart from the others."""
+        stored = self.shared.pool.share(array) if rarely_read else self.shared.pool.place(array)
+        return View.dense(Address(array.dtype, self.program.address_of(stored)), array.shape)
 
     def weights(self, array: Array) -> Address:
-        """Keep floats that a kernel multiplies by. Those too small to be normal would slow it, so they become 0."""
-        stored = self.shared.store.add(array)
-        stored[np.abs(stored) < np.finfo(np.float32).tiny] = 0
-        return Address(stored.dtype, self.program.known(address_of(stored)))
+        """Keep floats that a kernel multiplies by. Denormal ones would slow it, so they become 0."""
+        floats = np.array(array, np.float32, order="C")
+        floats[np.abs(floats) < np.finfo(np.float32).tiny] = 0
+        return self.constant(floats).address
 
     # Outputs
 
@@ -105,7 +106,7 @@ class Emitter(ViewEmitter):
 
     def limit_size(self, count: Size) -> None:
         """Sizes that come from data have met no limit before the run."""
-        self.program.hold_to(self.shared.tensor_bytes, count, self.origin)
+        self.program.hold_to(TENSOR_BYTES, count, self.origin)
 
     def may_overwrite(self, view: View, others: Sequence[View]) -> bool:
         """Whether this node may write its result over a view, while it reads `others`."""
@@ -132,7 +133,7 @@ class Emitter(ViewEmitter):
 
         Any kernel with an expression may fail in the way that the default says.
         """
-        self.program.call(kernel, self.origins, self._failure(message, details))
+        self.program.call(kernel, self.origins, Failure(self.origin, Check(False, message, details)))
 
     def map(self, expression: ScalarExpression, operands: Sequence[View], output: View) -> View:
         operands = [operand.broadcast(output.shape) for operand in operands]
@@ -141,11 +142,3 @@ class Emitter(ViewEmitter):
         kernel = Map.of(expression, operands, output)
         self.call(TransposeKernel.instead_of(kernel) or kernel)
         return output
-
-    def _failure(self, message: str, details: tuple[Size, ...]) -> Failure:
-        origin = self.origin
-
-        def failure(bindings: Bindings, detail: int) -> InputError:
-            return InputError(f"{origin}: {message.format(detail, *resolve(details, bindings))}")
-
-        return failure

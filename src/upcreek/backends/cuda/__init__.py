@@ -6,6 +6,7 @@ partition ─machine passes─▶ fused graph ─converters─▶ program of lau
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from upcreek.backends.cuda import compiler
@@ -24,6 +25,14 @@ from upcreek.runtime import Backend, Executable
 from upcreek.runtime.cores import usable_cores
 
 _OLDEST_CAPABILITY = 80
+_TYPICAL_MULTIPROCESSORS = 108
+"""An A100's. A dump chooses its tiles for so many, since it has no GPU to ask."""
+
+_PASSES: dict[str, Callable[[Graph], Graph]] = {
+    "layout": to_channels_last,
+    "fusion": lambda graph: fuse(graph, TABLE.takes_epilogue),
+    "producer_consumer": fuse_producers,
+}
 
 
 class CudaBackend(Backend):
@@ -40,11 +49,19 @@ class CudaBackend(Backend):
     def declines(self, node: Node) -> str | None:
         return TABLE.declines(node)
 
-    def compile(self, graph: Graph) -> Executable:
+    def load(self, graph: Graph) -> Executable:
         program = emit(graph, self.options.precision, self.gpu.multiprocessors)
         sources = (launch.source for launch in program.launches)
         binaries = compiler.compile_kernels(sources, self.gpu.capability, usable_cores())
         return PartitionExecutable(self.gpu, program, binaries)
+
+    def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:
+        for number, (name, run_pass) in enumerate(_PASSES.items(), 1):
+            graph = run_pass(graph)
+            yield f"{number}-{name}.txt", str(graph)
+        launches = _emit_fused(graph, self.options.precision, _TYPICAL_MULTIPROCESSORS).launches
+        for number, source in enumerate(dict.fromkeys(launch.source for launch in launches)):
+            yield f"kernel{number}_{source.title}.py", source.text
 
     def adopt(self, given: Any) -> DeviceArray | None:
         return DeviceArray.adopt(self.gpu, given)
@@ -54,5 +71,10 @@ class CudaBackend(Backend):
 
 
 def emit(graph: Graph, precision: str, multiprocessors: int) -> Program:
-    fused = fuse_producers(fuse(to_channels_last(graph), TABLE.takes_epilogue))
+    for run_pass in _PASSES.values():
+        graph = run_pass(graph)
+    return _emit_fused(graph, precision, multiprocessors)
+
+
+def _emit_fused(fused: Graph, precision: str, multiprocessors: int) -> Program:
     return Emitter(fused, choose_fp16_values(fused) if precision == "fp16" else None, multiprocessors).finish()

@@ -40,7 +40,7 @@ class LiteRtBackend(Backend):
     def declines(self, node: Node) -> str | None:
         return declines(node)
 
-    def compile(self, graph: Graph) -> Executable:
+    def load(self, graph: Graph) -> Executable:
         from upcreek.backends.litert.executable import PartitionExecutable
 
         return supervised("LiteRT", graph, partial(PartitionExecutable, open_interpreter=self._open_interpreter))

@@ -5,19 +5,23 @@ partition ─ONNX converters─▶ opset 18 ─dialect─▶ opset 11 ─MagicMi
 
 from __future__ import annotations
 
-from functools import partial
+import warnings
+from collections.abc import Sequence
+from functools import cache, partial
 
+from upcreek.backends import open_backends
 from upcreek.backends.mlu.dialect import declines
-from upcreek.backends.mlu.executable import PartitionExecutable
+from upcreek.backends.mlu.executable import EmptyTensor, PartitionExecutable
 from upcreek.backends.mlu.sdk import Card
-from upcreek.ir import Graph, Node
-from upcreek.runtime import Backend, Executable
+from upcreek.ir import Array, Bindings, Graph, Node
+from upcreek.runtime import Backend, Executable, Options
+from upcreek.runtime.compiling import build_executor
+from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.supervision import supervised
 
 
 class MluBackend(Backend):
     name = "mlu"
-    declines_runs = True
     smallest_segment = 4
 
     def connect(self) -> str:
@@ -27,5 +31,25 @@ class MluBackend(Backend):
     def declines(self, node: Node) -> str | None:
         return declines(node)
 
-    def compile(self, graph: Graph) -> Executable:
-        return supervised("MagicMind", graph, partial(PartitionExecutable, card=self._card, options=self.options))
+    def load(self, graph: Graph) -> Executable:
+        original, options = graph.copy(), self.options
+        run = supervised("MagicMind", graph, partial(PartitionExecutable, card=self._card, options=options))
+        return _with_fallback(run, original, options) if options.fallback else run
+
+
+def _with_fallback(run: Executable, graph: Graph, options: Options) -> Executable:
+    """Hand the runs that meet an empty tensor to `cpu`, which compiles the graph when it first must."""
+
+    @cache
+    def on_cpu(reason: str) -> Executable:
+        warnings.warn(f"{reason}, so such runs go to cpu", RuntimeWarning, stacklevel=1)
+        with delaying_forks():
+            return build_executor(graph, open_backends("cpu", Options(threads=options.threads)))
+
+    def attempt(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
+        try:
+            return run(inputs, bindings)
+        except EmptyTensor as refusal:
+            return on_cpu(str(refusal))(inputs, bindings)
+
+    return attempt

@@ -9,6 +9,7 @@ import numpy as np
 from upcreek.backends.mlu.dialect import OPSET, translate
 from upcreek.backends.mlu.sdk import Card
 from upcreek.backends.onnx.operators import emit
+from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Symbol, Type, Value
 from upcreek.ir.graph import lone_symbols
 from upcreek.ir.op import resolve
@@ -17,12 +18,16 @@ from upcreek.ops import Builder, ReadSizes, Sizes
 from upcreek.ops.image import Resampling
 from upcreek.ops.indexing import INT64
 from upcreek.ops.linear import Convolution
-from upcreek.runtime.contract import Declined, Options
+from upcreek.runtime import Options
 
 _TO_CHANNELS_LAST = {"src": "NCHW", "dst": "NHWC"}
 _PRECISIONS = {"fp32": "force_float32", "fp16": "force_float16"}
 _ARCHITECTURES = ["mtp_372", "mtp_592"]
 """The MLU370 and MLU590 cards."""
+
+
+class EmptyTensor(UnsupportedError):
+    """The card cannot run these particular inputs, and has done nothing."""
 
 
 class PartitionExecutable:
@@ -57,7 +62,7 @@ class PartitionExecutable:
         if not any(evaluate(x.size, bindings) for x in graph.outputs):
             return [np.zeros(resolve(x.shape, bindings), x.dtype) for x in graph.outputs]
         if not all(evaluate(size, bindings) for size in self._sizes):
-            raise Declined("mlu takes no empty tensor, and these inputs give rise to one")
+            raise EmptyTensor("mlu takes no empty tensor, and these inputs give rise to one")
         arrays = [np.moveaxis(array, 1, -1) if x in self._images else array for x, array in zip(graph.inputs, inputs)]
         if self._symbols:
             arrays.append(np.array([bindings[symbol] for symbol in self._symbols], np.int32))

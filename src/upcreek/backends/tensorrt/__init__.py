@@ -39,7 +39,7 @@ class TensorRTBackend(Backend):
             return "the host checks sizes, before an engine depends on them"
         return declines(node, self._library)
 
-    def compile(self, graph: Graph) -> Executable:
+    def load(self, graph: Graph) -> Executable:
         return PartitionExecutable(open_library(), self._gpu, graph, self.options)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from upcreek.formats.byte_reader import Pieces
+from upcreek.formats.original import Original
 
 Version = tuple[int, int, int]
 
@@ -79,15 +79,6 @@ class Block:
 
 
 @dataclass
-class Original:
-    """The bytes that a program was read from, which `read_program_from_bytes` can read again."""
-
-    graph: Pieces = field(default_factory=list)
-    weights: Pieces | dict[str, Pieces] = field(default_factory=list)
-    """One file for all the weights, or a file for each by the weight's name."""
-
-
-@dataclass
 class Program:
     """A model's operations and weights. Feeds, fetches and parameters are not operations here."""
 
@@ -105,6 +96,6 @@ class Program:
     """The name that users see and the variable, in fetch order. One variable may be fetched twice."""
     weights: dict[str, NDArray[Any]]
     """Read-only arrays, by the name that operations read."""
-    definitions: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    """What the frontend has settled that a type of operation means, whatever users register later."""
-    original: Original = field(default_factory=Original, compare=False, repr=False)
+    definitions: Mapping[tuple[str, bool], Any] = field(default_factory=dict, compare=False, repr=False)
+    """The users' own operators that it is lowered with, keyed like the registry."""
+    original: Original = field(default=Original([], []), compare=False, repr=False)

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from upcreek.errors import InputError, ModelError, UnsupportedError
+from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.byte_reader import ByteReader, Pieces, blame, open_reader
-from upcreek.formats.files import content_by_name, find_graph, find_lite_weights, find_weights, weight_files
+from upcreek.formats.files import as_path, content_by_name, find_graph, find_lite_weights, find_weights, weight_files
+from upcreek.formats.original import Original
 from upcreek.formats.paddle import lite, pir, program_desc
 from upcreek.formats.paddle.program import Program, Variable
 from upcreek.formats.paddle.weights import read_records
@@ -67,14 +68,6 @@ def read_program_from_bytes(
     return program
 
 
-def as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a model's path must be a string or a path, not {type(path).__name__}")
-    if not os.fspath(path):
-        raise ModelError("the model's path is empty")
-    return Path(os.path.expanduser(os.fsdecode(path)))
-
-
 def _read_graph(reader: ByteReader, path: Path) -> tuple[Program, dict[str, Variable]]:
     """The program, and the weights that must still be read from other files."""
     refuse_impostor(reader.head)
@@ -96,14 +89,15 @@ def _read_graph(reader: ByteReader, path: Path) -> tuple[Program, dict[str, Vari
     for name, variable in program.inputs.items():
         if variable.shape is not None and variable.dtype is None:
             raise UnsupportedError(f"the input {name!r} has an element type that NumPy lacks, such as bfloat16")
-    program.original.graph = reader.pieces
+    program.original = Original(reader.pieces, [])
     return program, needed
 
 
 def _read_combined(program: Program, file: Path | bytes, needed: dict[str, Variable]) -> None:
     read = lite.read_parameters if program.format == "Lite" else read_records
     with _open_weights(file) as reader:
-        program.weights, program.original.weights = read(reader, needed), reader.pieces
+        program.weights = read(reader, needed)
+    program.original = Original(program.original.graph, reader.pieces)
 
 
 def _read_separate(program: Program, files: Mapping[str, Path | bytes], needed: dict[str, Variable]) -> None:
@@ -113,7 +107,7 @@ def _read_separate(program: Program, files: Mapping[str, Path | bytes], needed: 
         with _open_weights(file) as reader:
             program.weights |= read(reader, {name: needed[name]})
             originals[name] = reader.pieces
-    program.original.weights = originals
+    program.original = Original(program.original.graph, originals)
 
 
 def _open_weights(file: Path | bytes) -> AbstractContextManager[ByteReader]:

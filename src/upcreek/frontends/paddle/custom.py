@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
 
-from upcreek.errors import InputError, ModelError
+from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.values import Tensor
@@ -30,6 +32,40 @@ class CustomOperator:
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
+
+    @property
+    def _dtypes(self) -> Sequence[Any]:
+        """One for each output."""
+        return self.dtype if isinstance(self.dtype, list | tuple) else [self.dtype] * len(self.outputs)
+
+    def pack(self) -> bytes:
+        """What the pickle of a model holds of it."""
+        import cloudpickle  # as `shape` is usually a lambda, and a notebook's functions cannot be imported
+
+        try:
+            return cloudpickle.dumps({item.name: getattr(self, item.name) for item in fields(self)})
+        except (pickle.PicklingError, TypeError) as error:
+            raise UnsupportedError(f"the custom operator {self.name!r} cannot be pickled: {error}") from error
+
+    @staticmethod
+    def unpack(name: str, packed: bytes, python: str) -> CustomOperator:
+        """The operator that was pickled, or failing that, this process's own definition."""
+        try:
+            # Functions may be stored as bytecode, which would crash another version of Python.
+            if python != sys.implementation.cache_tag:
+                raise ImportError(f"it was pickled on {python}")
+            return CustomOperator(**pickle.loads(packed))
+        except (ImportError, AttributeError) as error:
+            if (own := registry.custom.get((name, False))) is None:
+                raise ModelError(
+                    f"the model's custom operator {name!r} cannot be restored ({error}): "
+                    "register it with upcreek.extend.operator before you unpickle the model"
+                ) from error
+            return CustomOperator.behind(own)
+
+    @staticmethod
+    def behind(spelling: registry.Spelling) -> CustomOperator:
+        return vars(spelling.definition.function)["custom"]
 
     def define(self) -> registry.Definition:
         """With a spelling for ProgramDesc, and then one for PIR."""
@@ -65,12 +101,12 @@ class CustomOperator:
                 f"{self.name}: the function must take an array for each of the inputs {list(self.inputs)}, "
                 "then a * and each attribute by name"
             )
-        if isinstance(self.dtype, list | tuple) and len(self.dtype) != len(self.outputs):
+        if len(self._dtypes) != len(self.outputs):
             raise InputError(f"{self.name}: dtype must be one type, or one for each of {list(self.outputs)}")
         if self.shape is not None and not callable(self.shape):
             raise InputError(f"{self.name}: shape must be a function of the inputs' shapes, such as lambda x: (2, 3)")
         try:
-            for dtype in self.dtype if isinstance(self.dtype, list | tuple) else [self.dtype]:
+            for dtype in self._dtypes:
                 np.dtype(dtype)
         except TypeError as error:
             raise InputError(f"{self.name}: dtype must be one of NumPy's types: {error}") from None
@@ -79,8 +115,7 @@ class CustomOperator:
         tensors = list(_leaves(arguments))
         if not tensors:
             raise ModelError("it has no inputs")
-        given = self.dtype if isinstance(self.dtype, list | tuple) else [self.dtype] * len(self.outputs)
-        dtypes = [tensors[0].dtype if dtype is None else np.dtype(dtype) for dtype in given]
+        dtypes = [tensors[0].dtype if dtype is None else np.dtype(dtype) for dtype in self._dtypes]
         shapes = [tensors[0].shape] * len(dtypes) if self.shape is None else self._shapes(g, arguments, attributes)
 
         @wraps(self.function)
@@ -112,11 +147,6 @@ class CustomOperator:
         if not isinstance(results, list | tuple) or len(results) != len(self.outputs):
             raise ModelError(f"{source} must give one result for each of the outputs {list(self.outputs)}")
         return list(results)
-
-
-def as_custom(spelling: registry.Spelling | None) -> CustomOperator | None:
-    """The definition of an operator, if it is a user's."""
-    return getattr(spelling.definition.function, "custom", None) if spelling else None
 
 
 def _is_size(size: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError, UpcreekError
@@ -15,6 +14,7 @@ from upcreek.frontends.paddle.arrays import Listed, TensorArray
 from upcreek.frontends.paddle.prepare import prepare
 from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences
 from upcreek.ir import Array, Value
+from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.signature import InputType, Lowered, Signature
 from upcreek.ir.sizes import symbol
 from upcreek.ops import Builder
@@ -137,13 +137,7 @@ def describe(operation: Operation) -> str:
 
 
 def _spelling(program: Program, name: str) -> registry.Spelling | None:
-    return program.definitions.get(name) or registry.find(name, is_pir=program.format == "PIR")
-
-
-def bind_definitions(program: Program) -> Program:
-    """A prepared program that keeps today's definitions, since it may be lowered again at any time."""
-    names = {operation.type for operation in program.block.walk()}
-    return replace(program, definitions={name: found for name in names if (found := _spelling(program, name))})
+    return registry.find(name, is_pir=program.format == "PIR", own=program.definitions)
 
 
 def find_unsupported(program: Program) -> list[str]:
@@ -166,13 +160,20 @@ def require_supported(program: Program) -> None:
 
 
 def lower(
-    program: Program, signature: Signature, feed: Sequence[Array] | None = None, *, for_any_size: bool = False
+    program: Program,
+    signature: Signature,
+    feed: Sequence[Array] | None = None,
+    *,
+    for_any_size: bool = False,
+    trace: list[Assumptions] | None = None,
 ) -> Lowered:
     """Lower a prepared program that `require_supported` accepts. `feed` holds an array for each graph input."""
     program = flow.name_in_place_results(program)
     fed = {name: _declare(name, signature[name]) for name in program.inputs}
     with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
         g.for_any_size = for_any_size
+        if trace is not None:
+            trace.append(g.assumptions)
         g.scope.update((program.inputs[name].name, item) for name, item in fed.items())
         g.run(program.block, needed=[variable.name for _, variable in program.outputs])
         outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]

@@ -17,20 +17,21 @@ def prepare(program: Program) -> Program:
     if program.format == "PIR":
         return program
     weights = dict(program.weights)
+    program = replace(program, block=_prepare_block(program, program.block, weights), weights=weights)
+    return lite.widen_inputs(program) if program.format == "Lite" else program
 
-    def rewrite(operation: Operation) -> list[Operation]:
+
+def _prepare_block(program: Program, block: Block, weights: quantized_weights.Weights) -> Block:
+    operations = []
+    for stored in block.operations:
         attributes = {
-            name: copy(item) if isinstance(item, Block) else item for name, item in operation.attributes.items()
+            name: _prepare_block(program, item, weights) if isinstance(item, Block) else item
+            for name, item in stored.attributes.items()
         }
-        operation = Operation(operation.type, dict(operation.inputs), dict(operation.outputs), attributes)
+        operation = Operation(stored.type, dict(stored.inputs), dict(stored.outputs), attributes)
         try:
             quantized_weights.restore(operation, weights)
-            return lite.expand(operation, weights) if program.format == "Lite" else [operation]
+            operations += lite.expand(operation, weights) if program.format == "Lite" else [operation]
         except ModelError as error:
             raise ModelError(f"{program.path}: {operation.type}: {error}") from None
-
-    def copy(block: Block) -> Block:
-        return replace(block, operations=[step for operation in block.operations for step in rewrite(operation)])
-
-    program = replace(program, block=copy(program.block), weights=weights)
-    return lite.widen_inputs(program) if program.format == "Lite" else program
+    return replace(block, operations=operations)

@@ -5,7 +5,7 @@ Its signature is the schema, its docstring the manual, and its body the shape ch
     @operator("slice", inputs=["Input"], pir="slice(x, starts, ends)", aliases={"starts": "StartsTensor"})
     def slice_(g: Lowering, x: Tensor, *, axes: list[int], starts: list[Size], ends: list[Size]) -> Tensor:
 
-`frontend.arguments` says which annotations a parameter may have.
+`arguments.py` says which annotations a parameter may have.
 """
 
 from __future__ import annotations
@@ -77,7 +77,12 @@ class Spelling:
     results: tuple[str, ...] | None = None
 
 
-_spellings: dict[tuple[str, bool], Spelling] = {}
+Spellings = dict[tuple[str, bool], Spelling]
+"""By name, and whether it is PIR's."""
+
+_built_in: Spellings = {}
+custom: Spellings = {}
+"""What `upcreek.extend` has registered. A model keeps those that it was loaded with."""
 
 
 def operator(
@@ -109,34 +114,37 @@ def operator(
         found = [Spelling(name, False, definition) for name in names]
         found += [_pir_spelling(text, definition) for text in ([pir] if isinstance(pir, str) else pir)]
         for spelling in found:
-            if (spelling.name, spelling.is_pir) in _spellings:
+            if (spelling.name, spelling.is_pir) in _built_in:
                 raise ValueError(f"the operator {spelling.name!r} is already defined")
         definition.spellings.extend(found)
-        _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in found})
+        _built_in.update(keyed(definition))
         return function
 
     return register
 
 
-def override(definition: Definition) -> None:
-    """Put a user's definition in the place of any other of its names."""
-    spellings()  # the built-in ones must come first
-    _spellings.update({(spelling.name, spelling.is_pir): spelling for spelling in definition.spellings})
+def keyed(definition: Definition) -> Spellings:
+    return {(spelling.name, spelling.is_pir): spelling for spelling in definition.spellings}
 
 
-def find(name: str, *, is_pir: bool) -> Spelling | None:
-    known = spellings()
-    # In PIR a trailing underscore marks the twin that works in place.
-    return known.get((name, is_pir)) or (known.get((name.removesuffix("_"), True)) if is_pir else None)
+def find(name: str, *, is_pir: bool, own: Mapping[tuple[str, bool], Spelling] | None = None) -> Spelling | None:
+    """A model's `own` definitions come before the built-in ones."""
+    keys = [(spelt, is_pir) for spelt in names_for(name)[: 1 + is_pir]]
+    return next((table[key] for key in keys for table in (own or {}, spellings()) if key in table), None)
+
+
+def names_for(name: str) -> tuple[str, str]:
+    """The names that may define an operator. In PIR a trailing underscore marks the form that works in place."""
+    return name, name.removesuffix("_")
 
 
 @cache
 def spellings() -> Mapping[tuple[str, bool], Spelling]:
-    """Every spelling, by its name and whether it is PIR's."""
+    """Those of the built-in operators."""
     package = importlib.import_module("upcreek.frontends.paddle.operators")
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
-    return _spellings
+    return _built_in
 
 
 def _pir_spelling(text: str, definition: Definition) -> Spelling:

@@ -12,9 +12,8 @@ from itertools import accumulate
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.native.values import INT64
-from upcreek.errors import UpcreekError
-from upcreek.ir import Bindings, Node, Size, Symbol, Value
-from upcreek.ir.sizes import as_symbol, margin, minimum
+from upcreek.ir import Node, Size, Symbol, Value
+from upcreek.ir.sizes import as_symbol, minimum
 from upcreek.limits import LOOP_TRIPS
 from upcreek.ops import Check, Concat, If, ReadSizes, Sizes, While
 from upcreek.runtime.views import Address, Buffer, View
@@ -38,12 +37,7 @@ def read_sizes(e: Emitter, op: ReadSizes, node: Node) -> list[View]:
 
 @converts(Check)
 def check(e: Emitter, op: Check, node: Node) -> list[View]:
-    origin = node.origin
-
-    def failure(bindings: Bindings, _: int) -> UpcreekError:
-        return op.error(f"{origin}: {op.failure(bindings)}")
-
-    e.program.require(margin(op.condition), failure)
+    e.program.require(op, node.origin)
     return []
 
 
@@ -68,7 +62,7 @@ def while_(e: Emitter, op: While, node: Node) -> list[View]:
     symbols, starts = carried.assignments([_writable(e, operands, position) for position in range(count)])
     e.program.assign([*symbols, trips], [*starts, 1])
     with e.program.repeated_while(flag, [*symbols, trips]):
-        e.program.hold_to(LOOP_TRIPS.read(), trips.size, node.origin)
+        e.program.hold_to(LOOP_TRIPS, trips.size, node.origin)
         inner = Emitter(e.shared, op.body, [*carried.views, *operands[count:]], owned=count)
         again, *following = inner.run()
         e.program.read(flag, again.address.byte, flag=True)

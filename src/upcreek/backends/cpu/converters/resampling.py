@@ -12,7 +12,7 @@ from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
 from upcreek.backends.cpu.kernels.resampling import Bins, Interpolation, Resample
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Node, Shape, prod
-from upcreek.ops import AdaptivePool, Resize
+from upcreek.ops import AdaptivePool, Check, Resize
 from upcreek.runtime.views import View
 
 Step = Interpolation | Bins
@@ -24,10 +24,10 @@ def resize(e: Emitter, op: Resize, node: Node) -> View:
         changes = zip((node.inputs[0].shape[axis] for axis in op.axes), op.extents, op.ratios)
         steps = [Interpolation(size, extent, op.method, op.alignment, ratio) for size, extent, ratio in changes]
         return _resample(e, node, op.axes, steps)
-    error = f"{node.origin}: the cpu device cannot make an image over {LONGEST_EXACT} long"
+    error = f"the cpu device cannot make an image over {LONGEST_EXACT} long"
     for extent in op.extents:
         if not isinstance(extent, int):
-            e.program.require(LONGEST_EXACT - extent, lambda *_: UnsupportedError(error))
+            e.program.require(Check(extent <= LONGEST_EXACT, error, error=UnsupportedError), node.origin)
     return view
 
 

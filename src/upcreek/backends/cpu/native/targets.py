@@ -9,7 +9,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from upcreek.errors import DeviceError
+from upcreek.errors import DeviceError, InputError
 
 SETTING = "UPCREEK_ISA"
 """The environment variable that holds kernels to a lower instruction set than the host's best."""
@@ -64,3 +64,11 @@ def choose_target() -> Target:
     if wanted not in usable:
         raise DeviceError(f"{SETTING} is {wanted!r}, but this processor runs only {', '.join(usable)}")
     return usable[wanted]
+
+
+def target_named(name: str) -> Target:
+    """Any of this architecture's, which this processor need not have."""
+    known = {key: target for key, target in TARGETS.items() if target.architecture == choose_target().architecture}
+    if (target := known.get(name.strip().lower())) is None:
+        raise InputError(f"this architecture has no instruction set {name!r}: choose from {', '.join(known)}")
+    return target

@@ -1,1 +1,1 @@
-"""Runs a partition: its bytecode, the native interpreter that follows it, and the threads and memory that it uses."""
+"""Runs a partition: its bytecode, the native interpreter that follows it, and the threads and memory it uses."""

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from upcreek.backends.cpu.kernel import MOST_ARGUMENTS, Kernel
-from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.runner.layout import Opcode
-from upcreek.errors import UnsupportedError, UpcreekError
-from upcreek.ir import Bindings, Size, Symbol
-from upcreek.ir.sizes import Atom, Call, Expression, Monomial, evaluate
-from upcreek.limits import Bound
+import numpy as np
 
-Failure = Callable[[Bindings, int], UpcreekError]
-"""Makes the error of a step, from the values of the symbols and the detail that its kernel reported."""
+from upcreek.backends.cpu.kernel import MOST_ARGUMENTS, Kernel
+from upcreek.backends.cpu.native.compiler import compile_functions
+from upcreek.backends.cpu.native.targets import Target
+from upcreek.backends.cpu.runner import artifact
+from upcreek.backends.cpu.runner.artifact import Artifact, Failure, Interface, Relocations
+from upcreek.backends.cpu.runner.layout import Opcode
+from upcreek.errors import UnsupportedError
+from upcreek.ir import Array, Size, Symbol
+from upcreek.ir.op import Check, sizes_in
+from upcreek.ir.sizes import Atom, Call, Expression, Monomial, margin, symbols_of, terms_of
+from upcreek.limits import LOOP_TRIPS, TENSOR_BYTES, Limit
 
 _OPCODES = {"floordiv": Opcode.FLOOR_DIVIDE, "min": Opcode.MINIMUM, "max": Opcode.MAXIMUM, "choose": Opcode.CHOOSE}
 
@@ -32,7 +37,7 @@ class KernelCall:
 class _Loop:
     varying: set[int]
     """The registers that may differ from trip to trip."""
-    prelude: list[int]
+    prelude: list[tuple[int, ...]]
     """Arithmetic on the others, which is done once."""
 
 
@@ -40,6 +45,8 @@ class Assembler:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.words: list[int] = []
+        self.starts: list[int] = []
+        """The position of each instruction."""
         self.registers: list[int] = []
         """What each register holds when a run starts."""
         self.symbols: dict[Symbol, int] = {}
@@ -48,18 +55,40 @@ class Assembler:
         self.calls: dict[int, KernelCall] = {}
         self.failures: dict[int, Failure] = {}
         self.allocations = 0
-        self._numbers: dict[int, int] = {}
+        self.numbers: dict[int, int] = {}
         self._computed: ChainMap[Any, int] = ChainMap()
         self._blocks: list[_Loop | None] = []
+        self.threads = Symbol("threads", low=1)
+        self._bounds = {limit: Symbol(limit.variable) for limit in (TENSOR_BYTES, LOOP_TRIPS)}
+        self._constants: dict[int, Array] = {}
+
+    def finish(self, interface: Interface) -> Artifact:
+        """Compile the kernels, and give the whole program as data."""
+        generators = {key: partial(kernel.code, self.target) for key, (kernel, _) in self.functions.items()}
+        functions = {self.functions[key][1]: code for key, code in compile_functions(self.target, generators).items()}
+        settings = self.threads, self._bounds[TENSOR_BYTES], self._bounds[LOOP_TRIPS]
+        relocations = Relocations(functions, self._constants, *map(self.symbol_register, settings))
+        shown = symbols_of(size for failure in self.failures.values() for size in sizes_in(failure.check.details))
+        failure_symbols = {symbol: self.symbol_register(symbol) for symbol in shown}
+        return Artifact(
+            bytecode=np.array(self.words, np.int64),
+            registers=np.array(self.registers, np.int64),
+            relocations=relocations,
+            interface=interface,
+            allocations=self.allocations,
+            calls={position: artifact.Call(call.kernel.title, call.origins) for position, call in self.calls.items()},
+            failures=self.failures,
+            failure_symbols=failure_symbols,
+        )
 
     def register(self, size: Size) -> int:
         """A register that holds the size from here on."""
         if not isinstance(size, Expression):
-            if size not in self._numbers:
+            if size not in self.numbers:
                 if abs(size) >= 1 << 63:
                     raise UnsupportedError(f"the size {size} is too large")
-                self._numbers[size] = self._new_register(size)
-            return self._numbers[size]
+                self.numbers[size] = self._new_register(size)
+            return self.numbers[size]
         if size.terms not in self._computed:
             total = self.register(0)
             for monomial, coefficient in reversed(size.terms):
@@ -80,9 +109,15 @@ class Assembler:
         return self.symbols[symbol]
 
     def known(self, number: int) -> Size:
-        """A number, such as the address of a weight, as a symbol: so that it is not compiled into a kernel."""
+        """A number as a symbol, so that it is not compiled into a kernel."""
         symbol = Symbol()
         self.registers[self.symbol_register(symbol)] = number
+        return symbol.size
+
+    def address_of(self, constant: Array) -> Size:
+        """Where an array will lie once the program is loaded."""
+        symbol = Symbol()
+        self._constants[self.symbol_register(symbol)] = constant
         return symbol.size
 
     def assign(self, symbols: Sequence[Symbol], sizes: Sequence[Size]) -> None:
@@ -115,11 +150,18 @@ class Assembler:
     def release(self, byte: Size) -> None:
         self._add(Opcode.RELEASE, self.register(byte))
 
-    def require(self, margin: Size, failure: Failure) -> None:
-        self.failures[self._add(Opcode.REQUIRE, self.register(margin))] = failure
+    def require(self, check: Check, origin: str) -> None:
+        position = self._add(Opcode.REQUIRE, self.register(margin(check.condition)))
+        self.failures[position] = Failure(origin, replace(check, condition=False))
 
-    def hold_to(self, bound: Bound, amount: Size, origin: str) -> None:
-        self.require(bound.most - amount, lambda bindings, _: bound.refusal(evaluate(amount, bindings), origin))
+    def hold_to(self, limit: Limit, amount: Size, origin: str) -> None:
+        """Fail where the amount is over the limit, unless a multiple of it has been checked on the way here."""
+        terms = terms_of(amount)
+        factor = math.gcd(*(coefficient for _, coefficient in terms))
+        key = limit, tuple((monomial, coefficient // factor) for monomial, coefficient in terms)
+        if self._computed.get(key, 0) < factor:
+            self._computed[key], bound = factor, self._bounds[limit].size
+            self.require(Check(amount <= bound, limit.message, (amount, bound), limit.error), origin)
 
     def call(self, kernel: Kernel, origins: tuple[str, ...], failure: Failure) -> None:
         (key, arguments), work = kernel.signature, kernel.work
@@ -158,7 +200,9 @@ class Assembler:
         self._add(Opcode.JUMP_IF_NEGATIVE, again, top)
         leave = self._add(Opcode.JUMP_IF_NEGATIVE, minus_one, 0)
         # The prelude is known only now, so it stands after the block and runs before it.
-        self.words[enter + 2] = self._add(*loop.prelude, Opcode.JUMP_IF_NEGATIVE, minus_one, top)
+        self.words[enter + 2] = len(self.words)
+        for instruction in (*loop.prelude, (Opcode.JUMP_IF_NEGATIVE, minus_one, top)):
+            self._add(*instruction)
         self.words[skip + 2] = self.words[leave + 2] = len(self.words)
 
     @contextmanager
@@ -176,8 +220,9 @@ class Assembler:
         return register
 
     def _add(self, *words: int) -> int:
+        self.starts.append(len(self.words))
         self.words += words
-        return len(self.words) - len(words)
+        return self.starts[-1]
 
     def _new_register(self, initial: int = 0) -> int:
         self.registers.append(initial)
@@ -186,7 +231,7 @@ class Assembler:
     def _compute(self, opcode: Opcode, *operands: int) -> int:
         result, loop = self._new_register(), self._blocks[-1] if self._blocks else None
         if loop and loop.varying.isdisjoint(operands):
-            loop.prelude += [opcode, result, *operands]
+            loop.prelude.append((opcode, result, *operands))
             return result
         if loop:
             loop.varying.add(result)

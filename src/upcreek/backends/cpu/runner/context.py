@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from upcreek.backends.cpu.runner.layout import State, Status
-from upcreek.backends.cpu.runner.memory import address_of, reserve
 from upcreek.backends.cpu.runner.native import native
 from upcreek.backends.cpu.runner.thread_pool import pool
 from upcreek.errors import DeviceError
 from upcreek.ir import Array
 from upcreek.runtime import deadline
+from upcreek.runtime.memory import address_of, reserve
 
 _SECONDS_BETWEEN_PAUSES = 0.05
 """Python handles signals only in a pause, and each pause has to wait for the GIL."""

@@ -1,101 +1,88 @@
-"""A compiled segment: the executable that the `cpu` back end gives the runtime."""
+"""An artifact, loaded: the executable that the `cpu` back end gives the runtime."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
-from upcreek.backends.cpu.native.compiler import Library
-from upcreek.backends.cpu.runner.assembler import Assembler
+from upcreek.backends.cpu.native.loader import Library
+from upcreek.backends.cpu.runner.artifact import Artifact
 from upcreek.backends.cpu.runner.context import ExecutionContext
 from upcreek.backends.cpu.runner.context_pool import lend_context
 from upcreek.backends.cpu.runner.layout import State, Status
-from upcreek.backends.cpu.runner.memory import address_of, new_output
-from upcreek.errors import InputError
-from upcreek.ir import Array, Bindings, Symbol, Type
+from upcreek.backends.cpu.runner.native import native
+from upcreek.errors import InputError, UpcreekError
+from upcreek.ir import Array, Bindings, Type
 from upcreek.ir.sizes import evaluate
-from upcreek.limits import TENSOR_BYTES, Bound
+from upcreek.limits import LOOP_TRIPS, TENSOR_BYTES, Bound
+from upcreek.runtime.memory import address_of, new_output
 
 tallies: ContextVar[dict[CpuExecutable, Array] | None] = ContextVar("tallies", default=None)
-"""While a profile is taken, where each segment that runs adds up its calls."""
-
-
-@dataclass(frozen=True)
-class Output:
-    type: Type
-    address: Symbol
-    in_arena: bool
-    """Whether its size depends on data. Otherwise the caller's array exists before the run, and kernels write it."""
-
-
-@dataclass(frozen=True)
-class Interface:
-    """The symbols through which a program meets its caller."""
-
-    inputs: Sequence[Symbol]
-    outputs: Sequence[Output]
-    given: Sequence[Symbol]
-    """Sizes that the caller knows."""
-    found: Sequence[Symbol]
-    """Sizes that the program works out."""
+"""While a profile is taken, where each executable that runs adds up its calls."""
 
 
 class CpuExecutable:
-    def __init__(self, assembler: Assembler, interface: Interface, weights: Sequence[Array], threads: int) -> None:
-        self._interface, self._weights, self._threads = interface, weights, threads
-        for symbol in (*interface.inputs, *interface.given, *interface.found, *(o.address for o in interface.outputs)):
-            assembler.symbol_register(symbol)
-        self._symbols, self._failures, self.calls = assembler.symbols, assembler.failures, assembler.calls
-        # A loop holds its carried buffers while it fills their successors.
-        self._most_blocks = 2 * assembler.allocations
-        target, functions = assembler.target, assembler.functions
-        self._library = Library(target, {key: partial(kernel.code, target) for key, (kernel, _) in functions.items()})
-        self._bound = TENSOR_BYTES.read()
-        self._program = np.array(assembler.words, np.int64)
-        self._registers = np.array(assembler.registers, np.int64)
-        for key, (_, register) in functions.items():
-            self._registers[register] = self._library.addresses[key]
+    def __init__(self, artifact: Artifact, threads: int) -> None:
+        self.artifact, self._threads, self._bound = artifact, threads, TENSOR_BYTES.read()
+        native()  # now, so that the first run has nothing to compile
+        relocations = artifact.relocations
+        self._library = Library(relocations.functions.values())
+        self._bytecode = np.require(artifact.bytecode, requirements="A")
+        registers = self._registers = artifact.registers.copy()
+        for register, function in relocations.functions.items():
+            registers[register] = self._library.addresses[function.name]
+        for register, constant in relocations.constants.items():
+            registers[register] = address_of(constant)
+        registers[relocations.threads] = threads
+        registers[relocations.tensor_bytes] = self._bound.most
+        registers[relocations.loop_trips] = LOOP_TRIPS.read().most
 
     def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
-        interface, symbols, registers = self._interface, self._symbols, self._registers.copy()
+        interface, registers = self.artifact.interface, self._registers.copy()
         inputs = [a if a.flags.c_contiguous and a.flags.aligned else a.copy() for a in inputs]
-        for symbol, array in zip(interface.inputs, inputs, strict=True):
-            registers[symbols[symbol]] = address_of(array)
-        for symbol in interface.given:
-            registers[symbols[symbol]] = bindings[symbol]
+        for register, array in zip(interface.inputs, inputs, strict=True):
+            registers[register] = address_of(array)
+        for symbol, register in interface.given.items():
+            registers[register] = bindings[symbol]
         results = {}
         for output in interface.outputs:
             if not output.in_arena:
                 results[output.address] = array = _empty(output.type, bindings, self._bound)
-                registers[symbols[output.address]] = address_of(array)
+                registers[output.address] = address_of(array)
 
-        def work(machine: ExecutionContext) -> None:
-            self._run(machine, registers)
-            bindings.update((symbol, int(registers[symbols[symbol]])) for symbol in interface.found)
+        def work(context: ExecutionContext) -> None:
+            self._run(context, registers)
+            bindings.update((symbol, int(registers[register])) for symbol, register in interface.found.items())
             for output in interface.outputs:
                 if output.in_arena:
                     results[output.address] = array = _empty(output.type, bindings, self._bound)
-                    stored = machine.read(int(registers[symbols[output.address]]), array.nbytes)
-                    array.reshape(-1)[:] = stored.view(array.dtype)
+                    array.reshape(-1)[:] = context.read(int(registers[output.address]), array.nbytes).view(array.dtype)
 
         lend_context(self._threads, work)
         return [results[output.address] for output in interface.outputs]
 
-    def _run(self, machine: ExecutionContext, registers: Array) -> None:
+    def _run(self, context: ExecutionContext, registers: Array) -> None:
         profile = tallies.get()
-        own = 0 if profile is None else address_of(profile.setdefault(self, np.zeros_like(self._program)))
-        steps = machine.run(address_of(self._program), registers, self._most_blocks, own)
-        status = next(status for status in steps if status != Status.PAUSED)
+        own = 0 if profile is None else address_of(profile.setdefault(self, np.zeros_like(self._bytecode)))
+        # A loop holds its carried buffers while it fills their successors.
+        most_blocks = 2 * self.artifact.allocations
+        statuses = context.run(address_of(self._bytecode), registers, most_blocks, own)
+        status = next(status for status in statuses if status != Status.PAUSED)
         if status == Status.OVERFLOWED:
             raise InputError("these inputs make a size that is too large to count")
         if status == Status.FAILED:
-            values: Bindings = {symbol: int(registers[register]) for symbol, register in self._symbols.items()}
-            raise self._failures[int(machine.state[State.POSITION])](values, int(machine.state[State.DETAIL]))
+            raise self._error(int(context.state[State.POSITION]), int(context.state[State.DETAIL]), registers)
+
+    def _error(self, position: int, detail: int, registers: Array) -> UpcreekError:
+        origin, check = self.artifact.failures[position]
+        if position in self.artifact.calls:
+            check = replace(check, details=(detail, *check.details))
+        sizes: Bindings = {symbol: int(registers[at]) for symbol, at in self.artifact.failure_symbols.items()}
+        return check.error(f"{origin}: {check.failure(sizes)}")
 
 
 def _empty(type_: Type, bindings: Bindings, bound: Bound) -> Array:

@@ -3,25 +3,45 @@
 from __future__ import annotations
 
 import ctypes
+import marshal
+import pkgutil
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache as memoized
+from typing import TYPE_CHECKING
 
-from upcreek.backends.cpu.native.compiler import Library
-from upcreek.backends.cpu.native.targets import host_targets
-from upcreek.backends.cpu.runner.clock import generate_clock
-from upcreek.backends.cpu.runner.interpreter import generate_interpreter
-from upcreek.backends.cpu.runner.worker import generate_worker
+from upcreek.backends.cpu.native.loader import Library, ObjectCode, toolchain
+from upcreek.backends.cpu.native.targets import Target, host_targets
+from upcreek.runtime import cache
+from upcreek.runtime.release import cache_key
 
-GENERATORS = {"interpreter": generate_interpreter, "worker": generate_worker, "clock": generate_clock}
+if TYPE_CHECKING:
+    from upcreek.backends.cpu.native.code import Code
+
+FUNCTIONS = ("interpreter", "worker", "clock")
 
 _CALIBRATION_SECONDS = 50e-6
 
 
+def generator(name: str) -> Callable[[Target, str], Code]:
+    return pkgutil.resolve_name(f"{__package__}.{name}:generate_{name}")
+
+
+def runner_code() -> list[ObjectCode]:
+    """For the lowest instruction set, so that one entry in the cache serves every processor."""
+    target = host_targets()[-1]
+    entry = f"runner-{cache_key(toolchain(target))}"
+    if (stored := cache.read(entry)) is None:
+        from upcreek.backends.cpu.native.compiler import compile_object
+
+        stored = marshal.dumps([compile_object(generator(name)(target, name)) for name in FUNCTIONS])
+        cache.write(entry, stored)
+    return list(map(ObjectCode, FUNCTIONS, marshal.loads(stored)))
+
+
 class NativeFunctions:
     def __init__(self) -> None:
-        target = host_targets()[-1]
-        self._library = Library(target, {key: partial(generate, target) for key, generate in GENERATORS.items()})
+        self._library = Library(runner_code())
         word, addresses = ctypes.c_int64, self._library.addresses
         self.interpret = ctypes.CFUNCTYPE(word, word, word, word)(addresses["interpreter"])
         self.worker_address = addresses["worker"]
@@ -38,4 +58,4 @@ def _measure_rate(clock: Callable[[], int]) -> float:
     return (clock() - first_tick) / (time.perf_counter() - start)
 
 
-native = cache(NativeFunctions)
+native = memoized(NativeFunctions)

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from upcreek.backends.cpu.runner.layout import BLOCK_WORDS, Pool, Slot, State, Worker
-from upcreek.backends.cpu.runner.memory import address_of, aligned
 from upcreek.backends.cpu.runner.native import NativeFunctions
 from upcreek.ir import Array
 from upcreek.runtime.cores import usable_cores
+from upcreek.runtime.memory import address_of, aligned
 
 _SPIN_SECONDS = 200e-6
 """Longer than Python takes between back-to-back runs."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import mmap
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -13,7 +15,7 @@ from upcreek.errors import DeviceError
 from upcreek.ir import Array, DType
 
 _HUGE_PAGE = 2 << 20
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _FIRST_BLOCK = 256 << 10
 _LARGE_OUTPUT, _ALWAYS_MAPPED = 8 << 20, 32 << 20
 
@@ -46,31 +48,38 @@ def new_output(shape: Sequence[int], dtype: DType) -> Array:
     return array
 
 
-class WeightStore:
-    """Lays float32 arrays one after another in huge pages, so that reading ahead leads into the next layer's."""
+class SequentialAllocator:
+    """Lays arrays one after another in huge pages, so that prefetching past one layer's weights finds the next's."""
 
     def __init__(self) -> None:
-        self.blocks: list[Array] = []
-        self._free = np.empty(0, np.uint8)
+        self._free, self._allocated = np.empty(0, np.uint8), 0
 
-    def add(self, array: Array) -> Array:
-        size = 4 * array.size
+    def copy(self, array: Array) -> Array:
+        """A read-only copy, which starts on a cache line."""
+        size = array.nbytes
         if size > len(self._free):
             # Blocks grow with the model: a small one takes no huge page, and what is not written costs nothing.
-            wanted = max(4 * sum(map(len, self.blocks)), size, _FIRST_BLOCK)
+            wanted = max(4 * self._allocated, size, _FIRST_BLOCK)
             self._free = aligned(np.empty(wanted, np.uint8)) if wanted == _FIRST_BLOCK else reserve(wanted)
-            self.blocks.append(self._free)
-        stored = self._free[:size].view(np.float32).reshape(array.shape)
+            self._allocated += wanted
+        stored = self._free[:size].view(array.dtype).reshape(array.shape)
         stored[...] = array
-        self._free = self._free[size + -size % _CACHE_LINE :]
+        stored.flags.writeable = False
+        self._free = self._free[size + -size % CACHE_LINE :]
         return stored
+
+
+def trim_heap() -> None:
+    """Have glibc give freed memory back to the system. Other C libraries do so unasked."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def aligned(array: Array) -> Array:
     """The array, dense and starting on a cache line."""
-    if array.flags.c_contiguous and address_of(array) % _CACHE_LINE == 0:
+    if array.flags.c_contiguous and address_of(array) % CACHE_LINE == 0:
         return array
-    space = _aligned_part(np.empty(array.nbytes + _CACHE_LINE, np.uint8), array.nbytes, _CACHE_LINE)
+    space = _aligned_part(np.empty(array.nbytes + CACHE_LINE, np.uint8), array.nbytes, CACHE_LINE)
     copy = space.view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy

@@ -1,0 +1,92 @@
+"""`upcreek compile`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from upcreek import InputError
+from upcreek.cli.arrays import read_samples
+from upcreek.cli.text import Precision, printable, progress, read_model
+from upcreek.engine.options import read_options
+from upcreek.limits import CACHE_BYTES
+from upcreek.runtime import cache
+
+
+def compile_models(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Each as for `upcreek run`.")],
+    folder: Annotated[Path, typer.Option("--cache", metavar="DIR", help="The cache to fill, or to add to.")],
+    isas: Annotated[
+        list[str] | None,
+        typer.Option("--isa", metavar="NAME", help="Also compile for this instruction set: avx512, avx2 or sse."),
+    ] = None,
+    precision: Precision = "fp32",
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input", metavar="[NAME=]FILE", help="A sample, for a model that says too little of its inputs."
+        ),
+    ] = None,
+) -> None:
+    """Compile models for the cpu device into a cache that every user can read.
+
+    A process whose UPCREEK_CACHE names that folder then starts at once, with any number of threads, also where the
+    folder is read-only. The cache holds the models' weights, and serves only this very release of upcreek.
+
+    \b
+    Examples:
+      upcreek compile ppocrv4_det ppocrv4_rec --cache /opt/upcreek-cache
+      upcreek compile ppocrv4_rec --cache cache --isa avx512 --isa avx2
+    """
+    from upcreek.backends.cpu import CpuBackend
+    from upcreek.backends.cpu.native.targets import choose_target, target_named
+    from upcreek.backends.cpu.runner.native import runner_code
+    from upcreek.backends.reference import ReferenceBackend
+    from upcreek.engine.precompiling import precompile
+
+    if inputs and len(models) > 1:
+        raise InputError("--input is for one model: compile the others in a command of their own")
+    targets = dict.fromkeys([choose_target(), *map(target_named, isas or ())])
+    options = read_options(None, precision)
+    devices = {target.name: [CpuBackend(options, target), ReferenceBackend(options)] for target in targets}
+    with _filling(folder.expanduser()):
+        runner_code()
+        for model in models:
+            source = read_model(model, cached=True)
+            sample = read_samples(inputs, source.summary.inputs) if inputs else None
+            for isa, backends in devices.items():
+                with progress(f"Compiling {model} for {isa}"):
+                    plans, is_complete = precompile(source, backends, sample)
+                print(printable(f"{model}: {plans} plan{'s' * (plans != 1)} for {isa}"))
+            if not is_complete:
+                warnings.warn(f"{model} may need more plans at run time: --input adds those of a sample", stacklevel=1)
+        print(printable(f"{folder} holds {cache.size() / (1 << 20):.1f} MiB"))
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[None]:
+    """Make the folder the cache, with no limit on its size, and open it to all, also after a failure."""
+    if folder.resolve() == cache.default_root().resolve():
+        raise InputError(f"{folder} is this user's own cache, which stays private: name another folder")
+    settings = {cache.SETTING: str(folder), CACHE_BYTES.variable: str(sys.maxsize)}
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
+    try:
+        cache.open_to_all()
+        if objection := cache.objection():
+            raise InputError(f"the cache would be ignored, since {objection}")
+        try:
+            yield
+        finally:
+            cache.open_to_all()
+    finally:
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,0 +1,133 @@
+"""A Paddle model as the engine sees it.
+
+Readers and operators are imported only when they are needed, since a start from the cache needs neither.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from upcreek.formats.original import Original, join
+from upcreek.frontends.paddle import registry
+from upcreek.frontends.source import ModelSource, Summary
+from upcreek.ir import Array
+from upcreek.ir.assumptions import Assumptions
+from upcreek.ir.signature import Declaration, Lowered, Signature
+
+if TYPE_CHECKING:
+    from upcreek.formats.paddle.program import Program, Variable
+
+
+class PaddleSource(ModelSource):
+    def __init__(self, path: Path, summary: Summary, original: Original, custom: registry.Spellings) -> None:
+        """A model that is known to be sound. Its bytes are parsed each time that it is lowered."""
+        self.path, self.summary, self.original, self.in_memory = path, summary, original, False
+        names = {name for kind in summary.operator_types for name in registry.names_for(kind)}
+        self._custom = {key: spelling for key, spelling in custom.items() if key[0] in names}
+        self._program: Program | None = None
+        self._keeps_program = False
+        self.digest = None
+
+    @staticmethod
+    def of(program: Program, custom: registry.Spellings | None = None, *, in_memory: bool = False) -> PaddleSource:
+        """Raises UnsupportedError unless all its operators are built in or `custom`, by default those registered."""
+        from upcreek.frontends.paddle.lowering import require_supported
+        from upcreek.frontends.paddle.prepare import prepare
+
+        custom = dict(registry.custom) if custom is None else custom
+        program = replace(prepare(program), definitions=custom)
+        require_supported(program)
+        source = PaddleSource(program.path, _summarise(program), program.original, custom)
+        # Its weights are views of the original bytes, so keeping it costs little.
+        source._program, source._keeps_program, source.in_memory = program, True, in_memory
+        return source
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> PaddleSource:
+        """Its custom operators are its own, and are not registered."""
+        from upcreek.formats.paddle.reading import read_program_from_bytes
+        from upcreek.frontends.paddle.custom import CustomOperator
+
+        custom = dict(registry.custom)
+        for name, packed in state["operators"].items():
+            custom |= registry.keyed(CustomOperator.unpack(name, packed, state["python"]).define())
+        program = read_program_from_bytes(state["graph"], state["weights"], Path(state["path"]))
+        return PaddleSource.of(program, custom, in_memory=True)
+
+    @property
+    def has_custom_operators(self) -> bool:
+        return bool(self._custom)
+
+    def move_to(self, original: Original) -> None:
+        """Use another copy of the same bytes. What was parsed from the first is let go after the next lowering."""
+        self.original, self._keeps_program = original, False
+
+    def lower(
+        self,
+        signature: Signature,
+        feed: Sequence[Array] | None = None,
+        *,
+        for_any_size: bool = False,
+        trace: list[Assumptions] | None = None,
+    ) -> Lowered:
+        from upcreek.frontends.paddle.lowering import lower
+
+        program = self._parsed()
+        if not self._keeps_program:
+            self._program = None
+        return lower(program, signature, feed, for_any_size=for_any_size, trace=trace)
+
+    def origins(self) -> set[str]:
+        from upcreek.frontends.paddle.lowering import describe
+
+        return set(map(describe, self._parsed().block.walk()))
+
+    def state(self) -> dict[str, Any]:
+        from upcreek.frontends.paddle.custom import CustomOperator
+
+        graph, weights = self._joined()
+        operators = {name: CustomOperator.behind(spelling) for (name, _), spelling in self._custom.items()}
+        return {
+            "path": str(self.path),
+            "graph": graph,
+            "weights": weights,
+            "python": sys.implementation.cache_tag,
+            "operators": {name: operator.pack() for name, operator in operators.items()},
+        }
+
+    def _parsed(self) -> Program:
+        from upcreek.formats.paddle.reading import read_program_from_bytes
+        from upcreek.frontends.paddle.prepare import prepare
+
+        program = self._program or prepare(read_program_from_bytes(*self._joined(), self.path))
+        return replace(program, definitions=self._custom)
+
+    def _joined(self) -> tuple[bytes, bytes | dict[str, bytes]]:
+        graph, weights = self.original
+        if isinstance(weights, dict):
+            return join(graph), {name: join(pieces) for name, pieces in weights.items()}
+        return join(graph), join(weights)
+
+
+def stored_order(program: Program) -> list[str]:
+    """The inputs as Paddle's predictor lists them, which in PIR goes by their place in the file and not by `col`."""
+    if program.format != "PIR":
+        return list(program.inputs)
+    places = {name: place for place, name in enumerate(program.block.variables)}
+    return sorted(program.inputs, key=lambda name: places[program.inputs[name].name])
+
+
+def _summarise(program: Program) -> Summary:
+    def declaration(variable: Variable) -> Declaration:
+        return Declaration(variable.dtype, variable.shape, variable.levels)
+
+    return Summary(
+        inputs={name: declaration(variable) for name, variable in program.inputs.items()},
+        outputs=[(name, declaration(variable)) for name, variable in program.outputs],
+        stored_order=stored_order(program),
+        operator_types=frozenset(operation.type for operation in program.block.walk()),
+    )

@@ -1,0 +1,80 @@
+"""`timeout`, and that one model's compilation holds up nothing else."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import upcreek
+from tests.support.scaler import factor_of, write_scaler
+from upcreek.backends.cpu.kernel import Kernel
+from upcreek.runtime import cache
+
+
+@pytest.fixture
+def stalled(tmp_path, monkeypatch):
+    """Call it to make the next kernel that is generated wait. It gives the events (reached, released)."""
+    monkeypatch.setenv(cache.SETTING, str(tmp_path / "cache"))
+    reached, released, code = threading.Event(), threading.Event(), Kernel.code
+
+    def wait(*arguments):
+        if not reached.is_set():
+            reached.set()
+            assert released.wait(120)
+        return code(*arguments)
+
+    yield lambda: monkeypatch.setattr(Kernel, "code", wait) or (reached, released)
+    released.set()
+
+
+def test_a_model_loads_and_runs_while_another_is_compiled(digits, tmp_path, stalled):
+    reached, released = stalled()
+    with ThreadPoolExecutor(1) as background:
+        slow = background.submit(upcreek.load, digits)
+        assert reached.wait(120)
+        assert factor_of(upcreek.load(write_scaler(tmp_path / "scaler", 3))) == 3
+        assert not slow.done()
+        released.set()
+        assert slow.result().inputs
+
+
+def test_a_run_gives_up_on_a_new_plan_which_is_then_finished(tmp_path, stalled):
+    model = upcreek.load(write_scaler(tmp_path / "scaler", 3))
+    reached, released = stalled()
+    model._plans.plans, model._plans._cache._prefix = (), None
+    for entry in cache.folder().glob("kernel*"):
+        entry.unlink()
+    with pytest.raises(upcreek.DeadlineError):
+        model.run([1.0], timeout=0.05)
+    assert reached.wait(120)
+    released.set()
+    assert model.run([1.0], timeout=120)[0] == 4
+    assert len(model._plans.plans) == 1
+
+
+def test_a_refusal_while_compiling_reaches_a_run_with_a_timeout(digits):
+    with pytest.raises(upcreek.InputError, match="Input 'image' is"):
+        upcreek.load(digits).run(np.ones((1, 5, 28, 28)), timeout=120)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_a_loop_stops_at_its_timeout_and_the_model_still_works(counter, device, monkeypatch):
+    monkeypatch.setenv("UPCREEK_MAX_LOOP_TRIPS", str(1 << 62))
+    model = upcreek.load(counter, device=device)
+    with pytest.raises(upcreek.DeadlineError, match=r"timeout of 0\.05 seconds") as caught:
+        model.run({"x": [0], "end": [1 << 61]}, timeout=0.05)
+    assert isinstance(caught.value, TimeoutError) and isinstance(caught.value, upcreek.UpcreekError)
+    for timeout in (None, 120, float("inf")):
+        assert model.run({"x": [0], "end": [7]}, timeout=timeout)[0] == 7
+
+
+def test_no_time_is_not_enough(digits, pictures):
+    with pytest.raises(upcreek.DeadlineError):
+        upcreek.load(digits).run(pictures[0], timeout=0)
+
+
+@pytest.mark.parametrize("timeout", [-1, float("nan"), "1", True])
+def test_a_timeout_must_be_seconds(digits, pictures, timeout):
+    with pytest.raises(upcreek.InputError, match="timeout must be a number of seconds"):
+        upcreek.load(digits).run(pictures[0], timeout=timeout)

@@ -192,16 +192,20 @@ def _switch(g: Lowering, mask: Tensor, copies: Sequence[tuple[str, Sequence[str]
         source, targets = copies[index]
         g.scope.update(dict.fromkeys(targets, g.read(source)))
 
-    def choose_from(index: int) -> None:
-        if index == len(copies) - 1:
-            copy(index)
-        else:
-            fork(g, g.equal(number, index), names, partial(copy, index), partial(choose_from, index + 1))
-
     if number.constant is not None and number.constant.size == 1:
         copy(number.constant.item())
     elif copies:
-        choose_from(0)
+        _choose(g, number, names, [partial(copy, index) for index in range(len(copies))])
+
+
+def _choose(
+    g: Lowering, number: Tensor, names: Sequence[str], arms: Sequence[Callable[[], None]], index: int = 0
+) -> None:
+    """Run the arm with that number, which is `index` or more."""
+    if index == len(arms) - 1:
+        arms[index]()
+    else:
+        fork(g, g.equal(number, index), names, arms[index], partial(_choose, g, number, names, arms, index + 1))
 
 
 @operator(

@@ -9,9 +9,9 @@ import numpy as np
 
 from upcreek.backends.codegen.movement import write_padded
 from upcreek.backends.codegen.table import PostOps, not_float32
+from upcreek.backends.cpu.converters.depthwise import as_image, depthwise, is_depthwise, slide, window_of
 from upcreek.backends.cpu.converters.elementwise import as_matrix, prepare
-from upcreek.backends.cpu.converters.products import multiply_weights
-from upcreek.backends.cpu.converters.sliding import as_image, depthwise, is_depthwise, slide, window_of
+from upcreek.backends.cpu.converters.matmul import multiply_weights
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels import winograd
@@ -20,7 +20,7 @@ from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
-from upcreek.backends.cpu.kernels.transforms import Transform
+from upcreek.backends.cpu.kernels.winograd_transforms import Transform
 from upcreek.ir import Array, Size, Value, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
 from upcreek.ops import Conv

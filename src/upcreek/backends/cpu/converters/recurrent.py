@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from upcreek.backends.codegen.table import not_float32
-from upcreek.backends.cpu.converters.ranking import adjacent_columns
 from upcreek.backends.cpu.converters.segments import checked_sequences
+from upcreek.backends.cpu.converters.sorting import adjacent_columns
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.matrix import Matrix

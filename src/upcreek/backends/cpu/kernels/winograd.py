@@ -27,7 +27,7 @@ from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.microkernel import Microkernel, accumulate
 from upcreek.backends.cpu.kernels.prefetcher import LINE, Prefetcher
-from upcreek.backends.cpu.kernels.transforms import Transform
+from upcreek.backends.cpu.kernels.winograd_transforms import Transform
 from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, TailMask
 from upcreek.ir import Array, Size
 from upcreek.ir.sizes import ceil_divide

@@ -11,7 +11,7 @@ from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
 from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.ranking import Ranking
+from upcreek.backends.cpu.kernels.top_k import Ranking
 from upcreek.backends.cpu.native.values import BOOL, INT64, SimdValue, TailMask
 from upcreek.ir import Size
 from upcreek.runtime.views import Address

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from upcreek.backends.codegen.table import take_apart
 from upcreek.backends.cpu.converters.convolution import filter_matrix, is_pointwise
+from upcreek.backends.cpu.converters.depthwise import depthwise, is_depthwise
 from upcreek.backends.cpu.converters.elementwise import as_matrices, prepare
-from upcreek.backends.cpu.converters.products import multiply_weights
-from upcreek.backends.cpu.converters.sliding import depthwise, is_depthwise
+from upcreek.backends.cpu.converters.matmul import multiply_weights
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels.elementwise_producer import MappedRows
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer
-from upcreek.backends.cpu.kernels.mapped import MappedRows
 from upcreek.ir import Array, Node
 from upcreek.ops import Conv
 from upcreek.passes.fusion import Fused

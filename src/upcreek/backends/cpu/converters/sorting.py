@@ -9,8 +9,8 @@ from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.ranking import Ranking, SortRows
-from upcreek.backends.cpu.kernels.suppression import Choices, ListChoices, Sift, Suppress
+from upcreek.backends.cpu.kernels.nms import Choices, ListChoices, Sift, Suppress
+from upcreek.backends.cpu.kernels.top_k import Ranking, SortRows
 from upcreek.backends.cpu.native.values import INT64
 from upcreek.ir import Node, Size, Value, prod
 from upcreek.ir.sizes import minimum

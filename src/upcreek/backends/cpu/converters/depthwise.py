@@ -11,10 +11,10 @@ from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.elementwise import finish_separately, prepare
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels.depthwise import Sliding, SlidingLines
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.sliding import Sliding, SlidingLines
 from upcreek.ir import Array, Size, Value, prod
 from upcreek.ir.sizes import minimum
 from upcreek.ops import Conv, Pool

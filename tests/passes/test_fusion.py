@@ -58,7 +58,7 @@ def test_an_operator_that_takes_no_epilogue_stays_alone():
 
 def literals(function, number):
     graph = rewritten(lambda graph: fuse(graph, lambda _: False), lambda g, x: g.apply(function, x * x, number), (3,))
-    return [step.number for step in graph.nodes[0].op.expression.steps if step.function == "literal"]
+    return [op.number for op in graph.nodes[0].op.expression.operations if op.function == "literal"]
 
 
 @pytest.mark.parametrize("function", ["subtract", "divide", "maximum", "less", "power", "remainder"])

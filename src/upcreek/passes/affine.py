@@ -170,8 +170,8 @@ def factor_gate(g: Rewriter, node: Node) -> Value | None:
 def average_before_widening(g: Rewriter, node: Node) -> Value | None:
     """The mean over the pixels of a 1x1 convolution is the convolution of their mean.
 
-    That reads fewer channels, and leaves the convolution to its other user alone: a squeeze-excite gate can then
-    be applied as it is computed.
+    That reads fewer channels, and leaves the convolution to its other user alone: a squeeze-and-excitation gate
+    can then be applied as it is computed.
     """
     op, source = node.op, node.inputs[0].producer
     assert isinstance(op, Reduce)

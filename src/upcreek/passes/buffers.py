@@ -20,37 +20,39 @@ class BufferPlan(Generic[Buffer]):
     def __init__(self, graph: Graph, carried: int = 0) -> None:
         """For a loop's body, the first `carried` inputs are the carried values."""
         self.position = 0
-        """The index of the node at hand."""
+        """The index of the current node."""
         self._last_use = {v: i for i, node in enumerate(graph.nodes) for v in (*node.outputs, *node.inputs)}
         self._last_use.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
-        self._needed_until: dict[Buffer, int] = {}
+        self._live_until: dict[Buffer, int] = {}
         self.appends = _appends(graph, carried)
-        """The concats that put more on the end of a carried value."""
-        self.hosts = {value: host for value, host in _hosts(graph).items() if host not in self.appends}
+        """The concats that append to a loop-carried value."""
+        self.written_into = {
+            value: consumer for value, consumer in _written_into(graph).items() if consumer not in self.appends
+        }
         """For a value, the concat or reshape whose output it is best written straight into."""
 
     def adopt(self, buffer: Buffer) -> None:
-        """Take charge of a buffer. Unless a value is put in it, it lasts for the node at hand."""
-        self._needed_until[buffer] = self.position
+        """Take charge of a buffer. Unless a value is put in it, it lasts for the current node."""
+        self._live_until[buffer] = self.position
 
     def hold(self, buffer: Buffer | None, value: Value) -> None:
         """Note that a value lies in a buffer. Buffers of others, such as weights and captures, are left alone."""
-        if buffer in self._needed_until:
-            self._needed_until[buffer] = max(self._needed_until[buffer], self._last_use.get(value, 0))
+        if buffer in self._live_until:
+            self._live_until[buffer] = max(self._live_until[buffer], self._last_use.get(value, 0))
 
     def is_spent(self, buffer: Buffer | None) -> bool:
-        """Whether nothing after the node at hand reads a buffer of this graph, so that the node may overwrite it."""
-        return buffer in self._needed_until and self._needed_until[buffer] <= self.position
+        """Whether nothing after the current node reads a buffer of this graph, so that the node may overwrite it."""
+        return buffer in self._live_until and self._live_until[buffer] <= self.position
 
     def hand_over(self, buffer: Buffer | None) -> bool:
         """Give up a buffer, if it is this graph's, without releasing it."""
-        return buffer is not None and self._needed_until.pop(buffer, None) is not None
+        return buffer is not None and self._live_until.pop(buffer, None) is not None
 
     def advance(self) -> list[Buffer]:
         """Move past a node, or at last past the outputs, and give the buffers to release."""
-        spent = [buffer for buffer in self._needed_until if self.is_spent(buffer)]
+        spent = [buffer for buffer in self._live_until if self.is_spent(buffer)]
         for buffer in spent:
-            del self._needed_until[buffer]
+            del self._live_until[buffer]
         self.position += 1
         return spent
 
@@ -66,20 +68,20 @@ def _appends(graph: Graph, carried: int) -> set[Node]:
     return appends
 
 
-def _hosts(graph: Graph) -> dict[Value, Node]:
+def _written_into(graph: Graph) -> dict[Value, Node]:
     late = {symbol for node in graph.nodes for symbol in node.op.defines}
-    hosts: dict[Value, Node] = {}
-    # For each hosted value that is computed before the node at hand, the symbols on which its place depends.
+    written_into: dict[Value, Node] = {}
+    # For each such value that is computed before the current node, the symbols on which its destination depends.
     earlier: dict[Value, frozenset[Symbol]] = {}
     for node in reversed(graph.nodes):
         if isinstance(node.op, Check):
-            # Until this check has passed, such a value may not fit its place.
+            # Until this check has passed, such a value may not fit its destination.
             for value in [value for value, symbols in earlier.items() if symbols & node.op.symbols]:
-                del hosts[value], earlier[value]
+                del written_into[value], earlier[value]
         symbols = frozenset[Symbol]().union(*(earlier.pop(value, ()) for value in node.outputs))
-        has_destination = isinstance(node.op, Reshape) and (node.output in hosts or node.output in graph.outputs)
-        # The host's buffer must exist before its parts are computed, so its size cannot wait for data.
+        has_destination = isinstance(node.op, Reshape) and (node.output in written_into or node.output in graph.outputs)
+        # The consumer's buffer must exist before its parts are computed, so its size cannot wait for data.
         if (has_destination or isinstance(node.op, Concat)) and late.isdisjoint(symbols_of(node.output.shape)):
-            hosts.update(dict.fromkeys(node.inputs, node))
+            written_into.update(dict.fromkeys(node.inputs, node))
             earlier.update(dict.fromkeys(node.inputs, symbols | node.needs))
-    return hosts
+    return written_into

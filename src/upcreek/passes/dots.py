@@ -1,6 +1,6 @@
-"""The machine pass that turns a product with one column into dot products, and takes in the expression before it.
+"""The machine pass that turns a matrix-vector product into dot products, fused with the expression before it.
 
-Additive attention scores `tanh(keys + query) @ v` on every trip of a loop. This way the tanh is never stored.
+Additive attention scores `tanh(keys + query) @ v` in every iteration of a loop. This way the tanh is never stored.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from upcreek.ir import Array, Graph, Node, Op, Require, Type, Value, same
 from upcreek.ops import MatMul
 from upcreek.passes.fusion import Fused, ScalarExpression
 
-_SHORTEST = 32
-"""Below this, adding up the lanes of each row costs more than a product's idle lanes do."""
+_MIN_K = 32
+"""Below this, a horizontal sum for each row costs more than the idle lanes of a GEMM with N = 1."""
 
 
 @dataclass(frozen=True)
 class Dot(Op):
-    """An expression of the other inputs, times the first, which is a column [depth, 1]."""
+    """An expression of the other inputs, times the first, which is a column [K, 1]."""
 
     expression: ScalarExpression
 
@@ -55,4 +55,4 @@ def _has_one_column(node: Node) -> bool:
     if not isinstance(node.op.anchor if isinstance(node.op, Fused) else node.op, MatMul):
         return False
     right = node.inputs[1]
-    return right.rank == 2 and same(right.shape[1], 1) and (right.shape[0] >= _SHORTEST) is True
+    return right.rank == 2 and same(right.shape[1], 1) and (right.shape[0] >= _MIN_K) is True

@@ -1,7 +1,8 @@
 """The machine pass that groups elementwise operators, with each other and with the operator that feeds them.
 
-A bias, an activation and a residual after a convolution become one `Fused` node, whose expression a kernel applies
-while the sums are still in registers.
+A bias, an activation and a residual after a convolution become one `Fused` node, whose expression is the
+convolution's post-ops: its kernel applies them to each tile of results before writing it, so no intermediate tensor is
+stored. On `cpu`, a GEMM's tile first goes from its registers to a small buffer in L1.
 """
 
 from __future__ import annotations
@@ -20,14 +21,18 @@ from upcreek.ir.builder import compute
 from upcreek.ops import Cast, Elementwise
 from upcreek.ops.elementwise import FUNCTIONS, broadcast_shape
 
-_MOST_STEPS = 48
-_MOST_OPERANDS = 12
+_MAX_OPERATIONS = 48
+_MAX_OPERANDS = 12
 _LARGEST_LITERAL = 256
 """It covers the bounds of 8-bit quantisation. Some limit is needed, since every large float is a whole number."""
 
 
-class Step(NamedTuple):
-    """ "operand" number `number`, the "literal" `number`, or a "cast" or elementwise function of earlier steps."""
+class ScalarOp(NamedTuple):
+    """One operation of a scalar expression.
+
+    `function` is "operand", which reads the operand whose index is `number`; "literal", which is `number` itself; or
+    "cast" or an elementwise function, whose `arguments` are the indices of earlier operations.
+    """
 
     function: str
     dtype: DType
@@ -37,25 +42,25 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class ScalarExpression:
-    """A scalar expression. Its result is its last step."""
+    """What is computed for each element, in SSA form. The result is that of the last operation."""
 
-    steps: tuple[Step, ...]
+    operations: tuple[ScalarOp, ...]
 
     @staticmethod
     def identity(dtype: DType) -> ScalarExpression:
-        return ScalarExpression((Step("operand", dtype),))
+        return ScalarExpression((ScalarOp("operand", dtype),))
 
     @property
     def dtype(self) -> DType:
-        return self.steps[-1].dtype
+        return self.operations[-1].dtype
 
     @property
     def functions(self) -> list[str]:
-        return [step.function for step in self.steps if step.arguments]
+        return [operation.function for operation in self.operations if operation.arguments]
 
     def compute(self, operands: Sequence[Array]) -> Array:
         results: list[Array] = []
-        for function, dtype, arguments, number in self.steps:
+        for function, dtype, arguments, number in self.operations:
             if function == "operand":
                 result = operands[int(number)]
             elif function in ("literal", "cast"):
@@ -66,18 +71,24 @@ class ScalarExpression:
         return results[-1]
 
     def __repr__(self) -> str:
-        names = [f"${step.number}" if step.function == "operand" else str(step.number) for step in self.steps]
+        names = [
+            f"${operation.number}" if operation.function == "operand" else str(operation.number)
+            for operation in self.operations
+        ]
         parts: list[str] = []
-        for index, step in enumerate(self.steps):
-            if step.arguments:
+        for index, operation in enumerate(self.operations):
+            if operation.arguments:
                 names[index] = f"t{len(parts)}"
-                parts.append(f"{names[index]}={step.function}({', '.join(names[i] for i in step.arguments)})")
+                parts.append(f"{names[index]}={operation.function}({', '.join(names[i] for i in operation.arguments)})")
         return f"<{' '.join(parts) or names[-1]}>"
 
 
 @dataclass(frozen=True)
 class Fused(Op):
-    """An expression of its inputs. The first `arity` of them go to the `anchor`, whose result is operand 0."""
+    """A scalar expression of its inputs, alone or as the post-ops of an `anchor`, such as a convolution.
+
+    The first `arity` inputs go to the anchor, whose result is operand 0.
+    """
 
     expression: ScalarExpression
     anchor: Op | None = None
@@ -132,7 +143,7 @@ def _is_elementwise(node: Node) -> bool:
 def _grow(
     root: Node, users: dict[Value, set[Node | None]], positions: dict[Node, int], takes_epilogue: Callable[[Node], bool]
 ) -> tuple[list[Node], Node | None]:
-    """Take in producers, latest first, that only the group uses and that are not broadcast."""
+    """Absorb producers, latest first, that only the group uses and that are not broadcast."""
     group, operands, anchor = [root], set(root.inputs), None
     frontier = {value.producer for value in root.inputs if value.producer in positions}
     while frontier:
@@ -140,7 +151,7 @@ def _grow(
         frontier.remove(node)
         if len(node.outputs) != 1 or not users[node.output] <= set(group) or _is_broadcast(node.output, root.output):
             continue
-        if _is_elementwise(node) and len(group) < _MOST_STEPS and len(operands) < _MOST_OPERANDS:
+        if _is_elementwise(node) and len(group) < _MAX_OPERATIONS and len(operands) < _MAX_OPERANDS:
             group.append(node)
             operands = (operands - {node.output}).union(node.inputs)
             frontier.update(value.producer for value in node.inputs if value.producer in positions)
@@ -168,27 +179,27 @@ def _is_literal(constant: Array, function: str) -> bool:
 
 
 def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
-    steps: list[Step] = []
+    operations: list[ScalarOp] = []
     operands = [anchor.output] if anchor else []
-    places: dict[Value, int] = {}
+    indices: dict[Value, int] = {}
 
-    def place(value: Value, function: str) -> int:
+    def index_of(value: Value, function: str) -> int:
         if value.constant is not None and _is_literal(value.constant, function):
-            steps.append(Step("literal", value.dtype, number=value.constant.item()))
-            return len(steps) - 1
-        if value not in places:
+            operations.append(ScalarOp("literal", value.dtype, number=value.constant.item()))
+            return len(operations) - 1
+        if value not in indices:
             if value not in operands:
                 operands.append(value)
-            places[value] = len(steps)
-            steps.append(Step("operand", value.dtype, number=operands.index(value)))
-        return places[value]
+            indices[value] = len(operations)
+            operations.append(ScalarOp("operand", value.dtype, number=operands.index(value)))
+        return indices[value]
 
     for node in group:
-        arguments = tuple(place(value, node.op.name) for value in node.inputs)
-        places[node.output] = len(steps)
-        steps.append(Step(node.op.name, node.output.dtype, arguments))
+        arguments = tuple(index_of(value, node.op.name) for value in node.inputs)
+        indices[node.output] = len(operations)
+        operations.append(ScalarOp(node.op.name, node.output.dtype, arguments))
     origins = tuple(dict.fromkeys(name for node in ([anchor, *group] if anchor else group) for name in node.origins))
     if anchor is None:
-        return Node(Fused(ScalarExpression(tuple(steps))), tuple(operands), group[-1].outputs, origins)
-    op = Fused(ScalarExpression(tuple(steps)), anchor.op, len(anchor.inputs))
+        return Node(Fused(ScalarExpression(tuple(operations))), tuple(operands), group[-1].outputs, origins)
+    op = Fused(ScalarExpression(tuple(operations)), anchor.op, len(anchor.inputs))
     return Node(op, (*anchor.inputs, *operands[1:]), group[-1].outputs, origins)

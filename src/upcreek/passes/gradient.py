@@ -39,11 +39,11 @@ def _pull_back(
     g: Builder, nodes: Sequence[Node], sources: Sequence[Value], seeds: Iterable[tuple[Value, Value]]
 ) -> list[Value]:
     """Add the nodes that carry cotangents from the `seeds` back to the `sources`, and give what arrives at each."""
-    varied = _downstream(nodes, sources)
+    active = _active_values(nodes, sources)
     totals: dict[Value, Value] = {}
 
     def send(value: Value, cotangent: Value | None) -> None:
-        if cotangent is not None and value in varied:
+        if cotangent is not None and value in active:
             cotangent = g.reshape(cotangent, value.shape)
             totals[value] = totals[value] + cotangent if value in totals else cotangent
 
@@ -54,9 +54,9 @@ def _pull_back(
         if any(cotangent is not None for cotangent in arrived):
             g.origins = (f"the gradient of {node.origin}",)
             if isinstance(node.op, If):
-                results = _through_branches(g, node, node.op, arrived, varied)
+                results = _through_branches(g, node, node.op, arrived, active)
             elif isinstance(node.op, Recurrent):
-                results = _through_time(g, node, node.op, arrived, varied)
+                results = _through_time(g, node, node.op, arrived, active)
             else:
                 results = _through_operator(g, node, arrived)
             for value, result in zip(node.inputs, results, strict=True):
@@ -65,17 +65,17 @@ def _pull_back(
     return [totals[source] if source in totals else g.full(source.shape, 0, source.dtype) for source in sources]
 
 
-def _downstream(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
+def _active_values(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
     """The values that can change smoothly with the sources: integers and empty tensors cannot."""
 
     def smooth(values: Iterable[Value]) -> set[Value]:
         return {value for value in values if value.dtype.kind in "fc" and not same(value.size, 0)}
 
-    varied = smooth(sources)
+    active = smooth(sources)
     for node in nodes:
-        if not varied.isdisjoint(node.inputs):
-            varied |= smooth(node.outputs)
-    return varied
+        if not active.isdisjoint(node.inputs):
+            active |= smooth(node.outputs)
+    return active
 
 
 def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]) -> Sequence[Value | None]:
@@ -86,11 +86,11 @@ def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]
 
 
 def _through_branches(
-    g: Builder, node: Node, op: If, cotangents: Sequence[Value | None], varied: set[Value]
+    g: Builder, node: Node, op: If, cotangents: Sequence[Value | None], active: set[Value]
 ) -> Sequence[Value | None]:
     """Another `If` on the same condition, whose branches compute their own values again and then go backwards."""
     condition, *captures = node.inputs
-    wanted = [position for position, capture in enumerate(captures) if capture in varied]
+    wanted = [position for position, capture in enumerate(captures) if capture in active]
     given = {position: cotangent for position, cotangent in enumerate(cotangents) if cotangent is not None}
 
     def backwards(region: Graph) -> Graph:
@@ -110,7 +110,7 @@ def _through_branches(
 
 
 def _through_time(
-    g: Builder, node: Node, op: Recurrent, cotangents: Sequence[Value | None], varied: set[Value]
+    g: Builder, node: Node, op: Recurrent, cotangents: Sequence[Value | None], active: set[Value]
 ) -> Sequence[Value | None]:
     """A loop from the last step to the first, which takes each step again from the states that the layer gave.
 
@@ -125,7 +125,7 @@ def _through_time(
     spare = [(0, 1), (0, 0)]
     inputs, seeds = g.pad(x, spare), [cotangent and g.pad(cotangent, spare) for cotangent in cotangents]
     histories = [g.concat(pair, 0) for pair in zip(initial, node.outputs)]
-    shared = [value for value in (weight, *parameters) if value in varied]
+    shared = [value for value in (weight, *parameters) if value in active]
 
     def step_back(state: State) -> tuple[Value, State]:
         (time,) = g.sizes_of(state["time"])

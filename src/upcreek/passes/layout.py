@@ -2,7 +2,7 @@
 
 Every value is tracked with the order that its axes really have. A transpose only changes that record; convolutions
 and pools ask for channels-last; operators with a layout rule follow their inputs; and a real transpose appears
-only where an operator needs an order that is not at hand.
+only where an operator needs an order that has not been computed yet.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def to_channels_last(graph: Graph) -> Graph:
     layout = _Layout()
     for node in graph.nodes:
         layout.add(node)
-    outputs = tuple(layout.ordered(value, _natural(value)) for value in graph.outputs)
+    outputs = tuple(layout.ordered(value, _identity_order(value)) for value in graph.outputs)
     result = Graph(graph.inputs, layout.g.nodes, outputs, graph.defines, graph.exports)
     return rewrite(result, {**simplify.RULES, MatMul: [permute_rows_instead]})
 
@@ -35,10 +35,10 @@ class _Layout:
     def __init__(self) -> None:
         self.g = Builder()
         self._forms: dict[Value, dict[Permutation, Value]] = {}
-        """For each old value, the new ones that hold it with its axes in some order. The first is computed."""
+        """For each old value, the new ones that hold it with its axes in some order. The first is the original."""
 
     def forms(self, value: Value) -> dict[Permutation, Value]:
-        return self._forms.setdefault(value, {_natural(value): value})
+        return self._forms.setdefault(value, {_identity_order(value): value})
 
     def order(self, value: Value) -> Permutation:
         return next(iter(self.forms(value)))
@@ -62,36 +62,38 @@ class _Layout:
         elif isinstance(op, Convolution) and not op.channels_last:
             x, filter_ = node.inputs
             order = (0, *range(2, x.rank), 1)
-            inputs = [self.ordered(x, order), self.ordered(filter_, _natural(filter_))]
+            inputs = [self.ordered(x, order), self.ordered(filter_, _identity_order(filter_))]
             self._emit(node, replace(op, channels_last=True), inputs, order)
         elif (order := self._best_order(node)) and (permuted := op.permuted(order)):
-            inputs = [self.ordered(x, order if x.rank == len(order) else _natural(x)) for x in node.inputs]
+            inputs = [self.ordered(x, order if x.rank == len(order) else _identity_order(x)) for x in node.inputs]
             self._emit(node, permuted, inputs, order)
         else:
-            self._emit(node, op.map_regions(to_channels_last), [self.ordered(x, _natural(x)) for x in node.inputs], ())
+            self._emit(
+                node, op.map_regions(to_channels_last), [self.ordered(x, _identity_order(x)) for x in node.inputs], ()
+            )
 
     def _emit(self, node: Node, op: Op, inputs: Sequence[Value], order: Permutation) -> None:
         for old, new in zip(node.outputs, self.g.emit_all(op, *inputs)):
-            self._forms[old] = {order or _natural(old): new}
+            self._forms[old] = {order or _identity_order(old): new}
 
     def _best_order(self, node: Node) -> Permutation:
         """The order of the input that would cost most to transpose."""
         candidates = [x for x in node.inputs if x.constant is None and node.outputs and x.rank == node.outputs[0].rank]
         if not candidates:
             return ()
-        leader = max(candidates, key=lambda x: (len(_wide_axes(x.shape)), self.order(x) != _natural(x)))
-        order = self.order(leader)
+        costliest = max(candidates, key=lambda x: (len(_non_unit_axes(x.shape)), self.order(x) != _identity_order(x)))
+        order = self.order(costliest)
         if isinstance(node.op, Resampling) and len(order) > len(node.op.axes):
             *outer, channels = (axis for axis in order if axis not in node.op.axes)
             return (*outer, *node.op.axes, channels)
         return order
 
 
-def _natural(value: Value) -> Permutation:
+def _identity_order(value: Value) -> Permutation:
     return tuple(range(value.rank))
 
 
-def _wide_axes(shape: Shape) -> list[int]:
+def _non_unit_axes(shape: Shape) -> list[int]:
     return [axis for axis, size in enumerate(shape) if not same(size, 1)]
 
 
@@ -101,9 +103,9 @@ def _reshape_orders(x: Value, current: Permutation, shape: Shape) -> tuple[Permu
     Axes fall into groups that are merged or split among themselves. Groups may stand in any order, but within one
     the elements must be in Paddle's.
     """
-    if current == _natural(x) or any(same(size, 0) for size in (*x.shape, *shape)):
+    if current == _identity_order(x) or any(same(size, 0) for size in (*x.shape, *shape)):
         return None
-    old, new = _wide_axes(x.shape), _wide_axes(shape)
+    old, new = _non_unit_axes(x.shape), _non_unit_axes(shape)
     if not (old and new):
         return None
     old_sizes, new_sizes = (list(accumulate(permute(s, axes), mul))[:-1] for s, axes in ((x.shape, old), (shape, new)))
@@ -111,8 +113,8 @@ def _reshape_orders(x: Value, current: Permutation, shape: Shape) -> tuple[Permu
     groups = [(old[i:k], new[j:m]) for (i, j), (k, m) in pairwise([(0, 0), *cuts, (len(old), len(new))])]
     groups.sort(key=lambda group: current.index(group[0][0]))
 
-    def complete(wide: list[int], rank: int) -> Permutation:
-        return (*(axis for axis in range(rank) if axis not in wide), *wide)
+    def complete(non_unit: list[int], rank: int) -> Permutation:
+        return (*(axis for axis in range(rank) if axis not in non_unit), *non_unit)
 
     old_order, new_order = ([axis for group in groups for axis in group[side]] for side in (0, 1))
     return complete(old_order, x.rank), complete(new_order, len(shape))

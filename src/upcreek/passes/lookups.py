@@ -1,7 +1,7 @@
 """The machine pass that multiplies embedding tables by the weights after them, once, so that a run only looks up.
 
 A product is linear in each row, so `table[ids] @ weights` is `(table @ weights)[ids]`. Where several rows stand side
-by side, as in the window of a `sequence_conv`, each place has a table of its own and the results add up. That spends
+by side, as in the window of a `sequence_conv`, each slot has a table of its own and the results add up. That spends
 memory, within a budget, to save nearly all of the layer's arithmetic.
 """
 
@@ -16,15 +16,15 @@ from upcreek.ops import Cast, Concat, Elementwise, Gather, MatMul, Reshape, Tran
 from upcreek.passes.rewrite import Rewriter, rewrite
 
 _BUDGET_BYTES = 48 << 20
-_MOST_MOVES = 8
+_MAX_MOVES = 8
 """How many operators may stand between a table and its product."""
-_NARROWEST = 16
-"""Rows narrower than this are multiplied sooner than their products could be fetched."""
+_MIN_WIDTH = 16
+"""Rows narrower than this are faster to multiply than their products are to fetch from memory."""
 
 
 @dataclass(frozen=True)
 class LookupSum(Op):
-    """From a table [entries, places, columns] and indices [..., places], the sum of `table[indices[..., p], p]`."""
+    """From a table [entries, slots, columns] and indices [..., slots], the sum of `table[indices[..., s], s]`."""
 
     def infer(self, require: Require, table: Value, indices: Value) -> Type:
         return Type(table.dtype, (*indices.shape[:-1], table.shape[-1]))
@@ -63,26 +63,26 @@ class _Tabulator:
 
     def _look_up(self, g: Rewriter, x: Value, weights: Array) -> Value | None:
         rows = x.producer.inputs[0] if x.producer and isinstance(x.producer.op, Reshape) else x
-        width, (depth, columns) = rows.shape[-1] if rows.rank else 0, weights.shape
-        if not isinstance(width, int) or width < _NARROWEST or depth % width or not depth or x.constant is not None:
+        width, (dim_k, columns) = rows.shape[-1] if rows.rank else 0, weights.shape
+        if not isinstance(width, int) or width < _MIN_WIDTH or dim_k % width or not dim_k or x.constant is not None:
             return None
         tables: list[Array] = []
-        if (numbers := _row_numbers(g, rows, tables)) is None:
+        if (indices := _row_indices(g, rows, tables)) is None:
             return None
-        places, entries = depth // width, sum(map(len, tables))
-        if (cost := entries * places * columns * weights.itemsize) > self._budget:
+        slots, entries = dim_k // width, sum(map(len, tables))
+        if (cost := entries * slots * columns * weights.itemsize) > self._budget:
             return None
         self._budget -= cost
-        side_by_side = weights.reshape(places, width, columns).swapaxes(0, 1).reshape(width, -1)
+        side_by_side = weights.reshape(slots, width, columns).swapaxes(0, 1).reshape(width, -1)
         with np.errstate(all="ignore"):
-            table = (np.concatenate(tables) @ side_by_side).reshape(entries, places, columns)
-        return g.emit(LookupSum(), g.constant(table), g.reshape(numbers, (*x.shape[:-1], places)))
+            table = (np.concatenate(tables) @ side_by_side).reshape(entries, slots, columns)
+        return g.emit(LookupSum(), g.constant(table), g.reshape(indices, (*x.shape[:-1], slots)))
 
 
-def _row_numbers(g: Rewriter, x: Value, tables: list[Array], moves: int = _MOST_MOVES) -> Value | None:
-    """If `x` is made of whole rows of constants, add those to `tables` and give the number that each row has there.
+def _row_indices(g: Rewriter, x: Value, tables: list[Array], moves: int = _MAX_MOVES) -> Value | None:
+    """If `x` is made of whole rows of constants, add those to `tables` and give the index that each row has there.
 
-    The numbers are moved just as the rows were, so a bad index still fails in the operator that it was given to.
+    The indices are moved just as the rows were, so a bad index still fails in the operator that it was given to.
     """
     if x.constant is not None:
         first = sum(map(len, tables))
@@ -91,13 +91,13 @@ def _row_numbers(g: Rewriter, x: Value, tables: list[Array], moves: int = _MOST_
     if not (moves and (node := x.producer) and (op := _without_last_axis(node))):
         return None
     count = len(node.inputs) if isinstance(op, Concat) else 1
-    sources = [numbers for source in node.inputs[:count] if (numbers := _row_numbers(g, source, tables, moves - 1))]
+    sources = [indices for source in node.inputs[:count] if (indices := _row_indices(g, source, tables, moves - 1))]
     if len(sources) < count:
         return None
     origins, g.origins = g.origins, node.origins
-    numbers = g.emit(op, *sources, *node.inputs[count:])
+    indices = g.emit(op, *sources, *node.inputs[count:])
     g.origins = origins
-    return numbers
+    return indices
 
 
 def _without_last_axis(node: Node) -> Op | None:

@@ -1,4 +1,4 @@
-"""Rules that make loops and branches do less, and take less with them.
+"""Rules that simplify loops and branches: constant conditions, unused results and captures, and loop invariants.
 
 A rule opens the regions, so that their nodes use outer values directly, changes them, and encloses them again.
 """
@@ -17,7 +17,7 @@ from upcreek.ops import Control, If, While
 from upcreek.ops.regions import emit_if, emit_while, equal_values, substitute
 from upcreek.passes.rewrite import Rewriter, Rules, remove_dead
 
-# Whatever their inputs hold, these raise no error, so they may run for a loop that then makes no trip.
+# Whatever their inputs hold, these raise no error, so they may run for a loop that then has no iterations.
 _NEVER_FAIL = (
     *(ops.Sizes, ops.Iota, ops.Cast, ops.Reshape, ops.Transpose, ops.Expand, ops.Slice, ops.UpdateSlice, ops.Concat),
     *(ops.Pad, ops.MatMul, ops.Conv, ops.ConvTranspose, ops.Pool, ops.AdaptivePool, ops.Resize, ops.Reduce),
@@ -25,8 +25,8 @@ _NEVER_FAIL = (
 )
 
 
-def settle_condition(g: Rewriter, node: Node) -> Sequence[Value] | None:
-    """A branch on a constant is one of its regions, and a loop that never starts is nothing."""
+def fold_constant_condition(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """A branch on a constant becomes one of its regions, and a loop that never starts is removed."""
     op, condition = node.op, node.inputs[0].constant
     assert isinstance(op, Control)
     if condition is None or (isinstance(op, While) and condition):
@@ -36,7 +36,7 @@ def settle_condition(g: Rewriter, node: Node) -> Sequence[Value] | None:
         taken = _open(node)[0 if condition else 1]
         g.nodes += taken.nodes
         results = taken.outputs
-    # Later nodes still speak of the sizes that the operator would have defined.
+    # Later nodes still refer to the sizes that the operator would have defined.
     sizes = {as_symbol(old): new for shape, value in zip(op.shapes, results) for old, new in zip(shape, value.shape)}
     if op.fresh:
         g.emit_all(ops.ReadSizes(op.fresh), g.sizes([sizes[symbol] for symbol in op.fresh]))
@@ -55,7 +55,7 @@ def trim_captures(g: Rewriter, node: Node) -> Sequence[Value] | None:
 
 
 def drop_unused_results(g: Rewriter, node: Node) -> Sequence[Value] | None:
-    """Give, and carry, only what something needs."""
+    """Remove the results, and the loop-carried values, that nothing needs."""
     op = node.op
     assert isinstance(op, Control)
     kept = {index for index, value in enumerate(node.outputs) if g.is_needed(value)}
@@ -63,17 +63,19 @@ def drop_unused_results(g: Rewriter, node: Node) -> Sequence[Value] | None:
         kept.add(0)
     _keep_definers(kept, node.outputs, [symbol for symbol in op.fresh if g.is_needed(symbol)])
     if isinstance(op, While):
-        _keep_what_trips_need(kept, op.body, len(node.outputs))
+        _keep_what_iterations_need(kept, op.body, len(node.outputs))
     return None if len(kept) == len(node.outputs) else _emit(g, node, _open(node), sorted(kept))
 
 
-def _keep_what_trips_need(kept: set[int], body: Graph, count: int) -> None:
+def _keep_what_iterations_need(kept: set[int], body: Graph, count: int) -> None:
     while True:
         before = len(kept)
-        trip = remove_dead(Graph((), body.nodes, (body.outputs[0], *(body.outputs[1 + index] for index in kept))))
-        used = _used(trip)
+        iteration = remove_dead(Graph((), body.nodes, (body.outputs[0], *(body.outputs[1 + index] for index in kept))))
+        used = _used(iteration)
         kept.update(index for index in range(count) if body.inputs[index] in used)
-        _keep_definers(kept, body.inputs[:count], [symbol for symbol in body.defines if symbol in trip.free_symbols])
+        _keep_definers(
+            kept, body.inputs[:count], [symbol for symbol in body.defines if symbol in iteration.free_symbols]
+        )
         if len(kept) == before:
             return
 
@@ -87,7 +89,7 @@ def _keep_definers(kept: set[int], values: Sequence[Value], symbols: Sequence[Sy
 
 
 def stop_carrying_constants(g: Rewriter, node: Node) -> Sequence[Value] | None:
-    """A value that every trip hands on as it began is a capture."""
+    """A loop-carried value that no iteration changes becomes a capture."""
     assert isinstance(node.op, While)
     body, starts = node.op.body, node.inputs[1:]
     outer = dict(zip(body.inputs[len(node.outputs) :], _captures(node)))
@@ -106,7 +108,7 @@ def stop_carrying_constants(g: Rewriter, node: Node) -> Sequence[Value] | None:
 
 
 def hoist_invariants(g: Rewriter, node: Node) -> Sequence[Value] | None:
-    """Compute once, before the loop, what is the same on every trip."""
+    """Compute once, before the loop, what is the same in every iteration."""
     assert isinstance(node.op, While)
     body, is_sure_to_run = node.op.body, node.inputs[0].constant is not None
     varying: set[Value | Symbol] = {*body.inputs[: len(node.outputs)], *body.defines}
@@ -164,7 +166,9 @@ def _emit(g: Rewriter, node: Node, regions: Sequence[Graph], kept: Sequence[int]
     shapes = [op.shapes[index] for index in kept]
     fresh = [symbol for symbol in lone_symbols(*(node.outputs[index] for index in kept)) if symbol in op.fresh]
     if isinstance(op, If):
-        then, otherwise = (replace(way, outputs=tuple(way.outputs[index] for index in kept)) for way in regions)
+        then, otherwise = (
+            replace(branch, outputs=tuple(branch.outputs[index] for index in kept)) for branch in regions
+        )
         outputs = emit_if(g, condition, remove_dead(then), remove_dead(otherwise), shapes, fresh)
         operands = [condition] * len(node.outputs)  # for results that nothing uses
     else:
@@ -179,6 +183,6 @@ def _emit(g: Rewriter, node: Node, regions: Sequence[Graph], kept: Sequence[int]
 
 
 RULES: Rules = {
-    If: [settle_condition, drop_unused_results, trim_captures],
-    While: [settle_condition, drop_unused_results, stop_carrying_constants, trim_captures, hoist_invariants],
+    If: [fold_constant_condition, drop_unused_results, trim_captures],
+    While: [fold_constant_condition, drop_unused_results, stop_carrying_constants, trim_captures, hoist_invariants],
 }

@@ -1,6 +1,6 @@
-"""The machine pass that joins a node to the only node that uses it, so that the tensor between them is never whole.
+"""Producer-consumer fusion: a node joins its only consumer, so that the tensor between them is never materialised.
 
-A depthwise convolution and the pointwise one after it are the usual pair: a kernel computes a few lines of the first
+A depthwise convolution and the pointwise one after it are the usual pair: a kernel computes a few rows of the first
 and multiplies them while they are in the cache.
 """
 
@@ -17,46 +17,45 @@ from upcreek.ir.builder import compute
 
 @dataclass(frozen=True)
 class ProducerConsumer(Op):
-    """`first` takes the first `arity` inputs. `second` takes its result, of the type `between`, and then the rest."""
+    """The producer takes the first `arity` inputs. The consumer takes its result, an `intermediate`, and the rest."""
 
-    first: Op
-    second: Op
+    producer: Op
+    consumer: Op
     arity: int
-    between: Type
+    intermediate: Type
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
-        return self.first.symbols | self.second.symbols
+        return self.producer.symbols | self.consumer.symbols
 
     def infer(self, require: Require, *inputs: Value) -> Type | list[Type]:
-        return self.second.infer(require, Value(*self.between), *inputs[self.arity :])
+        return self.consumer.infer(require, Value(*self.intermediate), *inputs[self.arity :])
 
     def compute(self, *inputs: Array) -> Array:
-        (between,) = compute(self.first, inputs[: self.arity], [self.between])
-        return compute(self.second, [between, *inputs[self.arity :]], [self.between])[0]
+        (intermediate,) = compute(self.producer, inputs[: self.arity], [self.intermediate])
+        return compute(self.consumer, [intermediate, *inputs[self.arity :]], [self.intermediate])[0]
 
-    def links(self, node: Node) -> tuple[Node, Node]:
-        """The two nodes that a chained one stands for."""
-        between = Value(*self.between)
-        first = Node(self.first, node.inputs[: self.arity], (between,), node.origins)
-        return first, Node(
-            self.second, (between, *node.inputs[self.arity :]), (Value(*node.output.type),), node.origins
-        )
+    def unfused(self, node: Node) -> tuple[Node, Node]:
+        """The two nodes that a fused one stands for."""
+        intermediate = Value(*self.intermediate)
+        producer = Node(self.producer, node.inputs[: self.arity], (intermediate,), node.origins)
+        consumer_inputs = (intermediate, *node.inputs[self.arity :])
+        return producer, Node(self.consumer, consumer_inputs, (Value(*node.output.type),), node.origins)
 
 
-def chain(graph: Graph, joins: Callable[[Node, Node], bool]) -> Graph:
-    """Join, in place, each node to the producer of its first input, where `joins(producer, node)` allows."""
+def fuse_pairs(graph: Graph, can_fuse: Callable[[Node, Node], bool]) -> Graph:
+    """Fuse, in place, each node with the producer of its first input, where `can_fuse(producer, node)` allows."""
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
     nodes: dict[Node, None] = {}
     for node in graph.nodes:
         for region in node.op.regions:
-            chain(region, joins)
-        first = node.inputs[0].producer if node.inputs and uses[node.inputs[0]] == 1 else None
-        if first in nodes and first and len(first.outputs) == 1 and joins(first, node):
-            del nodes[first]
-            op = ProducerConsumer(first.op, node.op, len(first.inputs), first.output.type)
-            origins = tuple(dict.fromkeys((*first.origins, *node.origins)))
-            node = Node(op, (*first.inputs, *node.inputs[1:]), node.outputs, origins)
+            fuse_pairs(region, can_fuse)
+        producer = node.inputs[0].producer if node.inputs and uses[node.inputs[0]] == 1 else None
+        if producer in nodes and producer and len(producer.outputs) == 1 and can_fuse(producer, node):
+            del nodes[producer]
+            op = ProducerConsumer(producer.op, node.op, len(producer.inputs), producer.output.type)
+            origins = tuple(dict.fromkeys((*producer.origins, *node.origins)))
+            node = Node(op, (*producer.inputs, *node.inputs[1:]), node.outputs, origins)
         nodes[node] = None
     graph.nodes = list(nodes)
     return graph

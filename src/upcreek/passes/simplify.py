@@ -9,7 +9,7 @@ from upcreek.ops import Cast, Concat, Conv, Elementwise, Expand, Pad, Reshape, S
 from upcreek.ops.movement import permute
 from upcreek.passes.rewrite import Rewriter, Rules
 
-_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
+_IDENTITY = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
 
 
 def merge_reshapes(g: Rewriter, node: Node) -> Value | None:
@@ -28,21 +28,21 @@ def merge_transposes(g: Rewriter, node: Node) -> Value | None:
     return g.reshape(x, node.output.shape) if moved == sorted(moved) else None
 
 
-def drop_idle(g: Rewriter, node: Node) -> Value | None:
+def drop_no_op(g: Rewriter, node: Node) -> Value | None:
     """A cast, an expansion, a padding or a forward slice that leaves the type as it was."""
     (x,) = node.inputs
     backwards = isinstance(node.op, Slice) and min(node.op.steps, default=1) < 0
     return x if x.dtype == node.output.dtype and same_shape(x.shape, node.output.shape) and not backwards else None
 
 
-def drop_neutral_operand(g: Rewriter, node: Node) -> Value | None:
+def drop_identity_operand(g: Rewriter, node: Node) -> Value | None:
     """`x + 0`, `x * 1` and their like."""
     assert isinstance(node.op, Elementwise)
-    if (neutral := _NEUTRAL.get(node.op.function)) is None:
+    if (identity := _IDENTITY.get(node.op.function)) is None:
         return None
     orders = [node.inputs, node.inputs[::-1]] if node.op.function in ("add", "multiply") else [node.inputs]
     for x, other in orders:
-        if other.constant is not None and same_shape(x.shape, node.output.shape) and (other.constant == neutral).all():
+        if other.constant is not None and same_shape(x.shape, node.output.shape) and (other.constant == identity).all():
             return x
     return None
 
@@ -73,13 +73,13 @@ def pad_in_convolution(g: Rewriter, node: Node) -> Value | None:
 
 
 RULES: Rules = {
-    Cast: [drop_idle],
+    Cast: [drop_no_op],
     Concat: [drop_empty_parts],
     Conv: [pad_in_convolution],
-    Elementwise: [drop_neutral_operand, square_by_multiplying],
-    Expand: [drop_idle],
-    Pad: [drop_idle],
+    Elementwise: [drop_identity_operand, square_by_multiplying],
+    Expand: [drop_no_op],
+    Pad: [drop_no_op],
     Reshape: [merge_reshapes],
-    Slice: [drop_idle],
+    Slice: [drop_no_op],
     Transpose: [merge_transposes],
 }

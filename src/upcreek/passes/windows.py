@@ -1,7 +1,7 @@
 """The machine pass for convolutions whose filters are computed, as in trackers and style networks.
 
 Such a filter cannot be packed in advance, and even its window may be a symbol. So the windows of the image are
-gathered into the columns of a matrix, which the filter multiplies.
+gathered into the columns of a matrix (im2col), which the filter multiplies. A transposed convolution scatters (col2im).
 """
 
 from __future__ import annotations
@@ -18,23 +18,23 @@ from upcreek.passes.rewrite import Rewriter, rewrite
 
 def unfold_computed_filters(graph: Graph) -> Graph:
     """Rewrite a graph in place, so that every convolution left has a constant filter with some elements."""
-    return rewrite(graph, {Conv: [_gather_windows], ConvTranspose: [_scatter_windows]})
+    return rewrite(graph, {Conv: [_im2col], ConvTranspose: [_col2im]})
 
 
-def _gather_windows(g: Rewriter, node: Node) -> Value | None:
+def _im2col(g: Rewriter, node: Node) -> Value | None:
     op, (x, filter_) = node.op, node.inputs
     assert isinstance(op, Conv)
     if _can_be_packed(filter_):
         return None
     (batch, outputs, *counts), (_, channels, *window) = node.output.shape, filter_.shape
-    image, depth = g.pad(x, [(0, 0), (0, 0), *op.pads]), channels * prod(window)
+    image, dim_k = g.pad(x, [(0, 0), (0, 0), *op.pads]), channels * prod(window)
     planes = g.reshape(image, (batch, op.groups * channels, prod(image.shape[2:])))
-    windows = g.gather(planes, _places(g, op, window, counts, image.shape[2:]), 2)
-    rows = g.reshape(filter_, (1, op.groups, outputs // op.groups, depth))
-    return g.reshape(g.matmul(rows, g.reshape(windows, (batch, op.groups, depth, prod(counts)))), node.output.shape)
+    windows = g.gather(planes, _pixel_indices(g, op, window, counts, image.shape[2:]), 2)
+    rows = g.reshape(filter_, (1, op.groups, outputs // op.groups, dim_k))
+    return g.reshape(g.matmul(rows, g.reshape(windows, (batch, op.groups, dim_k, prod(counts)))), node.output.shape)
 
 
-def _scatter_windows(g: Rewriter, node: Node) -> Value | None:
+def _col2im(g: Rewriter, node: Node) -> Value | None:
     op, (x, filter_) = node.op, node.inputs
     assert isinstance(op, ConvTranspose)
     if _can_be_packed(filter_):
@@ -43,8 +43,8 @@ def _scatter_windows(g: Rewriter, node: Node) -> Value | None:
     rows = g.reshape(filter_, (1, op.groups, channels // op.groups, prod(filter_.shape[1:])))
     windows = g.matmul(g.move_axis(rows, 2, 3), g.reshape(x, (batch, op.groups, channels // op.groups, prod(counts))))
     full = [(count - 1) * stride + reach for count, stride, reach in zip(counts, op.strides, op.reaches(window))]
-    places = _places(g, op, window, counts, full)
-    image = ungather(g, g.reshape(windows, (batch, outputs, places.size)), places, 2, prod(full))
+    indices = _pixel_indices(g, op, window, counts, full)
+    image = ungather(g, g.reshape(windows, (batch, outputs, indices.size)), indices, 2, prod(full))
     zeros = [(maximum(-before, 0), maximum(-after, 0)) for before, after in op.pads]
     image = g.pad(g.reshape(image, (batch, outputs, *full)), [(0, 0), (0, 0), *zeros])
     for axis, ((before, _), extent) in enumerate(zip(op.pads, extents), 2):
@@ -56,12 +56,12 @@ def _can_be_packed(filter_: Value) -> bool:
     return filter_.constant is not None and filter_.constant.size > 0
 
 
-def _places(
+def _pixel_indices(
     g: Rewriter, op: Convolution, window: Sequence[Size], counts: Sequence[Size], image: Sequence[Size]
 ) -> Value:
     """For each tap, and then each of `counts` windows, the row-major position of a pixel of the padded image."""
-    places, rank = g.constant(0, INT64), len(window)
-    for axis, (taps, gap, count, stride, size) in enumerate(zip(window, op.dilations, counts, op.strides, image)):
-        taps_along = g.iota(taps, axis=axis, rank=2 * rank) * gap
-        places = places * size + taps_along + g.iota(count, axis=rank + axis, rank=2 * rank) * stride
-    return g.flatten(places)
+    indices, rank = g.constant(0, INT64), len(window)
+    for axis, (taps, dilation, count, stride, size) in enumerate(zip(window, op.dilations, counts, op.strides, image)):
+        taps_along = g.iota(taps, axis=axis, rank=2 * rank) * dilation
+        indices = indices * size + taps_along + g.iota(count, axis=rank + axis, rank=2 * rank) * stride
+    return g.flatten(indices)

@@ -1,7 +1,8 @@
 """Where a tensor's elements lie in memory. Most rearrangements make a new view and move nothing.
 
-An axis is a list of runs, outermost first, whose extents multiply to its size. Most axes are one run. An image
-enlarged twice has a width of `(Dimension(width, channels), Dimension(2, 0))`: each pixel is met two times over.
+An axis is a tuple of strided dimensions, outermost first, whose extents multiply to its size. Most axes have one, and
+an axis of size 1 has none. An image upsampled by 2 has a width of `(Dimension(width, channels), Dimension(2, 0))`,
+which visits each pixel twice.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ Axis: TypeAlias = tuple[Dimension, ...]
 
 
 class Address(NamedTuple):
-    """An element in memory. To the program an address is one more size, so it has the same arithmetic."""
+    """An element in memory. Its byte address is a symbolic `Size`, which the program computes like any other."""
 
     dtype: DType
     byte: Size
@@ -58,7 +59,7 @@ class View:
 
     @property
     def shape(self) -> Shape:
-        return tuple(prod(run.extent for run in axis) for axis in self.axes)
+        return tuple(prod(dim.extent for dim in axis) for axis in self.axes)
 
     @property
     def size(self) -> Size:
@@ -70,7 +71,7 @@ class View:
 
     @property
     def is_strided(self) -> bool:
-        """Whether every axis is one run, as in NumPy."""
+        """Whether every axis has one stride, as in NumPy."""
         return all(len(axis) <= 1 for axis in self.axes)
 
     @property
@@ -85,68 +86,68 @@ class View:
         return (self.is_dense and other.is_dense) or (len(ours) == len(theirs) and all(map(same_shape, ours, theirs)))
 
     def dimensions(self, start: int = 0, stop: int | None = None) -> Axis:
-        """The axes from `start` to `stop`, taken as one."""
-        return merged(run for axis in self.axes[start:stop] for run in axis)
+        """The axes from `start` to `stop`, flattened into one."""
+        return merged(dim for axis in self.axes[start:stop] for dim in axis)
 
     def stride(self, axis: int) -> Size:
-        """Of an axis that is one run. It is 0 where the size is 1."""
-        (run,) = self.axes[axis] or [Dimension(1, 0)]
-        return run.stride
+        """The stride of an axis that has only one. It is 0 where the size is 1."""
+        (dim,) = self.axes[axis] or [Dimension(1, 0)]
+        return dim.stride
 
     def transposed(self, permutation: Sequence[int]) -> View:
         return replace(self, axes=tuple(self.axes[axis] for axis in permutation))
 
     def part(self, axis: int, start: Size, count: Size, step: int = 1) -> View:
-        """Along an axis that is one run."""
+        """A slice along an axis that has one stride."""
         stride = self.stride(axis)
         axes = list(self.axes)
         axes[axis] = merged([Dimension(count, stride * step)])
         return View(self.address.plus(start * stride), tuple(axes), self.buffer)
 
     def broadcast(self, shape: Sequence[Size]) -> View:
-        """Repeat a scalar, and the axes that are plainly 1."""
+        """Repeat a scalar, and the axes whose size is known to be 1."""
         axes = self.axes or ((),) * len(shape)
         return replace(
             self, axes=tuple(axis or merged([Dimension(size, 0)]) for axis, size in zip(axes, shape, strict=True))
         )
 
     def expanded(self, axis: int, size: Size) -> View:
-        """Repeat an axis of one run if, in the run, its size is 1."""
+        """Broadcast an axis that has one stride, if its size turns out to be 1 at run time."""
         axes = list(self.axes)
         axes[axis] = merged([Dimension(size, choose(self.shape[axis] == 1, 0, self.stride(axis)))])
         return replace(self, axes=tuple(axes))
 
     def reshaped(self, shape: Sequence[Size]) -> View | None:
         """None where the elements would have to move."""
-        runs = list(self.dimensions())
-        if len(runs) <= 1 or any(same(size, 0) for size in (*shape, *self.shape)):
-            return View.dense(self.address, shape, self.buffer, runs[0].stride if runs else 1)
+        dims = list(self.dimensions())
+        if len(dims) <= 1 or any(same(size, 0) for size in (*shape, *self.shape)):
+            return View.dense(self.address, shape, self.buffer, dims[0].stride if dims else 1)
         axes: list[Axis] = []
         for wanted in reversed(shape):
             axis: list[Dimension] = []
             while not same(wanted, 1):
-                if not runs:
+                if not dims:
                     return None
-                extent, stride = runs.pop()
+                extent, stride = dims.pop()
                 if not _divides(extent, wanted):
                     if not _divides(wanted, extent):
                         return None
-                    runs.append(Dimension(extent // wanted, stride * wanted))
+                    dims.append(Dimension(extent // wanted, stride * wanted))
                     extent = wanted
                 axis.insert(0, Dimension(extent, stride))
                 wanted //= extent
             axes.insert(0, tuple(axis))
-        return None if runs else replace(self, axes=tuple(axes))
+        return None if dims else replace(self, axes=tuple(axes))
 
 
-def merged(runs: Iterable[Dimension]) -> Axis:
-    """The same walk through memory in the fewest runs."""
+def merged(dims: Iterable[Dimension]) -> Axis:
+    """The same elements in the same order, in the fewest dimensions."""
     result: list[Dimension] = []
-    for run in runs:
-        if result and same(result[-1].stride, run.extent * run.stride):
-            result[-1] = Dimension(result[-1].extent * run.extent, run.stride)
-        elif not same(run.extent, 1):
-            result.append(run)
+    for dim in dims:
+        if result and same(result[-1].stride, dim.extent * dim.stride):
+            result[-1] = Dimension(result[-1].extent * dim.extent, dim.stride)
+        elif not same(dim.extent, 1):
+            result.append(dim)
     return tuple(result)
 
 

@@ -72,7 +72,7 @@ def test_suppression_reads_scores_where_they_lie(isa, classes):
         return g.emit(NonMaxSuppression(-0.5, 40, 0.5), boxes, g.transpose(scores, [0, 2, 1]))
 
     compiled = Compiled(build, floats("images", "boxes", 4), floats("images", "boxes", classes), isa=isa)
-    assert compiled.kernels[0].title == "sift"
+    assert compiled.kernels[0].title == "threshold scores"
     for count in [0, *around(2, 16), 40] if classes == "classes" else [classes]:
         boxes, scores = detections(2, count, 70)
         compiled.check(boxes, scores.transpose(0, 2, 1) - 1)

@@ -1,4 +1,4 @@
-"""Walks a graph, has each node's converter write its steps, and keeps track of where every value lies."""
+"""Walks a graph, has each node's converter write its part of the program, and tracks the view of every value."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from upcreek.backends.codegen.table import KernelTable
 from upcreek.ir import Array, DType, Graph, Node, Size, Value
 from upcreek.ops import Concat
 from upcreek.passes.buffers import BufferPlan
-from upcreek.passes.fusion import ScalarExpression, Step
+from upcreek.passes.fusion import ScalarExpression, ScalarOp
 from upcreek.runtime.views import Buffer, View
 
 
@@ -31,7 +31,7 @@ class ViewEmitter:
         self._views = dict(zip(graph.inputs, inputs, strict=True))
 
     def run(self) -> list[View]:
-        """Write the graph's steps, and give the views of its outputs."""
+        """Convert the graph's nodes, and give the views of its outputs."""
         for node in self.graph.nodes:
             self.origins = node.origins or (node.op.name,)
             result = self.table.convert(self, node)
@@ -67,7 +67,7 @@ class ViewEmitter:
     # Inputs
 
     def view(self, value: Value) -> View:
-        """A value as it lies, in any pattern."""
+        """The view of a value as it is stored, with any strides."""
         if value.constant is None:
             return self._views[value]
         if value not in self._constants:
@@ -85,7 +85,7 @@ class ViewEmitter:
         return copy
 
     def strided(self, source: Value | View) -> View:
-        """With one stride an axis, copied if need be."""
+        """With one stride for each axis, copied if need be."""
         view = self.view(source) if isinstance(source, Value) else source
         return view if view.is_strided else self.dense(source)
 
@@ -99,16 +99,16 @@ class ViewEmitter:
         return self.temporary(self.stored_type(value), value.shape)
 
     def destination(self, value: Value) -> View | None:
-        """The place of a value in a concat, or in the caller's array, which saves a copy if it is written there."""
-        if value not in self.destinations and (host := self.plan.hosts.get(value)):
-            if isinstance(host.op, Concat):
-                return self.parts(host)[host.inputs.index(value)]
-            whole = self.destination(host.output)
+        """The value's part of a concat, or of the caller's array. Writing it there directly saves a copy."""
+        if value not in self.destinations and (consumer := self.plan.written_into.get(value)):
+            if isinstance(consumer.op, Concat):
+                return self.parts(consumer)[consumer.inputs.index(value)]
+            whole = self.destination(consumer.output)
             return whole and whole.reshaped(value.shape)
         return self.destinations.get(value)
 
     def parts(self, concat: Node) -> list[View]:
-        """The place of each input of a concat in its output."""
+        """Each input's part of a concat's output."""
         assert isinstance(concat.op, Concat)
         if concat not in self._parts:
             whole = self.destinations[concat.output] = self.output(concat.output, strided=True)
@@ -118,7 +118,7 @@ class ViewEmitter:
             self._parts[concat] = [whole.part(concat.op.axis, start, count) for start, count in zip(starts, counts)]
         return self._parts[concat]
 
-    # Steps
+    # Copies
 
     def copy(self, source: View, destination: View) -> View:
         if source.is_same(destination):
@@ -127,7 +127,7 @@ class ViewEmitter:
 
     def cast(self, source: View, destination: View) -> View:
         return self.map(
-            ScalarExpression((Step("operand", source.dtype), Step("cast", destination.dtype, (0,)))),
+            ScalarExpression((ScalarOp("operand", source.dtype), ScalarOp("cast", destination.dtype, (0,)))),
             [source],
             destination,
         )

@@ -14,7 +14,7 @@ from upcreek.ops import Concat, Expand, Pad, Reshape, Resize, Slice, Transpose
 from upcreek.runtime.views import Dimension, View, merged
 
 LONGEST_EXACT = 1 << 22
-"""Up to this extent, float32 is too fine for rounding to move a place on to the next pixel."""
+"""Up to this extent, float32 is too fine for rounding to move a coordinate on to the next pixel."""
 
 
 def add_to(table: KernelTable) -> None:
@@ -59,8 +59,8 @@ def slice_(e: ViewEmitter, op: Slice, node: Node) -> View:
 
 
 def concat(e: ViewEmitter, op: Concat, node: Node) -> View:
-    for value, place in zip(node.inputs, e.parts(node)):
-        e.copy(e.view(value), place)
+    for value, destination in zip(node.inputs, e.parts(node)):
+        e.copy(e.view(value), destination)
     return e.destinations[node.output]
 
 

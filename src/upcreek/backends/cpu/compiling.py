@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from upcreek.backends.cpu.converters.chains import joins
+from upcreek.backends.cpu.converters.producer_consumer import can_fuse
 from upcreek.backends.cpu.converters.table import TABLE
 from upcreek.backends.cpu.emitter import emit_program
 from upcreek.backends.cpu.native.compiler import assembly
@@ -16,7 +16,7 @@ from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
 from upcreek.passes.lookups import tabulate_products
-from upcreek.passes.producer_consumer import chain
+from upcreek.passes.producer_consumer import fuse_pairs
 from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime.constants import ConstantPool
 
@@ -26,7 +26,7 @@ _PASSES: dict[str, Callable[[Graph], Graph]] = {
     "layout": to_channels_last,
     "fusion": lambda graph: fuse(graph, TABLE.takes_epilogue),
     "dots": fuse_dots,
-    "producer_consumer": lambda graph: chain(graph, joins),
+    "producer_consumer": lambda graph: fuse_pairs(graph, can_fuse),
 }
 
 

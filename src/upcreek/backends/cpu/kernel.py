@@ -1,7 +1,9 @@
 """What a kernel is: a description of some work, from which code is generated.
 
 A kernel is a frozen dataclass. The plain numbers in its fields are compiled in, and the symbolic sizes (addresses
-among them) become arguments, so one function serves every shape and every layer with the same numbers.
+among them) become arguments. So kernels that differ only in symbolic sizes share one compiled function.
+
+A kernel's methods call the `KernelCode` that they write to `k`. The sizes of a GEMM are `dim_m`, `dim_n` and `dim_k`.
 """
 
 from __future__ import annotations
@@ -20,7 +22,7 @@ from upcreek.ir import DType, Size
 from upcreek.ir.sizes import Expression
 from upcreek.runtime.views import Address, Axis
 
-MOST_ARGUMENTS = 510
+MAX_ARGUMENTS = 510
 _FLUSH_TO_ZERO = 1 << 15
 
 
@@ -29,7 +31,7 @@ class Work:
     """How much a kernel has to do."""
 
     items: Size
-    """Pieces that any thread may do, in any order. No result may depend on how they are shared out."""
+    """Work items, which any thread may do, in any order. No result may depend on which thread does which."""
     flops: Size
     bytes: Size
     """What it must read and write at least."""
@@ -42,7 +44,7 @@ class Work:
 @dataclass(frozen=True, eq=False)
 class Kernel:
     flushes_denormals: ClassVar[bool] = False
-    """Whether results below 1e-38 may be zero. Trained networks have many, and some processors crawl on them."""
+    """Whether results below 1e-38 may be zero. Trained networks have many, and they are slow on some processors."""
 
     @property
     def work(self) -> Work:
@@ -85,7 +87,7 @@ class KernelCode(Code):
         self._arguments = {size: self._table[position] for position, size in enumerate(arguments)}
 
     def size(self, size: Size) -> Index:
-        """A size that stands, just so, in one of the kernel's fields."""
+        """The value of a size. A symbolic one must appear, as that exact expression, in one of the kernel's fields."""
         return self._arguments[size] if isinstance(size, Expression) else size
 
     def sizes(self, sizes: Sequence[Size]) -> list[Index]:
@@ -94,14 +96,14 @@ class KernelCode(Code):
     def pointer(self, address: Address) -> Pointer:
         return self.at(self.index(self.size(address.byte)), address.dtype)
 
-    def carve(self, dtype: DType, count: Index) -> Pointer:
-        """The next part of the scratch memory. Each may take up to 64 bytes more, to start on a line of the cache."""
+    def allocate_scratch(self, dtype: DType, count: Index) -> Pointer:
+        """The next part of the scratch memory. Each may take up to 64 bytes more, to start on a cache line."""
         start = self._free_scratch
         self._free_scratch = start + ((count * dtype.itemsize + 63) & -64)
         return start.to(dtype)
 
     def coordinates(self, index: Index, extents: Sequence[Index]) -> list[Index]:
-        """Where a row-major index lies. The first extent is not used."""
+        """The coordinates of a row-major index. The first extent is not used."""
         found = []
         for extent in reversed(extents[1:]):
             found.append(index % extent)
@@ -109,13 +111,13 @@ class KernelCode(Code):
         return [index, *reversed(found)] if extents else []
 
     def offset(self, axis: Axis, index: Index) -> Index:
-        """How many elements into memory an index along an axis of a view lies."""
-        coordinates = self.coordinates(index, self.sizes([run.extent for run in axis]))
-        return self.dot(coordinates, [run.stride for run in axis])
+        """The offset, in elements, of an index along an axis of a view."""
+        coordinates = self.coordinates(index, self.sizes([dim.extent for dim in axis]))
+        return self.dot(coordinates, [dim.stride for dim in axis])
 
     def dot(self, coordinates: Sequence[Index], strides: Sequence[Size]) -> Index:
         pairs = zip(coordinates, self.sizes(strides), strict=True)
-        return sum(place * stride for place, stride in pairs if isinstance(stride, SimdValue) or stride)
+        return sum(index * stride for index, stride in pairs if isinstance(stride, SimdValue) or stride)
 
     def flush_denormals(self) -> None:
         self._callers_mode, mode = self.array(INT32, 1), self.array(INT32, 1)

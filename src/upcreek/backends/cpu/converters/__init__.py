@@ -1,1 +1,1 @@
-"""For each core operator, a function that writes its steps. The table imports every module here."""
+"""For each core operator, a function that writes its part of the program. The table imports every module here."""

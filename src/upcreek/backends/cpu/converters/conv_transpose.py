@@ -1,7 +1,7 @@
-"""Transposed convolution, as an ordinary one whose channels are then splat over pixels.
+"""Transposed convolution, as an ordinary convolution followed by a pixel shuffle (sub-pixel convolution).
 
 With stride `s`, the outputs `q * s + r` of each phase `r` see only the taps `t * s + r`. So one convolution computes
-all phases of a pixel `q` as channels, and multiplies by none of the zeros that a stretched input would have. Where
+all phases of a pixel `q` as channels, and multiplies by none of the zeros that a dilated input would have. Where
 phases differ in their number of taps, each is a convolution of its own.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.convolution import convolve
-from upcreek.backends.cpu.converters.elementwise import as_matrix, finish_separately
+from upcreek.backends.cpu.converters.elementwise import apply_post_ops, as_matrix
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.expression import Epilogue
@@ -24,12 +24,12 @@ from upcreek.ops import Conv, ConvTranspose
 from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import View, merged
 
-_MOST_PHASES = 4096
+_MAX_PHASES = 4096
 
 
 def _has_many_phases(node: Node) -> str | None:
-    many = math.prod(node.op.attributes["strides"]) > _MOST_PHASES
-    return f"its strides make more than {_MOST_PHASES} phases, each a kernel's call" if many else None
+    many = math.prod(node.op.attributes["strides"]) > _MAX_PHASES
+    return f"its strides make more than {_MAX_PHASES} phases, each a kernel's call" if many else None
 
 
 @converts(ConvTranspose, unless=[not_float32, _has_many_phases], takes_epilogue=True)
@@ -37,10 +37,11 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_
     x, stored = inputs
     assert stored.constant is not None
     windows = zip(stored.constant.shape[2:], op.strides, op.dilations)
-    if any(taps % stride or (gap > 1 and taps > 1) for taps, stride, gap in windows):
+    if any(taps % stride or (dilation > 1 and taps > 1) for taps, stride, dilation in windows):
         result = _phase_by_phase(e, op, e.view(x), stored.constant, e.temporary(x.dtype, post_ops.output.shape))
-        return finish_separately(e, result, post_ops)
-    filter_, (batch, *extents, channels) = _phase_filter(op, stored.constant), post_ops.output.shape
+        return apply_post_ops(e, result, post_ops)
+    filter_ = _phase_filter(op, stored.constant)
+    batch, *extents, channels = post_ops.output.shape
     crops = [before % stride for (before, _), stride in zip(op.pads, op.strides)]
     counts = [ceil_divide(crop + extent, stride) for crop, extent, stride in zip(crops, extents, op.strides)]
     befores = [taps - 1 - before // s for taps, (before, _), s in zip(filter_.shape[2:], op.pads, op.strides)]
@@ -50,8 +51,8 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_
 
     shape = [batch, *counts, len(filter_)]
     epilogue = _phase_epilogue(e, op, post_ops, shape)
-    plain = Epilogue(ScalarExpression.identity(x.dtype))
-    phases = convolve(e, conv, e.view(x), filter_, epilogue or plain, e.temporary(x.dtype, shape))
+    no_post_ops = Epilogue(ScalarExpression.identity(x.dtype))
+    phases = convolve(e, conv, e.view(x), filter_, epilogue or no_post_ops, e.temporary(x.dtype, shape))
 
     split = View.dense(phases.address, [batch, *counts, op.groups, *op.strides, channels // op.groups]).axes
     pixels, groups, steps = split[1 : len(counts) + 1], split[len(counts) + 1], split[len(counts) + 2 : -1]
@@ -60,24 +61,26 @@ def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_
     for axis, (crop, extent) in enumerate(zip(crops, extents), 1):
         if not (same(crop, 0) and same(extent, result.shape[axis])):
             result = e.strided(result).part(axis, crop, extent)
-    return result if epilogue else finish_separately(e, result, post_ops)
+    return result if epilogue else apply_post_ops(e, result, post_ops)
 
 
 def _phase_by_phase(e: Emitter, op: ConvTranspose, image: View, stored: Array, output: View) -> View:
     grouped = stored.reshape(op.groups, -1, *stored.shape[1:]).swapaxes(1, 2)
-    whole, plain = grouped.reshape(-1, *grouped.shape[2:]), Epilogue(ScalarExpression.identity(output.dtype))
-    gaps = tuple(gap // math.gcd(gap, stride) for gap, stride in zip(op.dilations, op.strides))
+    whole = grouped.reshape(-1, *grouped.shape[2:])
+    no_post_ops = Epilogue(ScalarExpression.identity(output.dtype))
+    dilations = tuple(dilation // math.gcd(dilation, stride) for dilation, stride in zip(op.dilations, op.strides))
     for phases in np.ndindex(*op.strides):
         part, filter_, pads = output, whole, []
-        for axis, (phase, stride, gap, (cut, _)) in enumerate(zip(phases, op.strides, op.dilations, op.pads), 1):
-            taps = [tap for tap in reversed(range(whole.shape[1 + axis])) if tap * gap % stride == phase]
-            first = (phase - cut) % stride
+        for axis, (phase, stride, dilation, (crop, _)) in enumerate(zip(phases, op.strides, op.dilations, op.pads), 1):
+            taps = [tap for tap in reversed(range(whole.shape[1 + axis])) if tap * dilation % stride == phase]
+            first = (phase - crop) % stride
             count = maximum(ceil_divide(output.shape[axis] - first, stride), 0)
             part, filter_ = part.part(axis, first, count, stride), filter_.take(np.array(taps, int), 1 + axis)
-            before = max(taps, default=0) * gap // stride - (first + cut) // stride
-            pads.append((before, count + (len(taps) - 1) * gaps[axis - 1] - image.shape[axis] - before))
+            before = max(taps, default=0) * dilation // stride - (first + crop) // stride
+            pads.append((before, count + (len(taps) - 1) * dilations[axis - 1] - image.shape[axis] - before))
         if filter_.size:
-            convolve(e, Conv((1,) * len(gaps), gaps, op.groups, tuple(pads), True), image, filter_, plain, part)
+            conv = Conv((1,) * len(dilations), dilations, op.groups, tuple(pads), channels_last=True)
+            convolve(e, conv, image, filter_, no_post_ops, part)
         else:
             e.fill(part, 0)
     return output

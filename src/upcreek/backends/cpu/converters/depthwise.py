@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from upcreek.backends.codegen.table import PostOps, not_float32
-from upcreek.backends.cpu.converters.elementwise import finish_separately, prepare
+from upcreek.backends.cpu.converters.elementwise import apply_post_ops, epilogue_and_output
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.kernels.depthwise import Sliding, SlidingLines
+from upcreek.backends.cpu.kernels.depthwise import Depthwise, DepthwiseKernel
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
@@ -35,18 +35,19 @@ def is_depthwise(op: Conv, filter_: Array) -> bool:
     return filter_.shape[1] == 1 and op.groups > 1 and filter_.ndim == 4
 
 
-def depthwise(
+def depthwise_conv(
     e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, extents: Sequence[Size]
-) -> Sliding:
+) -> Depthwise:
     if (multiplier := len(filter_) // op.groups) > 1:
         repeated = replace(image, axes=(*image.axes, ())).broadcast([*image.shape, multiplier])
         image = View.dense(e.dense(repeated).address, [*image.shape[:-1], len(filter_)])
     source = replace(Image.of(as_image(e, image)), channels=len(filter_))
-    return Sliding("conv", source, window_of(op, filter_, extents), epilogue, e.weights(np.moveaxis(filter_, 0, -1)))
+    return Depthwise("conv", source, window_of(op, filter_, extents), epilogue, e.weights(np.moveaxis(filter_, 0, -1)))
 
 
-def slide(e: Emitter, sliding: Sliding, output: View) -> View:
-    e.call(SlidingLines(sliding, prod(output.shape[:2]) * minimum(sliding.line, 1), Matrix.of(output)))
+def call_depthwise(e: Emitter, operation: Depthwise, output: View) -> View:
+    output_rows = prod(output.shape[:2]) * minimum(operation.window.extents[1], 1)  # none if they are empty
+    e.call(DepthwiseKernel(operation, output_rows, Matrix.of(output)))
     return output
 
 
@@ -55,25 +56,24 @@ def pool(e: Emitter, op: Pool, inputs: Sequence[Value], post_ops: PostOps) -> Vi
     (x,) = inputs
     if op.axes == (1, 2) and x.rank == 4:
         image = as_image(e, x)
-        epilogue, output = prepare(e, post_ops, image)
-        return _pool_planes(e, op, image, epilogue, output)
-    # Pooling is separable, so any other arrangement is done an axis at a time, as lines of images of one row.
+        epilogue, output = epilogue_and_output(e, post_ops, image)
+        return _pool_2d(e, op, image, epilogue, output)
+    # Pooling is separable, so any other arrangement is done an axis at a time, as a pool of images of one row.
     result = e.dense(x)
     for position, (axis, extent) in enumerate(zip(op.axes, op.extents)):
         shape = result.shape
         outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
         window, strides = (1, op.window[position]), (1, op.strides[position])
-        line = Pool(
-            (1, 2), (1, extent), op.kind, window, strides, (0, op.before[position]), ((0, 0), op.counted[position])
-        )
+        before, counted = (0, op.before[position]), ((0, 0), op.counted[position])
+        pool_1d = Pool((1, 2), (1, extent), op.kind, window, strides, before, counted)
         image = View.dense(result.address, [outer, 1, shape[axis], inner])
         pooled = e.temporary(x.dtype, [outer, 1, extent, inner])
-        _pool_planes(e, line, image, Epilogue(ScalarExpression.identity(x.dtype)), pooled)
+        _pool_2d(e, pool_1d, image, Epilogue(ScalarExpression.identity(x.dtype)), pooled)
         result = View.dense(pooled.address, [*shape[:axis], extent, *shape[axis + 1 :]], pooled.buffer)
-    return finish_separately(e, result, post_ops)
+    return apply_post_ops(e, result, post_ops)
 
 
-def _pool_planes(e: Emitter, op: Pool, image: View, epilogue: Epilogue, output: View) -> View:
+def _pool_2d(e: Emitter, op: Pool, image: View, epilogue: Epilogue, output: View) -> View:
     window = Window(op.window, op.strides, (1, 1), op.before, op.extents)
-    sliding = Sliding(op.kind, Image.of(image), window, epilogue, counted=op.counted if op.kind == "mean" else ())
-    return slide(e, sliding, output)
+    operation = Depthwise(op.kind, Image.of(image), window, epilogue, counted=op.counted if op.kind == "mean" else ())
+    return call_depthwise(e, operation, output)

@@ -1,4 +1,4 @@
-"""Formulas that follow no other kernel."""
+"""Scalar expressions, as kernels of their own and as the epilogues of others."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ def expression(e: Emitter, op: Fused, node: Node) -> View:
 
 
 def destination(e: Emitter, output: Value, operands: list[View], inputs: tuple[View, ...] = ()) -> View:
-    """Where to write an expression's result: over an operand that nothing else needs, if it has no better place.
+    """Where to write an expression's result: over an operand that nothing else needs, if it has no destination.
 
-    That memory is already in the cache. `inputs` are read at other places than the one being written.
+    That memory is already in the cache. `inputs` are read at other elements than the one being written.
     """
     if e.destination(output) is None:
         for view in operands:
@@ -40,7 +40,7 @@ def destination(e: Emitter, output: Value, operands: list[View], inputs: tuple[V
 
 
 def as_matrix(e: Emitter, view: View) -> Matrix:
-    """A view whose last axis is the columns and whose other axes are the rows, copied if that axis is several runs."""
+    """The last axis gives the columns, and the others the rows. It is copied if the last axis has several strides."""
     return Matrix.of(e.dense(view) if view.axes and len(view.axes[-1]) > 1 else view)
 
 
@@ -48,14 +48,14 @@ def as_matrices(e: Emitter, values: Sequence[Value], shape: Shape) -> tuple[Matr
     return tuple(as_matrix(e, e.view(value).broadcast(shape)) for value in values)
 
 
-def prepare(e: Emitter, post_ops: PostOps, *inputs: View) -> tuple[Epilogue, View]:
+def epilogue_and_output(e: Emitter, post_ops: PostOps, *inputs: View) -> tuple[Epilogue, View]:
     """The epilogue of a kernel that reads `inputs`, and where the kernel writes."""
     epilogue = Epilogue(post_ops.expression, as_matrices(e, post_ops.operands, post_ops.output.shape))
     return epilogue, destination(e, post_ops.output, [e.view(value) for value in post_ops.operands], inputs)
 
 
-def finish_separately(e: Emitter, result: View, post_ops: PostOps) -> View:
-    """Apply an epilogue that the kernel could not."""
+def apply_post_ops(e: Emitter, result: View, post_ops: PostOps) -> View:
+    """Apply post-ops in a kernel of their own, for a kernel that has no epilogue."""
     if not post_ops.expression.functions:
         return result
     operands = [result, *map(e.view, post_ops.operands)]

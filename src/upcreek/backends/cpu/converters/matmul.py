@@ -1,16 +1,16 @@
-"""Matrix products."""
+"""Matrix products, as calls of the GEMM kernel."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from upcreek.backends.codegen.table import PostOps, not_float32
-from upcreek.backends.cpu.converters.elementwise import as_matrix, prepare
+from upcreek.backends.cpu.converters.elementwise import as_matrix, epilogue_and_output
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer, BPanels, Gemm
-from upcreek.backends.cpu.kernels.matrix import Matrix, unbounded
+from upcreek.backends.cpu.kernels.matrix import Matrix, without_outer_extent
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
 from upcreek.ir import Array, Value, prod, same
 from upcreek.ops import MatMul
@@ -20,44 +20,71 @@ from upcreek.runtime.views import Axis, Dimension, View, is_contiguous
 @converts(MatMul, unless=[not_float32], takes_epilogue=True)
 def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -> View:
     a, b = inputs
-    *batch, rows, columns = post_ops.output.shape
-    left = e.view(a).broadcast([*batch, rows, a.shape[-1]])
+    *batch, dim_m, dim_n = post_ops.output.shape
+    dim_k = a.shape[-1]
+    a_view = e.view(a).broadcast([*batch, dim_m, dim_k])
     if b.constant is not None and b.rank == 2:
-        epilogue, output = prepare(e, post_ops, left)
-        return multiply_weights(e, as_matrix(e, left), b.constant, epilogue, output)
-    right = e.view(b)
-    if len(right.axes[-2]) > 1 or not is_contiguous(right.axes[-1]):
-        right = e.dense(b)
-    epilogue, output = prepare(e, post_ops, left, right)
+        epilogue, output = epilogue_and_output(e, post_ops, a_view)
+        return gemm_with_constant_b(e, as_matrix(e, a_view), b.constant, epilogue, output)
+    b_view = e.view(b)
+    if len(b_view.axes[-2]) > 1 or not is_contiguous(b_view.axes[-1]):
+        b_view = e.dense(b)
+    epilogue, output = epilogue_and_output(e, post_ops, a_view, b_view)
+    batches = prod(batch)
+    b_batches: Axis = ()
     if all(same(size, 1) for size in b.shape[:-2]):
-        batch, rows, batches = [], prod(batch) * rows, unbounded(())
+        batches, dim_m = 1, batches * dim_m  # all batches share one B, so they are one GEMM
     else:
-        batches = unbounded(right.broadcast([*batch, *b.shape[-2:]]).dimensions(0, -2))
-    matrix, depth = as_matrix(e, left), a.shape[-1]
-    tile = _fitted(Microkernel.choose(e.target, columns), matrix)
-    panels = BPanels(right.address, batches, right.stride(-2), tile.width, packed=False)
-    split = Gemm.plan(matrix, prod(batch), rows, depth, columns, tile, e.threads)
-    along = (Dimension(depth, matrix.step),)
-    e.call(Gemm(matrix, along, panels, Matrix.of(output), epilogue, prod(batch), rows, columns, tile, split))
+        b_batches = without_outer_extent(b_view.broadcast([*batch, *b.shape[-2:]]).dimensions(0, -2))
+    a_matrix = as_matrix(e, a_view)
+    microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n), a_matrix)
+    threads_per_batch = e.threads if same(batches, 1) else 1
+    gemm = Gemm(
+        a=a_matrix,
+        k_axis=(Dimension(dim_k, a_matrix.step),),
+        b=BPanels(b_view.address, b_batches, row_stride=b_view.stride(-2), panel_stride=microkernel.nr, packed=False),
+        c=Matrix.of(output),
+        epilogue=epilogue,
+        batches=batches,
+        dim_m=dim_m,
+        dim_n=dim_n,
+        microkernel=microkernel,
+        blocking=Gemm.choose_blocking(a_matrix, dim_m, dim_n, dim_k, microkernel, threads_per_batch),
+    )
+    e.call(gemm)
     return output
 
 
-def multiply_weights(
-    e: Emitter, left: Matrix | AProducer, weights: Array, epilogue: Epilogue, output: View, along: Axis = ()
+def gemm_with_constant_b(
+    e: Emitter, a: Matrix | AProducer, b: Array, epilogue: Epilogue, output: View, k_axis: Axis = ()
 ) -> View:
-    """Multiply by a constant [depth, columns]. The output's last axis is the columns.
+    """Pack a constant [K, N] and multiply by it. The output's last axis is N.
 
-    `along` says where the elements of a left row lie, if they are not simply its columns.
+    `k_axis` says where the elements of a row of A lie, if they are not simply its columns.
     """
-    (depth, columns), rows = weights.shape, prod(output.shape[:-1])
-    along = along or (Dimension(depth, left.step if isinstance(left, Matrix) else 1),)
-    tile = _fitted(Microkernel.choose(e.target, columns, along[-1].extent if same(along[-1].stride, 1) else 1), left)
-    panels = BPanels(e.weights(tile.pack(weights)), (), tile.width, depth * tile.width, packed=True)
-    split = Gemm.plan(left, 1, rows, depth, columns, tile, e.threads)
-    e.call(Gemm(left, along, panels, Matrix.of(output), epilogue, 1, rows, columns, tile, split))
+    dim_k, dim_n = b.shape
+    dim_m = prod(output.shape[:-1])
+    k_axis = k_axis or (Dimension(dim_k, a.step if isinstance(a, Matrix) else 1),)
+    contiguous_k = k_axis[-1].extent if same(k_axis[-1].stride, 1) else 1
+    microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n, contiguous_k), a)
+    packed_b = e.weights(microkernel.pack_b(b))
+    gemm = Gemm(
+        a=a,
+        k_axis=k_axis,
+        b=BPanels(packed_b, (), row_stride=microkernel.nr, panel_stride=dim_k * microkernel.nr, packed=True),
+        c=Matrix.of(output),
+        epilogue=epilogue,
+        batches=1,
+        dim_m=dim_m,
+        dim_n=dim_n,
+        microkernel=microkernel,
+        blocking=Gemm.choose_blocking(a, dim_m, dim_n, dim_k, microkernel, e.threads),
+    )
+    e.call(gemm)
     return output
 
 
-def _fitted(tile: Microkernel, left: Matrix | AProducer) -> Microkernel:
-    regular = isinstance(left, AProducer) or (left.is_even and all(isinstance(run.stride, int) for run in left.rows))
-    return tile if regular else tile.for_scattered_rows()
+def _fitted_to_rows(microkernel: Microkernel, a: Matrix | AProducer) -> Microkernel:
+    if isinstance(a, AProducer) or (a.has_uniform_rows and all(isinstance(dim.stride, int) for dim in a.rows)):
+        return microkernel
+    return microkernel.for_row_pointers()

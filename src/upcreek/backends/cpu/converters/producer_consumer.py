@@ -1,4 +1,4 @@
-"""Products whose left rows are computed on the way: by a depthwise convolution, or by an expression."""
+"""Pointwise convolutions whose A is computed a block at a time, by a depthwise convolution or a scalar expression."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from upcreek.backends.codegen.table import take_apart
 from upcreek.backends.cpu.converters.convolution import filter_matrix, is_pointwise
-from upcreek.backends.cpu.converters.depthwise import depthwise, is_depthwise
-from upcreek.backends.cpu.converters.elementwise import as_matrices, prepare
-from upcreek.backends.cpu.converters.matmul import multiply_weights
+from upcreek.backends.cpu.converters.depthwise import depthwise_conv, is_depthwise
+from upcreek.backends.cpu.converters.elementwise import as_matrices, epilogue_and_output
+from upcreek.backends.cpu.converters.matmul import gemm_with_constant_b
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
-from upcreek.backends.cpu.kernels.elementwise_producer import MappedRows
+from upcreek.backends.cpu.kernels.elementwise_producer import ElementwiseProducer
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer
 from upcreek.ir import Array, Node
@@ -22,9 +22,9 @@ from upcreek.passes.producer_consumer import ProducerConsumer
 from upcreek.runtime.views import View
 
 
-def joins(first: Node, second: Node) -> bool:
-    is_formula = isinstance(first.op, Fused) and not first.op.anchor
-    return _is_convolution(second, is_pointwise) and (is_formula or _is_convolution(first, is_depthwise))
+def can_fuse(producer: Node, consumer: Node) -> bool:
+    is_elementwise = isinstance(producer.op, Fused) and not producer.op.anchor
+    return _is_convolution(consumer, is_pointwise) and (is_elementwise or _is_convolution(producer, is_depthwise))
 
 
 def _is_convolution(node: Node, test: Callable[[Conv, Array], bool]) -> bool:
@@ -39,18 +39,21 @@ def _filter(node: Node) -> Array:
 
 
 @converts(ProducerConsumer)
-def chained(e: Emitter, op: ProducerConsumer, node: Node) -> View:
-    first, second = op.links(node)
-    weights, post_ops = filter_matrix(_filter(second)), replace(take_apart(second)[2], output=node.output)
-    source = _source(e, first, len(weights))
-    read = (e.view(value) for value in first.inputs if value.constant is None)
-    return multiply_weights(e, source, weights, *prepare(e, post_ops, *read))
+def producer_consumer(e: Emitter, op: ProducerConsumer, node: Node) -> View:
+    producer, consumer = op.unfused(node)
+    b = filter_matrix(_filter(consumer))
+    post_ops = replace(take_apart(consumer)[2], output=node.output)
+    a = _a_producer(e, producer, len(b))
+    read = (e.view(value) for value in producer.inputs if value.constant is None)
+    epilogue, output = epilogue_and_output(e, post_ops, *read)
+    return gemm_with_constant_b(e, a, b, epilogue, output)
 
 
-def _source(e: Emitter, node: Node, columns: int) -> AProducer:
-    (op, inputs, post_ops), shape = take_apart(node), node.output.shape
+def _a_producer(e: Emitter, node: Node, dim_k: int) -> AProducer:
+    op, inputs, post_ops = take_apart(node)
+    shape = node.output.shape
     if isinstance(op, Fused):
-        return MappedRows(op.expression, as_matrices(e, inputs, shape), columns)
+        return ElementwiseProducer(op.expression, as_matrices(e, inputs, shape), dim_k)
     assert isinstance(op, Conv)
     epilogue = Epilogue(post_ops.expression, as_matrices(e, post_ops.operands, shape))
-    return depthwise(e, op, e.view(inputs[0]), _filter(node), epilogue, shape[1:-1])
+    return depthwise_conv(e, op, e.view(inputs[0]), _filter(node), epilogue, shape[1:-1])

@@ -1,4 +1,4 @@
-"""How the rows and panels of a product are cut into units, for the cache and for the threads."""
+"""How a GEMM is divided into work items, for the cache and for the threads."""
 
 from __future__ import annotations
 
@@ -7,45 +7,48 @@ from dataclasses import dataclass
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
 
-_CACHED_WEIGHT_BYTES = 256 << 10
-"""Weights beyond this come from far away each time, so they should be used for more rows."""
+_L2_B_BYTES = 256 << 10
+"""A B of this size or more is not expected to stay in L2 from one block of rows to the next."""
 
 
 @dataclass(frozen=True, eq=False)
 class Blocking:
-    """A unit is a block of rows and a group of panels."""
+    """A work item is a block of `mc` rows of A times a group of `group_panels` panels of B."""
 
-    block: Size
-    blocks: Size
-    group: Size
-    groups: Size
+    mc: Size
+    m_blocks: Size
+    group_panels: Size
+    n_groups: Size
 
     @staticmethod
     def of(
-        rows: Size,
-        block: Size,
-        reuse: int,
-        multiple: Size,
-        panels: Size,
-        weight_bytes: Size,
-        threads: Size,
+        dim_m: Size,
         *,
-        prepares: bool,
+        preferred_mc: Size,
+        min_rows: int,
+        row_multiple: Size,
+        panels: Size,
+        b_bytes: Size,
+        threads: Size,
+        produces_a: bool,
     ) -> Blocking:
-        """Blocks of about `block` rows, in whole `multiple`s. Distant weights want to be used for `reuse` rows.
+        """Blocks of about `preferred_mc` rows, in whole multiples of `row_multiple`.
 
-        With `prepares`, each unit first computes its rows, so units that share a block repeat that work.
+        If B does not fit in L2, use at least `min_rows` rows, to amortise loading it. With `produces_a`, each work item
+        first computes its rows of A, so items that share a block repeat that work, and N is divided only if need be.
         """
-        distant = weight_bytes >= _CACHED_WEIGHT_BYTES
-        block = maximum(choose(distant, maximum(block, reuse), block), multiple)
-        count = maximum((rows + block // 2) // block, 1)
-        group = maximum(panels, 1)
-        # With few rows, threads that shared them would each have to read all of the weights.
-        least = maximum(choose(distant, reuse // (2 if prepares else 1), 1), multiple)
-        sharing = minimum(maximum(rows // least, 1), threads)
-        count = ceil_divide(count, sharing) * sharing
-        if not same(group, 1):
-            parts = threads // sharing
-            group = ceil_divide(group, parts) if prepares else choose(parts > 1, 1, group)
-        block = maximum(ceil_divide(ceil_divide(rows, count), multiple), 1) * multiple
-        return Blocking(block, ceil_divide(rows, block), group, ceil_divide(panels, group))
+        b_is_large = b_bytes >= _L2_B_BYTES
+        mc = maximum(choose(b_is_large, maximum(preferred_mc, min_rows), preferred_mc), row_multiple)
+        m_blocks = maximum((dim_m + mc // 2) // mc, 1)
+        # Threads that divide M each read all of B, so with few rows some of them divide N instead.
+        min_thread_rows = maximum(choose(b_is_large, min_rows // (2 if produces_a else 1), 1), row_multiple)
+        m_threads = minimum(maximum(dim_m // min_thread_rows, 1), threads)
+        m_blocks = ceil_divide(m_blocks, m_threads) * m_threads
+        group_panels = maximum(panels, 1)
+        if not same(group_panels, 1):
+            n_threads = threads // m_threads
+            group_panels = (
+                ceil_divide(group_panels, n_threads) if produces_a else choose(n_threads > 1, 1, group_panels)
+            )
+        mc = maximum(ceil_divide(ceil_divide(dim_m, m_blocks), row_multiple), 1) * row_multiple
+        return Blocking(mc, ceil_divide(dim_m, mc), group_panels, ceil_divide(panels, group_panels))

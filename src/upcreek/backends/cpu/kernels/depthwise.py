@@ -1,7 +1,9 @@
-"""Windows that slide over each channel alone: depthwise convolution, and pooling.
+"""Depthwise convolution and pooling, on channels-last images: each channel's window is reduced on its own.
 
-A vector holds neighbouring channels of one pixel. A tile is a few pixels of one line, so that an input vector is
-loaded once for all the windows that overlap it.
+for each output row:
+    for each tile of 8 pixels:
+        for each vector of channels:
+            for each row of the window, and each input column: load once, and use in every window that covers it
 """
 
 from __future__ import annotations
@@ -22,17 +24,17 @@ from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValu
 from upcreek.ir import Size
 from upcreek.runtime.views import Address
 
-_PIXELS = 8
-"""Enough independent sums to hide the latency of two multipliers."""
-_MOST_UNROLLED_TAPS = 11
+_TILE_PIXELS = 8
+"""Enough independent accumulators to hide the latency of two FMA units."""
+_MAX_UNROLLED_TAPS = 11
 
 Store = Callable[[Index, Index, TailMask, SimdValue], None]
 """Takes a pixel's number, a channel, and the vector from that channel on."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sliding(AProducer):
-    """Over two spatial axes. As the source of a product it fuses a depthwise convolution with the pointwise one."""
+class Depthwise(AProducer):
+    """Over two spatial axes. As the A producer of a GEMM, it fuses a depthwise convolution with a pointwise one."""
 
     kind: Literal["conv", "max", "mean"]
     image: Image
@@ -41,10 +43,11 @@ class Sliding(AProducer):
     weights: Address | None = None
     """[height, width, channels]."""
     counted: tuple[tuple[Size, Size], ...] = ()
-    """As in `Pool`."""
+    """For each axis, how much of the padding on each side counts towards a mean."""
 
     @property
-    def line(self) -> Size:
+    def row_multiple(self) -> Size:
+        """A row of A is a pixel, and whole image rows are computed at a time."""
         return self.window.extents[1]
 
     @property
@@ -55,52 +58,56 @@ class Sliding(AProducer):
     def work(self, rows: Size) -> Work:
         elements = rows * self.image.channels
         flops = elements * (2 * math.prod(self.window.taps) + self.epilogue.flops)
-        return Work(0, flops, 4 * elements * math.prod(self.window.strides))
+        return Work(0, flops, FLOAT32.itemsize * elements * math.prod(self.window.strides))
 
     def fill(self, k: KernelCode, first: Index, count: Index, block: Pointer) -> None:
-        width, channels = k.size(self.line), k.size(self.image.channels)
+        width, channels = k.size(self.window.extents[1]), k.size(self.image.channels)
 
-        def store(pixel: Index, channel: Index, span: TailMask, vector: SimdValue) -> None:
-            (block + (pixel - first) * channels + channel).store(vector, span)
+        def store(pixel: Index, channel: Index, mask: TailMask, vector: SimdValue) -> None:
+            (block + (pixel - first) * channels + channel).store(vector, mask)
 
-        self.lines(k, first // width, (first + count) // width, store)
+        self.emit_rows(k, first // width, (first + count) // width, store)
 
-    def reads(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
+    def prefetch_range(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
         image, window = self.image, self.window
         if not isinstance(step := image.strides[2], int):
             return None
         batch, y, _ = k.coordinates(first, [0, *k.sizes(window.extents)])
-        newest = (y - 1) * window.strides[0] - k.size(window.before[0]) + (window.taps[0] - 1) * window.dilations[0] + 1
-        start = k.pointer(image.address) + k.dot([batch, k.select(k.index(y).equals(0), 0, newest)], image.strides[:2])
-        return start, 4 * step * math.prod(window.strides)
+        previous_top = (y - 1) * window.strides[0] - k.size(window.before[0])
+        first_new_row = previous_top + (window.taps[0] - 1) * window.dilations[0] + 1
+        base = k.pointer(image.address)
+        start = base + k.dot([batch, k.select(k.index(y).equals(0), 0, first_new_row)], image.strides[:2])
+        return start, FLOAT32.itemsize * step * math.prod(window.strides)
 
-    def lines(self, k: KernelCode, start: Index, stop: Index, store: Store, *, prefetching: bool = False) -> None:
-        """With `prefetching`, each line fetches the input that is new to the next."""
+    def emit_rows(self, k: KernelCode, start: Index, stop: Index, store: Store, *, prefetching: bool = False) -> None:
+        """Compute output rows, numbered across the batch. With `prefetching`, each prefetches the next one's input."""
         window, (height, width) = self.window, k.sizes(self.window.extents)
-        pixels = min(_PIXELS, width) if isinstance(width, int) else _PIXELS
+        pixels = min(_TILE_PIXELS, width) if isinstance(width, int) else _TILE_PIXELS
         reach = (pixels - 1) * window.strides[1] + (window.taps[1] - 1) * window.dilations[1] + 1
         padding = k.array(FLOAT32, k.target.lanes)
-        padding.store(self._neutral(k, k.target.lanes))
-        for line in k.range(start, stop):
-            batch, y = k.coordinates(line, [0, height])
-            ahead = self.reads(k, (line + 1) * width) if prefetching else None
-            stream = ahead and Prefetcher(ahead[0], ahead[1] / self._vectors(k))
+        padding.store(self._identity(k, k.target.lanes))
+        for output_row in k.range(start, stop):
+            batch, y = k.coordinates(output_row, [0, height])
+            ahead = self.prefetch_range(k, (output_row + 1) * width) if prefetching else None
+            prefetcher = ahead and Prefetcher(ahead[0], ahead[1] / self._channel_vectors(k))
             for x in k.range(0, width, pixels):
                 left = k.index(x * window.strides[1] - k.size(window.before[1]))
-                clear = (left >= 0) & (left + reach <= k.size(self.image.extents[1])) & (k.index(x) + pixels <= width)
-                for inside in k.either(clear):
-                    for channel, span in k.vectors(k.size(self.image.channels)):
-                        if stream:
-                            stream.advance(pixels)
-                        sums = self._tile(k, batch, y, left, channel, span, pixels, None if inside else padding)
-                        finish = self.epilogue.for_column(k, channel, span)
-                        for i, (total, rows) in enumerate(zip(sums, self.epilogue.rows(k, line * width + x, pixels))):
+                needs_no_padding = (left >= 0) & (left + reach <= k.size(self.image.extents[1]))
+                is_interior = needs_no_padding & (k.index(x) + pixels <= width)
+                for inside in k.either(is_interior):
+                    for channel, mask in k.vectors(k.size(self.image.channels)):
+                        if prefetcher:
+                            prefetcher.advance(pixels)
+                        accumulators = self._tile(k, batch, y, left, channel, mask, pixels, None if inside else padding)
+                        post_ops = self.epilogue.for_column(k, channel, mask)
+                        operand_rows = self.epilogue.rows(k, output_row * width + x, pixels)
+                        for i, (total, rows) in enumerate(zip(accumulators, operand_rows)):
                             with k.when(inside or x + i < width):
                                 if self.kind == "mean":
                                     total /= k.index(self._counted(k, 0, y) * self._counted(k, 1, x + i)).to(FLOAT32)
-                                store(line * width + x + i, channel, span, finish(total, rows))
+                                store(output_row * width + x + i, channel, mask, post_ops(total, rows))
 
-    def _vectors(self, k: KernelCode) -> int:
+    def _channel_vectors(self, k: KernelCode) -> int:
         channels = self.image.channels
         return max(-(-channels // k.target.lanes), 1) if isinstance(channels, int) else 1
 
@@ -111,38 +118,43 @@ class Sliding(AProducer):
         y: Index,
         left: SimdValue,
         channel: Index,
-        span: TailMask,
+        mask: TailMask,
         pixels: int,
         padding: Pointer | None,
     ) -> list[SimdValue]:
-        """With `padding`, columns outside the image are read from there. Lines outside it are left out."""
+        """With `padding`, columns outside the image are read from there. Rows outside it are skipped."""
         image, window = self.image, self.window
-        (height, width), channels = k.sizes(image.extents), k.size(image.channels)
-        (tall, wide), (down, across), stride = window.taps, window.dilations, window.strides[1]
+        height, width = k.sizes(image.extents)
+        channels = k.size(image.channels)
+        taps_y, taps_x = window.taps
+        dilation_y, dilation_x = window.dilations
+        stride = window.strides[1]
         top = y * window.strides[0] - k.size(window.before[0])
-        first, end = (k.maximum(edge - top + (down - 1), 0) // down for edge in (0, height))
-        sums = [k.variable(self._neutral(k, span.lanes)) for _ in range(pixels)]
-        unrolled = wide if wide <= _MOST_UNROLLED_TAPS else 1
-        for row in k.range(first, k.minimum(end, tall)):
-            for base in k.range(0, wide, unrolled):
-                start = left + base * across
-                source = k.pointer(image.address) + k.dot([batch, top + row * down, start], image.strides) + channel
-                taps = self.weights and k.pointer(self.weights) + (row * wide + base) * channels + channel
-                weights = [(taps + tap * channels).load(span) if taps else None for tap in range(unrolled)]
+        first, end = (k.maximum(edge - top + (dilation_y - 1), 0) // dilation_y for edge in (0, height))
+        accumulators = [k.variable(self._identity(k, mask.lanes)) for _ in range(pixels)]
+        unrolled = taps_x if taps_x <= _MAX_UNROLLED_TAPS else 1
+        for row in k.range(first, k.minimum(end, taps_y)):
+            for first_tap in k.range(0, taps_x, unrolled):
+                start = left + first_tap * dilation_x
+                source = (
+                    k.pointer(image.address) + k.dot([batch, top + row * dilation_y, start], image.strides) + channel
+                )
+                taps = self.weights and k.pointer(self.weights) + (row * taps_x + first_tap) * channels + channel
+                weights = [(taps + tap * channels).load(mask) if taps else None for tap in range(unrolled)]
                 uses: dict[int, list[tuple[int, int]]] = {}
                 for pixel in range(pixels):
                     for tap in range(unrolled):
-                        uses.setdefault(pixel * stride + tap * across, []).append((pixel, tap))
+                        uses.setdefault(pixel * stride + tap * dilation_x, []).append((pixel, tap))
                 for column in sorted(uses):
                     pointer = source + column * k.size(image.strides[2])
                     if padding:
                         pointer = k.select((start + column).within(width), pointer, padding)
-                    vector = pointer.load(span)
+                    vector = pointer.load(mask)
                     for pixel, tap in uses[column]:
-                        sums[pixel].value = self._combine(sums[pixel].value, vector, weights[tap])
-        return [total.value for total in sums]
+                        accumulators[pixel].value = self._combine(accumulators[pixel].value, vector, weights[tap])
+        return [total.value for total in accumulators]
 
-    def _neutral(self, k: KernelCode, lanes: int) -> SimdValue:
+    def _identity(self, k: KernelCode, lanes: int) -> SimdValue:
         return k.constant(-math.inf if self.kind == "max" else 0, FLOAT32, lanes)
 
     def _combine(self, total: SimdValue, vector: SimdValue, weight: SimdValue | None) -> SimdValue:
@@ -159,27 +171,31 @@ class Sliding(AProducer):
 
 
 @dataclass(frozen=True, eq=False)
-class SlidingLines(Kernel):
-    """A sliding window that writes its result to memory. A unit is one line."""
+class DepthwiseKernel(Kernel):
+    """A depthwise convolution or a pool that writes its result to memory. A work item is an output row."""
 
-    sliding: Sliding
-    lines: Size
+    operation: Depthwise
+    output_rows: Size
     output: Matrix
 
     flushes_denormals = True
 
     @property
     def title(self) -> str:
-        return self.sliding.title
+        return self.operation.title
 
     @property
     def work(self) -> Work:
-        pixels = self.lines * self.sliding.line
-        own = self.sliding.work(pixels)
-        return Work(self.lines, own.flops, own.bytes + 4 * pixels * self.sliding.image.channels)
+        pixels = self.output_rows * self.operation.window.extents[1]
+        computing = self.operation.work(pixels)
+        return Work(
+            self.output_rows,
+            computing.flops,
+            computing.bytes + FLOAT32.itemsize * pixels * self.operation.image.channels,
+        )
 
     def generate(self, k: KernelCode) -> None:
-        def store(pixel: Index, channel: Index, span: TailMask, vector: SimdValue) -> None:
-            self.output.store(k, self.output.row(k, pixel), channel, span, vector)
+        def store(pixel: Index, channel: Index, mask: TailMask, vector: SimdValue) -> None:
+            self.output.store(k, self.output.row(k, pixel), channel, mask, vector)
 
-        self.sliding.lines(k, k.start, k.stop, store, prefetching=True)
+        self.operation.emit_rows(k, k.start, k.stop, store, prefetching=True)

@@ -15,7 +15,7 @@ from upcreek.runtime.views import Address
 
 @dataclass(frozen=True, eq=False)
 class DotRows(Kernel):
-    """A unit is a row."""
+    """A work item is a row."""
 
     expression: ScalarExpression
     operands: tuple[Matrix, ...]
@@ -29,8 +29,13 @@ class DotRows(Kernel):
 
     @property
     def work(self) -> Work:
-        size, moving = self.lines.size, sum(operand.address.dtype.itemsize for operand in self.operands if operand.rows)
-        return Work(self.lines.units, size * (2 + flops(self.expression)), size * moving, 0, 8 * self.lines.units)
+        size, element_bytes = (
+            self.lines.size,
+            sum(operand.address.dtype.itemsize for operand in self.operands if operand.rows),
+        )
+        return Work(
+            self.lines.items, size * (2 + flops(self.expression)), size * element_bytes, 0, 8 * self.lines.items
+        )
 
     def generate(self, k: KernelCode) -> None:
         for line in self.lines.each(k):
@@ -39,8 +44,8 @@ class DotRows(Kernel):
     def _dot(self, k: KernelCode, line: Line) -> SimdValue:
         rows = [operand.row(k, line.outer) for operand in self.operands]
 
-        def product(column: Index, span: TailMask) -> SimdValue:
-            terms = [operand.load(k, row, column, span) for operand, row in zip(self.operands, rows)]
-            return evaluate(k, self.expression, terms, span) * (k.pointer(self.vector) + column).load(span)
+        def product(column: Index, mask: TailMask) -> SimdValue:
+            values = [operand.load(k, row, column, mask) for operand, row in zip(self.operands, rows)]
+            return evaluate(k, self.expression, values, mask) * (k.pointer(self.vector) + column).load(mask)
 
         return line.sum(product, self.output.dtype)

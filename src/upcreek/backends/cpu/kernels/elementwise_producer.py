@@ -1,4 +1,4 @@
-"""An expression as the source of a product: a squeeze-excite gate, or a normalisation that comes before its layer."""
+"""A scalar expression as the A producer of a GEMM: a squeeze-and-excitation gate, or a normalisation before a layer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from upcreek.passes.fusion import ScalarExpression
 
 
 @dataclass(frozen=True, eq=False)
-class MappedRows(AProducer):
+class ElementwiseProducer(AProducer):
     expression: ScalarExpression
     operands: tuple[Matrix, ...]
     columns: int
@@ -29,9 +29,9 @@ class MappedRows(AProducer):
     def fill(self, k: KernelCode, first: Index, count: Index, block: Pointer) -> None:
         for row in k.range(count):
             starts = [operand.row(k, first + row) for operand in self.operands]
-            for column, span in k.vectors(self.columns):
-                vectors = [operand.load(k, start, column, span) for operand, start in zip(self.operands, starts)]
-                (block + row * self.columns + column).store(evaluate(k, self.expression, vectors, span), span)
+            for column, mask in k.vectors(self.columns):
+                vectors = [operand.load(k, start, column, mask) for operand, start in zip(self.operands, starts)]
+                (block + row * self.columns + column).store(evaluate(k, self.expression, vectors, mask), mask)
 
-    def reads(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
-        return next(filter(None, (operand.reads(k, first) for operand in self.operands)), None)
+    def prefetch_range(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
+        return next(filter(None, (operand.prefetch_range(k, first) for operand in self.operands)), None)

@@ -1,7 +1,7 @@
-"""The end of a product: rows of sums go from a small block, through the epilogue, to the output.
+"""The end of a GEMM: a tile of C goes from a small buffer in L1, through the post-ops, to the output.
 
-This is a loop over rows, where an epilogue applied in the tile's registers would be written out for every vector of
-every height of tile. It compiles several times sooner, and runs while the next tile multiplies.
+This is one loop over rows. Post-ops applied to the microkernel's registers would be generated again for every vector of
+every size of tile. The loop compiles several times faster, and the processor overlaps it with the next tile's FMAs.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 
 from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.kernels.expression import Epilogue, evaluate
-from upcreek.backends.cpu.kernels.matrix import Matrix, RowFinder
-from upcreek.backends.cpu.kernels.prefetcher import LINE
+from upcreek.backends.cpu.kernels.matrix import Matrix, RowLocator
+from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
 from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, TailMask
 from upcreek.ir import same
 from upcreek.passes.fusion import ScalarExpression
@@ -19,44 +19,45 @@ from upcreek.passes.fusion import ScalarExpression
 
 class EpilogueWriter:
     def __init__(
-        self, k: KernelCode, output: Matrix, epilogue: Epilogue, finder: Callable[[Matrix], RowFinder]
+        self, k: KernelCode, output: Matrix, epilogue: Epilogue, row_locator: Callable[[Matrix], RowLocator]
     ) -> None:
         self._k, self._output, self._epilogue = k, output, epilogue
-        self._finders = {matrix: finder(matrix) for matrix in (output, *epilogue.operands)}
+        self._locators = {matrix: row_locator(matrix) for matrix in (output, *epilogue.operands)}
 
-    def prefetch(self, first: Index, count: Index, column: Index, width: int) -> None:
-        """Ask for the memory that `finish` will touch."""
-        large = [matrix for matrix in self._finders if matrix.is_large and same(matrix.step, 1)]
-        for row in self._k.range(first, first + count):
-            for matrix in large:
-                start = self._finders[matrix](row) + column
-                for offset in range(0, width, LINE // start.dtype.itemsize):
+    def prefetch(self, first_row: Index, rows: Index, column: Index, width: int) -> None:
+        """Prefetch the memory that `write` will touch. Broadcast operands are in the cache already."""
+        streamed = [matrix for matrix in self._locators if matrix.has_distinct_rows and same(matrix.step, 1)]
+        for row in self._k.range(first_row, first_row + rows):
+            for matrix in streamed:
+                start = self._locators[matrix](row) + column
+                for offset in range(0, width, CACHE_LINE // start.dtype.itemsize):
                     (start + offset).prefetch()
 
-    def finish(
-        self, sums: Pointer, width: int, first: Index, count: Index, column: Index, spans: Sequence[TailMask]
+    def write(
+        self, c_tile: Pointer, width: int, first_row: Index, rows: Index, column: Index, masks: Sequence[TailMask]
     ) -> None:
-        """`sums` holds `count` rows of `width`, which are the output's from row `first` and from `column` on."""
-        k, lanes = self._k, self._k.target.lanes
-        epilogue = self._epilogue
-        plain = all(step.dtype == FLOAT32 for step in epilogue.expression.steps)
-        if lanes > width and lanes % width == 0 and plain and not any(operand.rows for operand in epilogue.operands):
-            self._apply_across_rows(sums, width, count, column, spans[0])
+        """`c_tile` is a dense [rows, width], which belongs at `first_row` and `column` of the output."""
+        k, lanes, epilogue = self._k, self._k.target.lanes, self._epilogue
+        is_narrow = lanes > width and lanes % width == 0
+        all_float32 = all(operation.dtype == FLOAT32 for operation in epilogue.expression.operations)
+        if is_narrow and all_float32 and not any(operand.rows for operand in epilogue.operands):
+            self._apply_to_narrow_rows(c_tile, width, rows, column, masks[0])
             epilogue = Epilogue(ScalarExpression.identity(FLOAT32))
-        finishers = [epilogue.for_column(k, column + j * lanes, span) for j, span in enumerate(spans)]
-        for row in k.range(count):
-            output, *operands = (self._finders[m](first + row) for m in (self._output, *epilogue.operands))
-            vectors = [(sums + row * width + j * lanes).load(TailMask(span.lanes)) for j, span in enumerate(spans)]
-            results = [finish(vector, operands) for finish, vector in zip(finishers, vectors)]
-            for j, (span, result) in enumerate(zip(spans, results)):
-                self._output.store(k, output, column + j * lanes, span, result)
+        post_ops = [epilogue.for_column(k, column + j * lanes, mask) for j, mask in enumerate(masks)]
+        for row in k.range(rows):
+            output_row = self._locators[self._output](first_row + row)
+            operand_rows = [self._locators[operand](first_row + row) for operand in epilogue.operands]
+            vectors = [(c_tile + row * width + j * lanes).load(TailMask(mask.lanes)) for j, mask in enumerate(masks)]
+            results = [apply(vector, operand_rows) for apply, vector in zip(post_ops, vectors)]
+            for j, (mask, result) in enumerate(zip(masks, results)):
+                self._output.store(k, output_row, column + j * lanes, mask, result)
 
-    def _apply_across_rows(self, sums: Pointer, width: int, count: Index, column: Index, span: TailMask) -> None:
+    def _apply_to_narrow_rows(self, c_tile: Pointer, width: int, rows: Index, column: Index, mask: TailMask) -> None:
         """Apply the post-ops in place to rows so narrow that several make one vector. It may overrun by a vector."""
-        k, whole = self._k, TailMask(self._k.target.lanes)
-        loaded = (o.load(k, k.pointer(o.address), column, span).resized(width) for o in self._epilogue.operands)
-        operands = [vector.shuffle([lane % width for lane in range(whole.lanes)]) for vector in loaded]
-        for offset in k.range(0, count * width, whole.lanes):
-            (sums + offset).store(
-                evaluate(k, self._epilogue.expression, [(sums + offset).load(whole), *operands], whole)
+        k, full = self._k, TailMask(self._k.target.lanes)
+        loaded = (o.load(k, k.pointer(o.address), column, mask).resized(width) for o in self._epilogue.operands)
+        operands = [vector.shuffle([lane % width for lane in range(full.lanes)]) for vector in loaded]
+        for offset in k.range(0, rows * width, full.lanes):
+            (c_tile + offset).store(
+                evaluate(k, self._epilogue.expression, [(c_tile + offset).load(full), *operands], full)
             )

@@ -1,4 +1,4 @@
-"""Exponentials, logarithms and their kin on vectors, to a few units in the last place.
+"""Exponentials, logarithms and hyperbolic functions on vectors, accurate to a few ULP.
 
 Those that networks spend time in have minimax coefficients, fitted for the least relative error. The rest are plain
 series, or are worked out in float64, where a naive expression is accurate enough.
@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, clamp, floor, polynomial, square_root, with_sign
+from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, clamp, copy_sign, floor, polynomial, square_root
 from upcreek.backends.cpu.native.values import FLOAT32, INT32, INT64, SimdValue
 
 _LOG_2_PARTS = {FLOAT32: (0.693359375, -2.1219444e-4), FLOAT64: (0.6931471803691238, 1.9082149292705877e-10)}
@@ -30,11 +30,11 @@ _NEARLY_LINEAR = 1e-4
 """Below this size, an odd function that starts as `x` is `x` in float32."""
 
 
-def _split(x: SimdValue, *, negative: bool = False, brief: bool = False) -> tuple[SimdValue, SimdValue]:
-    """2^(n - 1) and `x - n log 2`, for the n that makes the latter least. 2^n itself may be too large for a float.
+def _reduce_range(x: SimdValue, *, negative: bool = False, one_part: bool = False) -> tuple[SimdValue, SimdValue]:
+    """Range reduction: 2^(n - 1) and `x - n log 2`, for the n that makes the latter least. 2^n itself may overflow.
 
     Where 2^(n - 1) would be denormal it is zero, which spares whatever follows the slow arithmetic on such numbers.
-    `brief` takes log 2 in one part, which with a fused multiply-add loses only two bits at the ends of the range.
+    `one_part` takes log 2 in one part, which with a fused multiply-add loses only two bits at the ends of the range.
     """
     k, limits, (high, low) = x.code, np.finfo(x.dtype), _LOG_2_PARTS[x.dtype]
     x = clamp(x, limits.minexp * math.log(2), None if negative else (limits.maxexp + 0.25) * math.log(2))
@@ -42,7 +42,7 @@ def _split(x: SimdValue, *, negative: bool = False, brief: bool = False) -> tupl
     magic = 1.5 * 2**limits.nmant - limits.minexp
     shifted = k.intrinsic("fmuladd", x, 1 / math.log(2), magic)
     n = shifted - magic
-    for part in [high + low] if brief and k.target.fused_multiply_add else [high, low]:
+    for part in [high + low] if one_part and k.target.fused_multiply_add else [high, low]:
         x = k.intrinsic("fmuladd", n, -part, x)
     return (shifted.bits_as(_BITS[x.dtype]) << limits.nmant).bits_as(x.dtype), x
 
@@ -53,12 +53,15 @@ def _exp_series(x: SimdValue) -> list[float]:
 
 def exp(x: SimdValue, *, negative: bool = False) -> SimdValue:
     """`negative` promises that `x` is not above zero, which saves an instruction."""
-    half_power, rest = _split(x, negative=negative, brief=x.dtype == FLOAT32)
-    return polynomial(rest, [2 * term for term in (_EXP if x.dtype == FLOAT32 else _exp_series(x))]) * half_power
+    half_power, rest = _reduce_range(x, negative=negative, one_part=x.dtype == FLOAT32)
+    return (
+        polynomial(rest, [2 * coefficient for coefficient in (_EXP if x.dtype == FLOAT32 else _exp_series(x))])
+        * half_power
+    )
 
 
 def expm1(x: SimdValue) -> SimdValue:
-    half_power, rest = _split(x)
+    half_power, rest = _reduce_range(x)
     return 2 * (rest * polynomial(rest, _exp_series(x)[1:]) * half_power + (half_power - 0.5))
 
 
@@ -87,35 +90,35 @@ def sigmoid(x: SimdValue) -> SimdValue:
     return 1 / (1 + exp(-x))
 
 
-def _saturating(x: SimdValue, flat: float, numerator: tuple[float, ...], denominator: tuple[float, ...]) -> SimdValue:
-    """`x P(x²) / Q(x²)`, for an odd function of float32 that is 1 from `flat` on. The divider works beside the rest."""
+def _rational(x: SimdValue, flat: float, numerator: tuple[float, ...], denominator: tuple[float, ...]) -> SimdValue:
+    """`x P(x²) / Q(x²)`, for an odd float32 function that is 1 from `flat` on. Division overlaps with the FMAs."""
     square = clamp(x * x, high=flat * flat)
     return clamp(x * polynomial(square, numerator) / polynomial(square, denominator), -1, 1)
 
 
 def erf(x: SimdValue) -> SimdValue:
-    return _saturating(x, 3.9, *_ERF)
+    return _rational(x, 3.9, *_ERF)
 
 
 def tanh(x: SimdValue) -> SimdValue:
     if x.dtype == FLOAT32:
-        return _saturating(x, 9, *_TANH)
+        return _rational(x, 9, *_TANH)
     fall = expm1(-2 * absolute(x))
-    return with_sign(fall / (fall + 2), x)
+    return copy_sign(fall / (fall + 2), x)
 
 
 def power(base: SimdValue, exponent: SimdValue) -> SimdValue:
     """With the special cases of C's `pow`."""
-    k, size = base.code, absolute(base)
-    result = exp(log(size.to(FLOAT64)) * exponent.to(FLOAT64)).to(FLOAT32)
-    result = k.select(exponent.equals(0) | size.equals(1) & exponent.equals(exponent) | base.equals(1), 1, result)
+    k, magnitude = base.code, absolute(base)
+    result = exp(log(magnitude.to(FLOAT64)) * exponent.to(FLOAT64)).to(FLOAT32)
+    result = k.select(exponent.equals(0) | magnitude.equals(1) & exponent.equals(exponent) | base.equals(1), 1, result)
     whole, even = (floor(number).equals(number) for number in (exponent, exponent * 0.5))
-    result = k.select(whole & ~even, with_sign(result, base), result)
+    result = k.select(whole & ~even, copy_sign(result, base), result)
     return k.select((base < 0) & (base > -math.inf) & ~whole, math.nan, result)
 
 
-def _odd(x: SimdValue, size: SimdValue) -> SimdValue:
-    return x.code.select(absolute(x) < _NEARLY_LINEAR, x, with_sign(size.to(FLOAT32), x))
+def _odd(x: SimdValue, magnitude: SimdValue) -> SimdValue:
+    return x.code.select(absolute(x) < _NEARLY_LINEAR, x, copy_sign(magnitude.to(FLOAT32), x))
 
 
 def sinh(x: SimdValue) -> SimdValue:
@@ -129,8 +132,8 @@ def cosh(x: SimdValue) -> SimdValue:
 
 
 def asinh(x: SimdValue) -> SimdValue:
-    size = absolute(x).to(FLOAT64)
-    return _odd(x, log(size + square_root(size * size + 1)))
+    magnitude = absolute(x).to(FLOAT64)
+    return _odd(x, log(magnitude + square_root(magnitude * magnitude + 1)))
 
 
 def acosh(x: SimdValue) -> SimdValue:
@@ -139,5 +142,5 @@ def acosh(x: SimdValue) -> SimdValue:
 
 
 def atanh(x: SimdValue) -> SimdValue:
-    size = absolute(x).to(FLOAT64)
-    return _odd(x, 0.5 * log((1 + size) / (1 - size)))
+    magnitude = absolute(x).to(FLOAT64)
+    return _odd(x, 0.5 * log((1 + magnitude) / (1 - magnitude)))

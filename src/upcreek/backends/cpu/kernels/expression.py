@@ -1,4 +1,4 @@
-"""Generates elementwise formulas on vectors, for a loop of their own or for the end of another kernel."""
+"""Generates scalar expressions on SIMD values, for an elementwise kernel or as the epilogue of another."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ _FLOAT32: dict[str, Callable[..., SimdValue]] = {
 }
 
 _DISCONTINUOUS = frozenset(["floor", "round", "cast", "less", "less_equal", "equal", "remainder"])
-"""After these, the last bit of a product can change the result by a whole step."""
+"""After these, the last bit of a product can change the result by a whole unit, so no FMA is formed."""
 
 
 def _table(dtype: DType) -> dict[str, Callable[..., SimdValue]]:
@@ -60,20 +60,20 @@ def supports(function: str, dtype: DType) -> bool:
     return function in _table(dtype)
 
 
-def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[SimdValue], span: TailMask) -> SimdValue:
+def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[SimdValue], mask: TailMask) -> SimdValue:
     results: list[SimdValue] = []
     k.contracting = _DISCONTINUOUS.isdisjoint(expression.functions)
-    for function, dtype, positions, number in expression.steps:
+    for function, dtype, positions, number in expression.operations:
         arguments = [results[position] for position in positions]
         if function == "operand":
-            results.append(operands[int(number)].splat(span.lanes))
+            results.append(operands[int(number)].splat(mask.lanes))
         elif function == "literal":
-            results.append(k.constant(number, dtype, span.lanes))
+            results.append(k.constant(number, dtype, mask.lanes))
         elif function == "cast":
             results.append(arguments[0].to(dtype))
         else:
             if function in ("floor_divide", "remainder") and dtype.kind != "f":
-                k.fail((arguments[1].equals(0) & span.mask(k)).across(operator.or_))
+                k.fail((arguments[1].equals(0) & mask.predicate(k)).reduce_lanes(operator.or_))
             results.append(_table(arguments[-1].dtype)[function](*arguments))
     k.contracting = True
     return results[-1]
@@ -92,16 +92,19 @@ class Epilogue:
         return [[starts[i] for starts in columns] for i in range(count)]
 
     def for_column(
-        self, k: KernelCode, column: Index, span: TailMask
+        self, k: KernelCode, column: Index, mask: TailMask
     ) -> Callable[[SimdValue, Sequence[Pointer]], SimdValue]:
-        """A function that finishes one row's vector of these columns. What all rows share is loaded once, now."""
-        shared = {o: o.load(k, k.pointer(o.address), column, span) for o in self.operands if not o.rows}
+        """A function that applies the post-ops to one row's vector of these columns.
 
-        def finish(result: SimdValue, rows: Sequence[Pointer]) -> SimdValue:
-            loaded = (o.load(k, row, column, span) if o.rows else shared[o] for o, row in zip(self.operands, rows))
-            return evaluate(k, self.expression, [result, *loaded], span)
+        Operands that are the same for all rows, such as a bias, are loaded once, here.
+        """
+        shared = {o: o.load(k, k.pointer(o.address), column, mask) for o in self.operands if not o.rows}
 
-        return finish
+        def apply(result: SimdValue, rows: Sequence[Pointer]) -> SimdValue:
+            loaded = (o.load(k, row, column, mask) if o.rows else shared[o] for o, row in zip(self.operands, rows))
+            return evaluate(k, self.expression, [result, *loaded], mask)
+
+        return apply
 
     @property
     def flops(self) -> int:

@@ -33,8 +33,8 @@ def absolute(x: SimdValue) -> SimdValue:
     return x.code.intrinsic("fabs", x) if x.dtype.kind == "f" else x.code.select(x < 0, -x, x)
 
 
-def with_sign(size: SimdValue, sign: SimdValue) -> SimdValue:
-    return size.code.intrinsic("copysign", size, sign)
+def copy_sign(magnitude: SimdValue, sign: SimdValue) -> SimdValue:
+    return magnitude.code.intrinsic("copysign", magnitude, sign)
 
 
 def square_root(x: SimdValue) -> SimdValue:
@@ -53,8 +53,8 @@ def nearest(x: SimdValue) -> SimdValue:
     if k.target.rounds:
         return k.intrinsic("rint", x)
     # Floats this large have no fraction, so adding one rounds it away.
-    large, size = 2.0 ** (23 if x.dtype == FLOAT32 else 52), absolute(x)
-    return k.select(size < large, with_sign(size + large - large, x), x)
+    large, magnitude = 2.0 ** (23 if x.dtype == FLOAT32 else 52), absolute(x)
+    return k.select(magnitude < large, copy_sign(magnitude + large - large, x), x)
 
 
 def floor(x: SimdValue) -> SimdValue:
@@ -85,8 +85,8 @@ def float_remainder(a: SimdValue, b: SimdValue) -> SimdValue:
     for _ in k.range(12):
         rest, step = left.value, divisor.value
         left.value, divisor.value = k.select(rest < step, rest, rest - floor(rest / step) * step), step * 2.0**-24
-    size = left.value.to(FLOAT32)
-    return k.select(size.differs(0) & ((a < 0) ^ (b < 0)), with_sign(size, a) + b, with_sign(size, b))
+    magnitude = left.value.to(FLOAT32)
+    return k.select(magnitude.differs(0) & ((a < 0) ^ (b < 0)), copy_sign(magnitude, a) + b, copy_sign(magnitude, b))
 
 
 def integer_power(base: SimdValue, exponent: SimdValue) -> SimdValue:
@@ -94,7 +94,7 @@ def integer_power(base: SimdValue, exponent: SimdValue) -> SimdValue:
     k = base.code
     result, square, bits = map(k.variable, (k.constant(1, base.dtype, base.lanes), base, absolute(exponent)))
     with k.loop() as loop:
-        loop.leave_if(~(bits.value > 0).across(operator.or_))
+        loop.leave_if(~(bits.value > 0).reduce_lanes(operator.or_))
         result.value = k.select((bits.value & 1).differs(0), result.value * square.value, result.value)
         square.value, bits.value = square.value * square.value, bits.value >> 1
     return k.select((exponent < 0) & absolute(base).differs(1), 0, result.value)

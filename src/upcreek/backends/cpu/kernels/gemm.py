@@ -1,9 +1,11 @@
-"""Matrix products, and so dense convolutions: rows from a source, times a matrix, through an epilogue.
+"""GEMM, for matrix products and dense convolutions: C[M, N] = epilogue(A[M, K] @ B[K, N]).
 
-for each block of rows, which stays in the second-level cache:
-    for each panel of the right matrix:
-        for each stretch of the depth, whose part of the panel stays there too:
-            for each tile of rows: multiply, while fetching the next weights and the next block
+    for each block of `mc` rows of A, which stays in L2:
+        for each panel of `nr` columns of B:
+            for each K block of `kc`, whose part of the panel stays in L2 too:
+                for each tile of `mr` rows: the microkernel, which prefetches the next part of B and block of A
+
+A is read in place, or computed a block at a time by an `AProducer`. A constant B is packed when the model is loaded.
 """
 
 from __future__ import annotations
@@ -19,28 +21,29 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.blocking import Blocking
 from upcreek.backends.cpu.kernels.epilogue_writer import EpilogueWriter
 from upcreek.backends.cpu.kernels.expression import Epilogue
-from upcreek.backends.cpu.kernels.matrix import Matrix, RowFinder
-from upcreek.backends.cpu.kernels.microkernel import Microkernel, Walk, accumulate
-from upcreek.backends.cpu.kernels.prefetcher import LINE, Prefetcher
-from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
+from upcreek.backends.cpu.kernels.matrix import Matrix, RowLocator
+from upcreek.backends.cpu.kernels.microkernel import KLoops, Microkernel
+from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE, Prefetcher
+from upcreek.backends.cpu.native.values import FLOAT32, INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
 from upcreek.runtime.views import Address, Axis
 
-_BLOCK_BYTES = 96 << 10
-_MOST_BLOCK_ROWS = 1024
-_ROWS_FOR_DISTANT_WEIGHTS = 96
-_LONGEST_STRETCH = 768
-_STRETCH_MULTIPLE = 16
+_A_BLOCK_BYTES = 96 << 10
+_MAX_MC = 1024
+_MIN_ROWS_FOR_LARGE_B = 96
+_MAX_KC = 768
+_KC_MULTIPLE = 16
+"""So that `kr`, and an unrolled loop along K, divide every K block."""
 
 
 @dataclass(frozen=True, eq=False)
 class AProducer:
-    """Computes the left matrix, a block of rows at a time, so that it never leaves the cache."""
+    """Computes A, a block of rows at a time, into scratch memory, so that it never leaves the cache."""
 
     @property
-    def line(self) -> Size:
-        """Blocks must be whole multiples of this many rows, unless it is 1."""
+    def row_multiple(self) -> Size:
+        """A block must be a whole multiple of this many rows."""
         return 1
 
     @property
@@ -51,194 +54,217 @@ class AProducer:
         raise NotImplementedError
 
     def fill(self, k: KernelCode, first: Index, count: Index, block: Pointer) -> None:
-        """Write rows from `first` on into a dense block."""
+        """Write `count` rows, from row `first` on, into a dense block."""
         raise NotImplementedError
 
-    def reads(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
-        """The memory that the rows from `first` on are the first to read, and its bytes for each row, if known."""
+    def prefetch_range(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
+        """Where the input starts that only the rows from `first` on read, and its bytes for each row, if known."""
         return None
 
 
 @dataclass(frozen=True, eq=False)
 class BPanels:
-    """The right matrix. Columns are next to each other; `packed` ones are padded to whole panels."""
+    """B, as panels of `nr` contiguous columns. If it is `packed`, the last panel is padded with zeros."""
 
     address: Address
     batches: Axis
-    row_step: Size
-    panel_step: Size
+    row_stride: Size
+    panel_stride: Size
     packed: bool
 
 
 class KBlock(NamedTuple):
-    """A part of the depth."""
+    """`kc` consecutive indices along K."""
 
     start: Index
-    length: Index
-    offset: Index
-    """Of its first element, in a left row."""
-    walk: Walk
+    kc: Index
+    a_offset: Index
+    """Of its first element, in a row of A."""
+    loops: KLoops
     is_last: SimdValue | bool
 
 
 @dataclass(frozen=True, eq=False)
 class Gemm(Kernel):
-    """Each of `batches` multiplies its `rows` rows by its own right matrix. Rows are numbered across batches."""
+    """Each of `batches` has `dim_m` rows and its own B. The rows of A and C are numbered across batches."""
 
-    left: Matrix | AProducer
-    along: Axis
-    """Where the elements of a left row lie. The window of a convolution is several runs."""
-    right: BPanels
-    output: Matrix
+    a: Matrix | AProducer
+    k_axis: Axis
+    """Where the elements of a row of A lie. The window of a convolution has several strided dimensions."""
+    b: BPanels
+    c: Matrix
     epilogue: Epilogue
     batches: Size
-    rows: Size
-    columns: Size
-    tile: Microkernel
-    split: Blocking
+    dim_m: Size
+    dim_n: Size
+    microkernel: Microkernel
+    blocking: Blocking
 
     flushes_denormals = True
 
     @staticmethod
-    def plan(
-        left: Matrix | AProducer,
-        batches: Size,
-        rows: Size,
-        depth: Size,
-        columns: Size,
-        tile: Microkernel,
-        threads: Size,
+    def choose_blocking(
+        a: Matrix | AProducer, dim_m: Size, dim_n: Size, dim_k: Size, microkernel: Microkernel, threads: Size
     ) -> Blocking:
-        line = left.line if isinstance(left, AProducer) else 1
+        """For one batch, which `threads` threads share."""
+        row_multiple = a.row_multiple if isinstance(a, AProducer) else 1
         return Blocking.of(
-            rows,
-            minimum(_BLOCK_BYTES // (4 * maximum(depth, 1)), _MOST_BLOCK_ROWS),
-            _ROWS_FOR_DISTANT_WEIGHTS,
-            tile.height if same(line, 1) else maximum(line, 1),
-            ceil_divide(columns, tile.width),
-            4 * depth * columns,
-            threads if same(batches, 1) else 1,
-            prepares=isinstance(left, AProducer),
+            dim_m,
+            preferred_mc=minimum(_A_BLOCK_BYTES // (FLOAT32.itemsize * maximum(dim_k, 1)), _MAX_MC),
+            min_rows=_MIN_ROWS_FOR_LARGE_B,
+            row_multiple=microkernel.mr if same(row_multiple, 1) else maximum(row_multiple, 1),
+            panels=ceil_divide(dim_n, microkernel.nr),
+            b_bytes=FLOAT32.itemsize * dim_k * dim_n,
+            threads=threads,
+            produces_a=isinstance(a, AProducer),
         )
 
     @property
-    def depth(self) -> Size:
-        return prod(run.extent for run in self.along)
+    def dim_k(self) -> Size:
+        return prod(dim.extent for dim in self.k_axis)
 
     @property
     def title(self) -> str:
-        source = f"{self.left.title} + " if isinstance(self.left, AProducer) else ""
-        depth, columns = (size if isinstance(size, int) else "n" for size in (self.depth, self.columns))
-        return f"{source}product {depth} x {columns}"
+        producer = f"{self.a.title} + " if isinstance(self.a, AProducer) else ""
+        dim_k = self.dim_k if isinstance(self.dim_k, int) else "K"
+        dim_n = self.dim_n if isinstance(self.dim_n, int) else "N"
+        return f"{producer}gemm {dim_k} x {dim_n}"
 
     @property
     def work(self) -> Work:
-        rows, left = self.batches * self.rows, self.left
-        source = left.work(rows) if isinstance(left, AProducer) else Work(0, 0, 4 * rows * self.along[-1].extent)
-        tables = sum(not m.is_even for m in (left, self.output, *self.epilogue.operands) if isinstance(m, Matrix))
-        row_bytes = 8 * tables + 4 * self.tile.width + (4 * self.depth if isinstance(left, AProducer) else 0)
+        a, itemsize = self.a, FLOAT32.itemsize
+        rows = self.batches * self.dim_m
+        a_work = a.work(rows) if isinstance(a, AProducer) else Work(0, 0, itemsize * rows * self.k_axis[-1].extent)
+        # Scratch holds, for each row: pointers to it, its partial sums, and the row itself if it is produced.
+        matrices = [matrix for matrix in (a, self.c, *self.epilogue.operands) if isinstance(matrix, Matrix)]
+        pointer_tables = sum(not matrix.has_uniform_rows for matrix in matrices)
+        produced_row_bytes = itemsize * self.dim_k if isinstance(a, AProducer) else 0
+        row_bytes = INT64.itemsize * pointer_tables + itemsize * self.microkernel.nr + produced_row_bytes
         return Work(
-            items=self.batches * self.split.blocks * self.split.groups,
-            flops=source.flops + rows * self.columns * (2 * self.depth + self.epilogue.flops),
-            bytes=source.bytes + 4 * self.columns * (rows + self.batches * self.depth),
-            scratch=self.split.block * row_bytes + (tables + 3) * LINE,
+            items=self.batches * self.blocking.m_blocks * self.blocking.n_groups,
+            flops=a_work.flops + rows * self.dim_n * (2 * self.dim_k + self.epilogue.flops),
+            bytes=a_work.bytes + itemsize * self.dim_n * (rows + self.batches * self.dim_k),
+            scratch=self.blocking.mc * row_bytes + (pointer_tables + 3) * CACHE_LINE,
         )
 
     def generate(self, k: KernelCode) -> None:
-        split, rows = self.split, k.size(self.rows)
-        block, blocks, group, groups = k.sizes([split.block, split.blocks, split.group, split.groups])
-        for unit in k.range(k.start, k.stop):
-            batch, block_number, group_number = k.coordinates(unit, [0, blocks, groups])
-            first, count = batch * rows + block_number * block, k.minimum(block, rows - block_number * block)
-            work = _Block(k, self, first, count)
-            right = k.pointer(self.right.address) + k.offset(self.right.batches, batch)
-            panels = self.tile.panels(k, group_number * group, (group_number + 1) * group, k.size(self.columns))
-            for panel, spans in panels:
-                for stretch in self._stretches(k):
-                    weights = (
-                        right + panel * k.size(self.right.panel_step) + stretch.start * k.size(self.right.row_step)
-                    )
-                    work.multiply(weights, stretch, panel * self.tile.width, spans)
+        dim_m, dim_n, mc = k.sizes([self.dim_m, self.dim_n, self.blocking.mc])
+        m_blocks, n_groups = k.sizes([self.blocking.m_blocks, self.blocking.n_groups])
+        group_panels = k.size(self.blocking.group_panels)
+        for item in k.range(k.start, k.stop):
+            batch, m_block, n_group = k.coordinates(item, [0, m_blocks, n_groups])
+            first_row = batch * dim_m + m_block * mc
+            rows = k.minimum(mc, dim_m - m_block * mc)
+            macrokernel = _Macrokernel(k, self, first_row, rows)
+            b = k.pointer(self.b.address) + k.offset(self.b.batches, batch)
+            for panel, masks in self.microkernel.panels(k, n_group * group_panels, (n_group + 1) * group_panels, dim_n):
+                for k_block in self._k_blocks(k):
+                    b_panel = b + panel * k.size(self.b.panel_stride) + k_block.start * k.size(self.b.row_stride)
+                    macrokernel.emit(b_panel, k_block, panel * self.microkernel.nr, masks)
 
-    def _stretches(self, k: KernelCode) -> Iterator[KBlock]:
-        """Cut the outermost run that has too much inside it, and loop over those outside it."""
-        walk = [(k.size(run.extent), k.size(run.stride)) for run in self.along]
-        cut, inside = len(walk), 1
-        while cut and isinstance(extent := walk[cut - 1][0], int) and inside * extent <= _LONGEST_STRETCH:
-            cut, inside = cut - 1, inside * extent
-        if not cut:
-            yield KBlock(0, inside, 0, walk, True)
+    def _k_blocks(self, k: KernelCode) -> Iterator[KBlock]:
+        """A loop over K blocks. The innermost dimensions that fit in `_MAX_KC` stay whole, and the next is split."""
+        loops = [(k.size(dim.extent), k.size(dim.stride)) for dim in self.k_axis]
+        first_whole, inner_size = len(loops), 1
+        while first_whole and isinstance(extent := loops[first_whole - 1][0], int) and inner_size * extent <= _MAX_KC:
+            first_whole -= 1
+            inner_size *= extent
+        if not first_whole:
+            yield KBlock(start=0, kc=inner_size, a_offset=0, loops=loops, is_last=True)
             return
-        *outer, (extent, stride) = walk[:cut]
-        most = _LONGEST_STRETCH // inside
+        *outer_loops, (extent, stride) = loops[:first_whole]
+        outer_counts = [count for count, _ in outer_loops]
+        chunk_size = _MAX_KC // inner_size
         if isinstance(extent, int):
-            even = -(-extent // -(-extent // most))
-            most = even + (-even % _STRETCH_MULTIPLE if inside == 1 else 0)
-        pieces = k.maximum((extent + (most - 1)) // most, 1)
-        total = k.index(reduce(operator.mul, (count for count, _ in outer), pieces))
-        for number in k.range(total):
-            *place, piece = k.coordinates(number, [*(count for count, _ in outer), pieces])
-            count = most if isinstance(extent, int) and extent % most == 0 else k.minimum(extent - piece * most, most)
-            offset = sum((index * step for index, (_, step) in zip(place, outer)), piece * most * stride)
-            start = (number // pieces * extent + piece * most) * inside
-            yield KBlock(start, count * inside, offset, [(count, stride), *walk[cut:]], total.equals(number + 1))
+            equal_size = -(-extent // -(-extent // chunk_size))  # as many chunks, but of nearly equal size
+            chunk_size = equal_size + (-equal_size % _KC_MULTIPLE if inner_size == 1 else 0)
+        chunks = k.maximum((extent + (chunk_size - 1)) // chunk_size, 1)
+        has_no_tail = isinstance(extent, int) and extent % chunk_size == 0
+        k_blocks = k.index(reduce(operator.mul, outer_counts, chunks))
+        for number in k.range(k_blocks):
+            *outer_indices, chunk = k.coordinates(number, [*outer_counts, chunks])
+            count = chunk_size if has_no_tail else k.minimum(extent - chunk * chunk_size, chunk_size)
+            outer_offsets = (index * step for index, (_, step) in zip(outer_indices, outer_loops))
+            a_offset = sum(outer_offsets, chunk * chunk_size * stride)
+            yield KBlock(
+                start=(number // chunks * extent + chunk * chunk_size) * inner_size,
+                kc=count * inner_size,
+                a_offset=a_offset,
+                loops=[(count, stride), *loops[first_whole:]],
+                is_last=k_blocks.equals(number + 1),
+            )
 
 
-class _Block:
-    """Writes the code for the rows of one unit."""
+class _Macrokernel:
+    """Writes the code for one block of rows: it produces or locates A, then loops over the microkernel."""
 
-    def __init__(self, k: KernelCode, product: Gemm, first: Index, count: Index) -> None:
-        self.k, self.product, self.first, self.count = k, product, first, count
-        left, tile, capacity = product.left, product.tile, k.size(product.split.block)
-        self.outlet = EpilogueWriter(k, product.output, product.epilogue, lambda m: m.finder(k, first, count, capacity))
-        self.sums = k.array(FLOAT32, tile.height * tile.width + k.target.lanes)
-        self.partial_sums = k.carve(FLOAT32, capacity * tile.width + k.target.lanes)
-        if isinstance(left, AProducer):
-            depth = k.size(product.depth)
-            rows = k.carve(FLOAT32, capacity * depth)
-            left.fill(k, first, count, rows)
-            self.left: RowFinder = lambda row: rows + (row - first) * depth
+    def __init__(self, k: KernelCode, gemm: Gemm, first_row: Index, rows: Index) -> None:
+        self.k, self.gemm, self.first_row, self.rows = k, gemm, first_row, rows
+        a, mr, nr = gemm.a, gemm.microkernel.mr, gemm.microkernel.nr
+        mc = k.size(gemm.blocking.mc)
+        self.writer = EpilogueWriter(k, gemm.c, gemm.epilogue, lambda m: m.row_locator(k, first_row, rows, mc))
+        self.c_tile = k.array(FLOAT32, mr * nr + k.target.lanes)
+        self.partial_sums = k.allocate_scratch(FLOAT32, mc * nr + k.target.lanes)
+        if isinstance(a, AProducer):
+            dim_k = k.size(gemm.dim_k)
+            a_block = k.allocate_scratch(FLOAT32, mc * dim_k)
+            a.fill(k, first_row, rows, a_block)
+            self.a_row: RowLocator = lambda row: a_block + (row - first_row) * dim_k
         else:
-            self.left = left.finder(k, first, count, capacity)
-        self.streams = []
-        steps = ceil_divide(product.columns, tile.width) * product.depth
-        if (ahead := left.reads(k, first + count)) and isinstance(steps, int) and steps:
-            self.streams.append(Prefetcher(ahead[0], ahead[1] * tile.height / steps))
+            self.a_row = a.row_locator(k, first_row, rows, mc)
+        self.a_prefetchers = []
+        steps_per_tile = ceil_divide(gemm.dim_n, nr) * gemm.dim_k
+        next_block = a.prefetch_range(k, first_row + rows)
+        if next_block and isinstance(steps_per_tile, int) and steps_per_tile:
+            start, row_bytes = next_block
+            self.a_prefetchers.append(Prefetcher(start, row_bytes * mr / steps_per_tile))
 
-    def multiply(self, weights: Pointer, stretch: KBlock, column: Index, spans: Sequence[TailMask]) -> None:
-        k, product, tile = self.k, self.product, self.product.tile
-        streams, loaded = self.streams, spans
-        if product.right.packed:
-            streams = [*streams, tile.next_weights(k, weights + stretch.length * tile.width, self.count)]
-            loaded = tile.packed_spans(k, spans)
-        extent = product.along[-1].extent
-        multiple = math.gcd(extent, _STRETCH_MULTIPLE) if isinstance(extent, int) else 1
-        heights = sorted({tile.height, tile.height // 2, 1}, reverse=True)
-        heights = [height for height in heights if (product.rows < height) is not True]
-        done = k.variable(0)
+    def emit(self, b_panel: Pointer, k_block: KBlock, column: Index, masks: Sequence[TailMask]) -> None:
+        """Multiply the block by one K block of a panel of B, whose first column is `column`."""
+        k, gemm, microkernel = self.k, self.gemm, self.gemm.microkernel
+        prefetchers, b_masks = self.a_prefetchers, masks
+        if gemm.b.packed:
+            next_b = b_panel + k_block.kc * microkernel.nr
+            prefetchers = [*prefetchers, microkernel.b_prefetcher(k, next_b, self.rows)]
+            b_masks = microkernel.packed_b_masks(k, masks)
+        contiguous_k = gemm.k_axis[-1].extent
+        k_multiple = math.gcd(contiguous_k, _KC_MULTIPLE) if isinstance(contiguous_k, int) else 1
+        # Smaller tiles cover the rows that are left over. All sizes share one copy of the epilogue.
+        mrs = sorted({microkernel.mr, microkernel.mr // 2, 1}, reverse=True)
+        mrs = [mr for mr in mrs if (gemm.dim_m < mr) is not True]
+        rows_done = k.variable(0)
         with k.loop() as loop:
-            row, height = done.value, k.index(1)
-            for option in reversed(heights[:-1]):
-                height = k.select(row + option <= self.count, option, height)
-            with k.when(stretch.is_last):
-                self.outlet.prefetch(self.first + row, height, column, tile.width)
-            for option in k.switch(height, heights):
-                rows = [self.left(self.first + row + i) + stretch.offset for i in range(option)]
-                operands = rows, stretch.walk, weights, k.size(product.right.row_step), loaded, tile.fold
-                tile.store(k, accumulate(k, *operands, streams if option > 1 else (), multiple), self.sums)
-            if stretch.is_last is not True:
-                self._add_up(row, height, stretch)
-            with k.when(stretch.is_last):
-                self.outlet.finish(self.sums, tile.width, self.first + row, height, column, spans)
-            done.value = row + height
-            loop.leave_if(done.value >= self.count)
+            row = rows_done.value
+            tile_rows = k.index(1)
+            for mr in reversed(mrs[:-1]):
+                tile_rows = k.select(row + mr <= self.rows, mr, tile_rows)
+            with k.when(k_block.is_last):
+                self.writer.prefetch(self.first_row + row, tile_rows, column, microkernel.nr)
+            for mr in k.switch(tile_rows, mrs):
+                accumulators = microkernel.emit(
+                    k,
+                    a_rows=[self.a_row(self.first_row + row + i) + k_block.a_offset for i in range(mr)],
+                    k_loops=k_block.loops,
+                    b_panel=b_panel,
+                    b_row_stride=k.size(gemm.b.row_stride),
+                    b_masks=b_masks,
+                    prefetchers=prefetchers if mr > 1 else (),
+                    k_multiple=k_multiple,
+                )
+                microkernel.store(k, accumulators, self.c_tile)
+            if k_block.is_last is not True:
+                self._add_partial_sums(row, tile_rows, k_block)
+            with k.when(k_block.is_last):
+                self.writer.write(self.c_tile, microkernel.nr, self.first_row + row, tile_rows, column, masks)
+            rows_done.value = row + tile_rows
+            loop.leave_if(rows_done.value >= self.rows)
 
-    def _add_up(self, row: Index, height: Index, stretch: KBlock) -> None:
-        """Add the sums of the earlier stretches to a tile's, and keep them for the next."""
-        k, width = self.k, self.product.tile.width
-        totals = self.partial_sums + row * width
-        for offset, span in k.vectors(height * width):
-            earlier = k.select(k.index(stretch.start).equals(0), 0, (totals + offset).load(span))
-            total = (self.sums + offset).load(span) + earlier
-            for place in (totals, self.sums):
-                (place + offset).store(total, span)
+    def _add_partial_sums(self, row: Index, tile_rows: Index, k_block: KBlock) -> None:
+        """Add the sums of the earlier K blocks to the tile, and keep the result for the next."""
+        k, nr = self.k, self.gemm.microkernel.nr
+        partial_sums = self.partial_sums + row * nr
+        for offset, mask in k.vectors(tile_rows * nr):
+            earlier = k.select(k.index(k_block.start).equals(0), 0, (partial_sums + offset).load(mask))
+            total = (self.c_tile + offset).load(mask) + earlier
+            (partial_sums + offset).store(total, mask)
+            (self.c_tile + offset).store(total, mask)

@@ -10,7 +10,7 @@ from upcreek.runtime.views import Address, View
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """[batch, ..., channels] with the channels next to each other. `strides` are those of the other axes."""
+    """[batch, ..., channels] with contiguous channels. `strides` are those of the other axes."""
 
     address: Address
     extents: Shape
@@ -25,7 +25,7 @@ class Image:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """For each spatial axis, output `i` meets the inputs `i * stride - before + tap * dilation`."""
+    """For each spatial axis, output `i` reads the inputs `i * stride - before + tap * dilation`."""
 
     taps: tuple[int, ...]
     strides: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""Ways to act on the lanes of a comparison."""
+"""Tests of, and loops over, the lanes of a vector of bools."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from upcreek.backends.cpu.native.values import INT64, SimdValue
 
 
-def lane_bits(mask: SimdValue) -> SimdValue:
+def lane_bits(condition: SimdValue) -> SimdValue:
     """An int64 with a bit for each true lane."""
-    packed = mask.code.name(f"bitcast {mask} to i{mask.lanes}")
-    return mask.code.term(INT64, 1, f"zext i{mask.lanes} {packed} to i64")
+    packed = condition.code.name(f"bitcast {condition} to i{condition.lanes}")
+    return condition.code.value(INT64, 1, f"zext i{condition.lanes} {packed} to i64")
 
 
-def any_lane(mask: SimdValue) -> SimdValue:
-    return lane_bits(mask).differs(0)
+def any_lane(condition: SimdValue) -> SimdValue:
+    return lane_bits(condition).differs(0)
 
 
-def true_lanes(mask: SimdValue) -> Iterator[SimdValue]:
+def true_lanes(condition: SimdValue) -> Iterator[SimdValue]:
     """A loop over the numbers of the true lanes, in order."""
-    k = mask.code
-    waiting = k.variable(lane_bits(mask))
+    k = condition.code
+    waiting = k.variable(lane_bits(condition))
     with k.loop() as loop:
         bits = waiting.value
         loop.leave_if(bits.equals(0))

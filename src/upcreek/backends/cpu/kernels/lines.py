@@ -1,7 +1,8 @@
-"""Walks the lines of a tensor seen as [outer, length, inner], for the kernels that work along one axis.
+"""Loops for the kernels that work along one axis of a tensor, which they see as [outer, length, inner].
 
-With an `inner` of 1 a vector covers neighbouring elements of one line. Otherwise it lies across the lines, with a lane
-for each. A kernel is written once for both: what it works out about a line is a scalar or a vector.
+A line is the `length` elements at one outer and one inner index. With an `inner` of 1, a vector holds adjacent elements
+of one line. Otherwise the inner axis is vectorised, with a lane for each line. A kernel is written once for both cases:
+a line's statistic, such as its sum, is a scalar in the first and a vector in the second.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ from upcreek.backends.cpu.native.values import Index, Pointer, SimdValue, TailMa
 from upcreek.ir import DType, Size, same
 from upcreek.ir.sizes import ceil_divide
 
-CHAINS = 4
-"""The registers that a cheap fold spreads over, so that one step need not wait for the last."""
-_ADDITIONS = 128
-"""What one float32 lane adds up before its sum moves to a float64, which keeps long sums accurate."""
-_BATCH_LINES, _BATCH_ELEMENTS = 16, 2048
+ACCUMULATORS = 4
+"""Independent accumulators in a reduction, so that an addition need not wait for the one before it."""
+_MAX_FLOAT32_ADDITIONS = 128
+"""How many elements one float32 lane adds up before its sum moves to a float64, which keeps long sums accurate."""
+_GROUP_LINES, _GROUP_ELEMENTS = 16, 2048
 
 Element = Callable[[Index, TailMask], SimdValue]
 Combine = Callable[[SimdValue, SimdValue], SimdValue]
@@ -33,10 +34,10 @@ class Lines:
     length: Size
     inner: Size
     lanes: int
-    """How many lines are taken together, where vectors lie across them."""
+    """How many lines a work item has, where the inner axis is vectorised."""
 
     @property
-    def across(self) -> bool:
+    def vectorizes_inner(self) -> bool:
         return not same(self.inner, 1)
 
     @property
@@ -44,34 +45,36 @@ class Lines:
         return self.outer * self.length * self.inner
 
     @property
-    def units(self) -> Size:
-        return self.outer * (ceil_divide(self.inner, self.lanes) if self.across else 1)
+    def items(self) -> Size:
+        return self.outer * (ceil_divide(self.inner, self.lanes) if self.vectorizes_inner else 1)
 
     @property
-    def batch_elements(self) -> Size:
-        """Room for the lines of a batch, each of them `padded`."""
-        if self.across:
+    def group_elements(self) -> Size:
+        """The scratch memory for a group of lines, each of them `padded`."""
+        if self.vectorizes_inner:
             return self.length * self.lanes
-        return self.length + _BATCH_ELEMENTS + _BATCH_LINES * self.lanes
+        return self.length + _GROUP_ELEMENTS + _GROUP_LINES * self.lanes
 
-    def each(self, k: KernelCode) -> Batch:
-        """The lines of the units from `k.start` to `k.stop`."""
-        return Batch(self, k, k.start, k.stop)
+    def each(self, k: KernelCode) -> LineGroup:
+        """The lines of the work items from `k.start` to `k.stop`."""
+        return LineGroup(self, k, k.start, k.stop)
 
-    def batches(self, k: KernelCode) -> Iterator[Batch]:
-        """The same, as many at a time as stay in the first cache.
+    def groups(self, k: KernelCode) -> Iterator[LineGroup]:
+        """The same lines, in groups that fit in L1.
 
-        Each pass over a short line ends in a long chain of dependent steps. A kernel that takes all of a batch through
-        one pass before the next lets the processor overlap those chains.
+        Each pass over a short line ends in a long chain of dependent instructions. A kernel that takes a whole group
+        through one pass before the next lets the processor overlap those chains.
         """
-        count = 1 if self.across else k.minimum(_BATCH_ELEMENTS // (k.size(self.length) + 1) + 1, _BATCH_LINES)
+        count = (
+            1 if self.vectorizes_inner else k.minimum(_GROUP_ELEMENTS // (k.size(self.length) + 1) + 1, _GROUP_LINES)
+        )
         for start in k.range(k.start, k.stop, count):
-            yield Batch(self, k, start, k.minimum(start + count, k.stop))
+            yield LineGroup(self, k, start, k.minimum(start + count, k.stop))
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Neighbouring units. Iterating writes a loop over their lines."""
+class LineGroup:
+    """Consecutive work items. Iterating writes a loop over their lines."""
 
     lines: Lines
     k: KernelCode
@@ -82,54 +85,48 @@ class Batch:
         k, lanes = self.k, self.lines.lanes
         length, inner = k.sizes([self.lines.length, self.lines.inner])
         for slot in k.range(self.stop - self.start):
-            unit = self.start + slot
-            if not self.lines.across:
-                yield Line(k, slot, unit, 0, None, 0, length)
+            item = self.start + slot
+            if not self.lines.vectorizes_inner:
+                yield Line(k, slot, item, 0, None, 0, length)
             elif isinstance(inner, int) and inner <= lanes:
-                yield Line(k, slot, unit, 0, TailMask.of(max(inner, 1)), 0, length)
+                yield Line(k, slot, item, 0, TailMask.of(max(inner, 1)), 0, length)
             else:
-                outer, block = k.coordinates(unit, [0, (inner + (lanes - 1)) // lanes])
+                outer, block = k.coordinates(item, [0, (inner + (lanes - 1)) // lanes])
                 column, rest = block * lanes, inner % lanes
-                for whole in k.either(True if isinstance(rest, int) and not rest else column + lanes <= inner):
-                    span = (
-                        TailMask(lanes)
-                        if whole
-                        else TailMask.of(rest)
-                        if isinstance(rest, int)
-                        else TailMask(lanes, rest)
-                    )
-                    yield Line(k, slot, outer, column, span, 0, length)
+                for is_full in k.either(True if isinstance(rest, int) and not rest else column + lanes <= inner):
+                    tail_mask = TailMask.of(rest) if isinstance(rest, int) and rest else TailMask(lanes, rest)
+                    yield Line(k, slot, outer, column, TailMask(lanes) if is_full else tail_mask, 0, length)
 
 
 class Statistics:
-    """A number for each line of a batch, kept from one pass to the next."""
+    """A number for each line of a group, kept from one pass to the next."""
 
     def __init__(self, k: KernelCode, lines: Lines, dtype: DType) -> None:
-        self._numbers = k.array(dtype, lines.lanes if lines.across else _BATCH_LINES)
+        self._numbers = k.array(dtype, lines.lanes if lines.vectorizes_inner else _GROUP_LINES)
 
     def __getitem__(self, line: Line) -> SimdValue:
         return (self._numbers + line.slot).load(TailMask(line.lanes))
 
-    def __setitem__(self, line: Line, term: SimdValue) -> None:
-        (self._numbers + line.slot).store(term)
+    def __setitem__(self, line: Line, value: SimdValue) -> None:
+        (self._numbers + line.slot).store(value)
 
 
 @dataclass(frozen=True)
-class Cursor:
-    """The elements of a line in one tensor."""
+class StridedPointer:
+    """Addresses the elements of a line in one tensor, which are `step` apart."""
 
     start: Pointer
     step: Index
 
-    def load(self, position: Index, span: TailMask) -> SimdValue:
-        return (self.start + position * self.step).load(span)
+    def load(self, position: Index, mask: TailMask) -> SimdValue:
+        return (self.start + position * self.step).load(mask)
 
-    def store(self, position: Index, span: TailMask, term: SimdValue) -> None:
-        (self.start + position * self.step).store(term, span)
+    def store(self, position: Index, mask: TailMask, value: SimdValue) -> None:
+        (self.start + position * self.step).store(value, mask)
 
     def squared_distance(self, centre: SimdValue) -> Element:
-        def element(position: Index, span: TailMask) -> SimdValue:
-            distance = self.load(position, span) - centre
+        def element(position: Index, mask: TailMask) -> SimdValue:
+            distance = self.load(position, mask) - centre
             return distance * distance
 
         return element
@@ -137,86 +134,89 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Line:
-    """The `count` positions from `first` on of one line, or of the `span` of lines from `column` on."""
+    """`count` positions from `first` on, of one line or, with a `mask`, of a line for each lane from `column` on."""
 
     k: KernelCode
     slot: Index
-    """Its place in its batch."""
+    """Its index in its group."""
     outer: Index
     column: Index
-    span: TailMask | None
+    mask: TailMask | None
     first: Index
     count: Index
 
     @property
     def lanes(self) -> int:
-        """Of what is worked out about it."""
-        return self.span.lanes if self.span else 1
+        """The lanes of its statistics."""
+        return self.mask.lanes if self.mask else 1
 
-    def padded(self, memory: Pointer) -> Cursor:
-        """Its place in memory for a batch, where every vector may be stored whole."""
+    def padded(self, memory: Pointer) -> StridedPointer:
+        """Its part of a group's scratch memory, padded so that no store needs a mask."""
         lanes = self.k.target.lanes
-        return Cursor(memory + self.slot * ((self.count + (lanes - 1)) // lanes * lanes), self.lanes)
+        return StridedPointer(memory + self.slot * ((self.count + (lanes - 1)) // lanes * lanes), self.lanes)
 
-    def of(self, tensor: Matrix) -> Cursor:
+    def of(self, tensor: Matrix) -> StridedPointer:
         """The matrix has a row for each outer index, and a step from one position to the next."""
-        return Cursor(tensor.row(self.k, self.outer) + self.column, self.k.size(tensor.step))
+        return StridedPointer(tensor.row(self.k, self.outer) + self.column, self.k.size(tensor.step))
 
-    def part(self, first: Index, most: Index) -> Line:
-        return replace(self, first=self.first + first, count=self.k.minimum(self.count - first, most))
+    def part(self, first: Index, max_length: Index) -> Line:
+        return replace(self, first=self.first + first, count=self.k.minimum(self.count - first, max_length))
 
     def vectors(self) -> Iterator[tuple[Index, TailMask]]:
-        if self.span:
-            yield from ((self.first + offset, self.span) for offset in self.k.range(self.count))
+        if self.mask:
+            yield from ((self.first + offset, self.mask) for offset in self.k.range(self.count))
         else:
-            yield from ((self.first + offset, span) for offset, span in self.k.vectors(self.count))
+            yield from ((self.first + offset, mask) for offset, mask in self.k.vectors(self.count))
 
-    def positions(self, position: Index, span: TailMask, dtype: DType) -> SimdValue:
+    def positions(self, position: Index, mask: TailMask, dtype: DType) -> SimdValue:
         """The position of each lane of a vector."""
-        first = self.k.index(position).to(dtype).splat(span.lanes)
-        return first if self.span else first + self.k.lane_numbers(dtype, span.lanes)
+        first = self.k.index(position).to(dtype).splat(mask.lanes)
+        return first if self.mask else first + self.k.lane_numbers(dtype, mask.lanes)
 
-    def fold(self, element: Element, combine: Combine, neutral: SimdValue, chains: int = CHAINS) -> SimdValue:
+    def reduce(
+        self, element: Element, combine: Combine, identity: SimdValue, accumulators: int = ACCUMULATORS
+    ) -> SimdValue:
         """Combine the elements, in an order that depends on nothing but their number."""
         k, count = self.k, self.count
-        if self.span:
-            total = k.variable(neutral.splat(self.span.lanes))
-            for position, span in self.vectors():
-                total.value = combine(element(position, span), total.value)
+        if self.mask:
+            total = k.variable(identity.splat(self.mask.lanes))
+            for position, mask in self.vectors():
+                total.value = combine(element(position, mask), total.value)
             return total.value
-        lanes = (
-            k.target.lanes if isinstance(count, SimdValue) else min(k.target.lanes, TailMask.of(max(count, 1)).lanes)
-        )
-        total, wide, rest = k.variable(neutral.splat(lanes)), chains * lanes, self
-        if chains > 1 and (isinstance(count, SimdValue) or count >= wide):
-            done, totals = count - count % wide, k.variable(neutral.splat(wide))
+        lanes = k.target.lanes
+        if isinstance(count, int):
+            lanes = min(lanes, TailMask.of(max(count, 1)).lanes)
+        total = k.variable(identity.splat(lanes))
+        wide = accumulators * lanes  # LLVM splits a vector this wide into that many registers
+        rest = self
+        if accumulators > 1 and (isinstance(count, SimdValue) or count >= wide):
+            done, totals = count - count % wide, k.variable(identity.splat(wide))
             with k.when(done > 0):
                 for offset in k.range(0, done, wide):
                     totals.value = combine(element(self.first + offset, TailMask(wide)), totals.value)
-                total.value = _narrowed(totals.value, combine, lanes)
+                total.value = _reduced_to(totals.value, combine, lanes)
             rest = replace(self, first=self.first + done, count=count % wide)
-        for position, span in rest.vectors():
-            term = element(position, span).resized(lanes)
-            if span != TailMask(lanes):
-                term = k.select(
-                    TailMask(lanes, span.lanes if span.count is None else span.count).mask(k), term, neutral
-                )
-            total.value = combine(term, total.value)
-        return total.value.across(combine)
+        for position, mask in rest.vectors():
+            value = element(position, mask).resized(lanes)
+            if mask != TailMask(lanes):
+                active = TailMask(lanes, mask.lanes if mask.count is None else mask.count)
+                value = k.select(active.predicate(k), value, identity)
+            total.value = combine(value, total.value)
+        return total.value.reduce_lanes(combine)
 
-    def sum(self, element: Element, dtype: DType, chains: int = CHAINS) -> SimdValue:
+    def sum(self, element: Element, dtype: DType, accumulators: int = ACCUMULATORS) -> SimdValue:
         k, zero = self.k, self.k.constant(0, dtype)
-        block = _ADDITIONS * (1 if self.span else chains * k.target.lanes)
+        block = _MAX_FLOAT32_ADDITIONS * (1 if self.mask else accumulators * k.target.lanes)
         if dtype != "float32" or (isinstance(self.count, int) and self.count <= block):
-            return self.fold(element, operator.add, zero, chains)
+            return self.reduce(element, operator.add, zero, accumulators)
         total = k.variable(k.constant(0, FLOAT64, self.lanes))
         for first in k.range(0, self.count, block):
-            total.value += self.part(first, block).fold(element, operator.add, zero, chains).to(FLOAT64)
+            total.value += self.part(first, block).reduce(element, operator.add, zero, accumulators).to(FLOAT64)
         return total.value.to(dtype)
 
 
-def _narrowed(term: SimdValue, combine: Combine, lanes: int) -> SimdValue:
-    while term.lanes > lanes:
-        half = term.lanes // 2
-        term = combine(term.shuffle(range(half)), term.shuffle(range(half, term.lanes)))
-    return term
+def _reduced_to(value: SimdValue, combine: Combine, lanes: int) -> SimdValue:
+    while value.lanes > lanes:
+        half = value.lanes // 2
+        value = combine(value.shuffle(range(half)), value.shuffle(range(half, value.lanes)))
+    return value

@@ -14,7 +14,7 @@ from upcreek.ir.sizes import ceil_divide
 from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import Address, Axis, View
 
-_ELEMENTS_PER_UNIT = 4096
+_ELEMENTS_PER_ITEM = 4096
 
 
 class Strided(NamedTuple):
@@ -24,7 +24,7 @@ class Strided(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Map(Kernel):
-    """A unit is a stretch of one loop, with all the short loops inside it. Finding one takes a few divisions."""
+    """A work item is a chunk of one loop, with all the short loops inside it. Locating one takes a few divisions."""
 
     expression: ScalarExpression
     extents: Shape
@@ -37,7 +37,7 @@ class Map(Kernel):
         views = [output, *operands]
         loops: list[tuple[Size, Shape]] = []
         for axes in zip(*(view.axes for view in views)):
-            extents = [run.extent for run in max(axes, key=len)]
+            extents = [dim.extent for dim in max(axes, key=len)]
             for position, extent in enumerate(extents):
                 strides = tuple(_stride(axis, extents, position) for axis in axes)
                 if loops and all(same(outer, extent * inner) for outer, inner in zip(loops[-1][1], strides)):
@@ -52,50 +52,57 @@ class Map(Kernel):
         return f"map {' '.join(self.expression.functions)}" if self.expression.functions else "copy"
 
     @property
-    def _cut(self) -> tuple[int, int]:
-        """The loop that is cut into stretches, and their length."""
-        axis, inside = len(self.extents) - 1, 1
-        while axis > 0 and isinstance(extent := self.extents[axis], int) and 0 < inside * extent <= _ELEMENTS_PER_UNIT:
-            axis, inside = axis - 1, inside * extent
-        return axis, _ELEMENTS_PER_UNIT // inside
+    def _chunking(self) -> tuple[int, int]:
+        """The loop that is split into chunks, and the length of a chunk."""
+        axis, inner_size = len(self.extents) - 1, 1
+        while (
+            axis > 0 and isinstance(extent := self.extents[axis], int) and 0 < inner_size * extent <= _ELEMENTS_PER_ITEM
+        ):
+            axis, inner_size = axis - 1, inner_size * extent
+        return axis, _ELEMENTS_PER_ITEM // inner_size
 
     @property
     def work(self) -> Work:
-        (axis, length), elements = self._cut, prod(self.extents)
-        moving = [o for o in (self.output, *self.operands) if not any(same(stride, 0) for stride in o.strides)]
+        axis, length = self._chunking
+        elements = prod(self.extents)
+        streamed = [o for o in (self.output, *self.operands) if not any(same(stride, 0) for stride in o.strides)]
         gathered = sum(not (same(o.strides[-1], 0) or same(o.strides[-1], 1)) for o in self.operands)
         return Work(
             items=prod(self.extents[:axis]) * ceil_divide(self.extents[axis], length),
             flops=elements * flops(self.expression),
-            bytes=elements * sum(operand.address.dtype.itemsize for operand in moving),
+            bytes=elements * sum(operand.address.dtype.itemsize for operand in streamed),
             serial_steps=elements * gathered,
         )
 
     def generate(self, k: KernelCode) -> None:
-        (axis, length), extents, tensors = self._cut, k.sizes(self.extents), (self.output, *self.operands)
-        for unit in k.range(k.start, k.stop):
-            *outer, stretch = k.coordinates(unit, [*extents[:axis], (extents[axis] + (length - 1)) // length])
+        axis, length = self._chunking
+        extents = k.sizes(self.extents)
+        tensors = (self.output, *self.operands)
+        for item in k.range(k.start, k.stop):
+            *outer, chunk = k.coordinates(item, [*extents[:axis], (extents[axis] + (length - 1)) // length])
             whole = isinstance(extents[axis], int) and extents[axis] <= length
-            start = 0 if whole else stretch * length
+            start = 0 if whole else chunk * length
             counts = [k.minimum(extents[axis] - start, length), *extents[axis + 1 :]]
             for inner in _nest(k, counts[:-1]):
-                place = [*outer, start + inner[0], *inner[1:], 0] if inner else [*outer, start]
-                self._line(k, [k.pointer(t.address) + k.dot(place, t.strides) for t in tensors], counts[-1])
+                coordinates = [*outer, start + inner[0], *inner[1:], 0] if inner else [*outer, start]
+                self._innermost_loop(
+                    k, [k.pointer(t.address) + k.dot(coordinates, t.strides) for t in tensors], counts[-1]
+                )
 
-    def _line(self, k: KernelCode, starts: Sequence[Pointer], count: Index) -> None:
+    def _innermost_loop(self, k: KernelCode, starts: Sequence[Pointer], count: Index) -> None:
         steps = k.sizes([tensor.strides[-1] for tensor in (self.output, *self.operands)])
-        # Vectors that are put together an element at a time gain nothing from being wide.
+        # Vectors that are gathered an element at a time gain nothing from being wide.
         lanes = k.target.lanes if all(isinstance(step, int) and step in (0, 1) for step in steps) else 4
-        for offset, span in k.vectors(count, lanes):
+        for offset, mask in k.vectors(count, lanes):
             output, *inputs = (start + offset * step for start, step in zip(starts, steps))
-            operands = [pointer.load(span, step) for pointer, step in zip(inputs, steps[1:])]
-            output.store(evaluate(k, self.expression, operands, span), span, steps[0])
+            operands = [pointer.load(mask, step) for pointer, step in zip(inputs, steps[1:])]
+            output.store(evaluate(k, self.expression, operands, mask), mask, steps[0])
 
 
 def conflicting(views: Sequence[View]) -> int | None:
-    """The index of a view that splits an axis into other runs than an earlier one does, and must be copied first."""
+    """The index of a view that splits an axis into other dimensions than an earlier one, so must be copied first."""
     for axes in zip(*(view.axes for view in views)):
-        splits = [(index, [run.extent for run in axis]) for index, axis in enumerate(axes) if len(axis) > 1]
+        splits = [(index, [dim.extent for dim in axis]) for index, axis in enumerate(axes) if len(axis) > 1]
         for index, extents in splits:
             if not same_shape(extents, splits[0][1]):
                 return index

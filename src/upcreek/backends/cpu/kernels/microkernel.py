@@ -1,11 +1,11 @@
-"""The register tile at the heart of every matrix product and dense convolution.
+"""The GEMM microkernel, which every matrix product and dense convolution runs.
 
-A tile holds `height` rows by a few vectors of sums. Each step of the depth loads one row of a panel of the right
-matrix, broadcasts one element of each left row, and multiplies all pairs: with 6 x 4 vectors that is 24 products
-for 10 loads, and the sums never leave their registers.
+It keeps an `mr` x `nr` tile of C in registers. Each step along K loads one row of a panel of B, broadcasts one element
+of each of the `mr` rows of A, and does a fused multiply-add for every pair: with 6 rows by 4 vectors that is 24 FMAs
+for 10 loads. A is not packed, but read through a pointer for each row. Packed B is [panel, K / kr, nr, kr].
 
-Columns that would leave lanes empty are folded. With 24 columns and 16 lanes, a step broadcasts two neighbouring
-elements of each row and fills three vectors with 24 pairs of sums, and each pair is added up at the end.
+`kr` is above 1 where N would leave lanes empty. With N = 24 and 16 lanes, `kr` = 2: a step broadcasts two adjacent
+elements of each row of A and fills three vectors with 24 pairs of partial sums. Each pair is added up at the end.
 """
 
 from __future__ import annotations
@@ -21,168 +21,173 @@ from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Array, Size
 
-_HEIGHTS = {32: {4: 6, 3: 8, 5: 5, 2: 12, 1: 12}, 16: {3: 4, 2: 6, 1: 12}}
-"""By the number of registers, then by vectors across, best first: the rows that leave room for the operands."""
-_HEIGHTS_WITHOUT_FUSING = {2: 4, 1: 8}
-"""A product needs a register of its own."""
-_MOST_ROW_POINTERS = 8
-_MOST_UNROLLED_PRODUCTS = 60
+_MR = {32: {4: 6, 3: 8, 5: 5, 2: 12, 1: 12}, 16: {3: 4, 2: 6, 1: 12}}
+"""By the number of vector registers, then by the vectors in a row of the tile, best first.
 
-Walk = Sequence[tuple[Index, Index]]
-"""The count and the stride of each loop along a left row, outermost first."""
+The accumulators, one row of B and the broadcast element of A must all fit in the registers.
+"""
+_MR_WITHOUT_FMA = {2: 4, 1: 8}
+"""Without fused multiply-add, the product needs a register too."""
+_KR_REDUCTION_STEPS = 3
+"""Adding up the `kr` partial sums costs about as much as this many steps along K."""
+_MAX_ROW_POINTERS = 8
+_MAX_UNROLLED_FMAS = 60
+
+KLoops = Sequence[tuple[Index, Index]]
+"""The count and the stride of each nested loop along a row of A, outermost first."""
+Accumulators = list[list[SimdValue]]
+"""A tile of C, by row and then by vector."""
 
 
 @dataclass(frozen=True)
 class Microkernel:
-    height: int
-    width: int
-    """In columns. It is also the width of a panel."""
-    fold: int = 1
+    mr: int
+    nr: int
+    """In columns. It is also the width of a panel of B."""
+    kr: int = 1
 
     @staticmethod
-    def choose(target: Target, columns: Size, adjacent: Size = 1) -> Microkernel:
-        """A tile that leaves no narrow panel over, since that needs code of its own.
+    def choose(target: Target, dim_n: Size, contiguous_k: Size = 1) -> Microkernel:
+        """Prefer an `nr` that divides N, since a narrower last panel needs code of its own.
 
-        Only left rows that are made of stretches of `adjacent` elements can be folded.
+        `kr` must divide `contiguous_k`, the number of elements of a row of A that are adjacent in memory.
         """
-        heights = _HEIGHTS[target.registers] if target.fused_multiply_add else _HEIGHTS_WITHOUT_FUSING
-        if not isinstance(columns, int):
-            return Microkernel(heights[2], 2 * target.lanes)
-        options = {fold: -(-columns * fold // target.lanes) for fold in (1, 2, 4, 8, 16) if fold <= target.lanes}
-        if isinstance(adjacent, int) and adjacent:
-            # Adding up the pairs costs about as much as three more steps.
-            usable = [f for f, vectors in options.items() if f == 1 or (vectors in heights and adjacent % f == 0)]
-            fold = min(usable, key=lambda f: options[f] * (adjacent // f + 3 * (f > 1)))
-            if fold > 1:
-                return Microkernel(heights[options[fold]], options[fold] * target.lanes // fold, fold)
-        fitting = [across for across in heights if options[1] % across == 0 and (across > 1 or options[1] == 1)]
-        across = fitting[0] if fitting else next(iter(heights))
-        return Microkernel(heights[across], across * target.lanes)
+        mr_by_vectors = _MR[target.registers] if target.fused_multiply_add else _MR_WITHOUT_FMA
+        if not isinstance(dim_n, int):
+            return Microkernel(mr_by_vectors[2], 2 * target.lanes)
+        vectors_by_kr = {kr: -(-dim_n * kr // target.lanes) for kr in (1, 2, 4, 8, 16) if kr <= target.lanes}
+        if isinstance(contiguous_k, int) and contiguous_k:
+            costs = {
+                kr: vectors * (contiguous_k // kr + (_KR_REDUCTION_STEPS if kr > 1 else 0))
+                for kr, vectors in vectors_by_kr.items()
+                if kr == 1 or (vectors in mr_by_vectors and contiguous_k % kr == 0)
+            }
+            kr = min(costs, key=costs.__getitem__)
+            if kr > 1:
+                vectors = vectors_by_kr[kr]
+                return Microkernel(mr_by_vectors[vectors], vectors * target.lanes // kr, kr)
+        n_vectors = vectors_by_kr[1]
+        dividing = [count for count in mr_by_vectors if n_vectors % count == 0 and (count > 1 or n_vectors == 1)]
+        vectors = dividing[0] if dividing else next(iter(mr_by_vectors))
+        return Microkernel(mr_by_vectors[vectors], vectors * target.lanes)
 
-    def for_scattered_rows(self) -> Microkernel:
-        """Rows that are not a known distance apart each take a general register."""
-        return replace(self, height=min(self.height, _MOST_ROW_POINTERS))
+    def for_row_pointers(self) -> Microkernel:
+        """With a lower `mr`, for rows of A that are not a constant distance apart: each takes a general register."""
+        return replace(self, mr=min(self.mr, _MAX_ROW_POINTERS))
 
-    def pack(self, matrix: Array) -> Array:
-        """[..., depth, columns] as [..., panels, depth, width], so that a tile reads its weights in one stream."""
-        *batch, depth, columns = matrix.shape
-        whole, rest = divmod(columns, self.width)
-        packed = np.zeros((*batch, whole + bool(rest), depth, self.width), np.float32)
-        packed[..., :whole, :, :] = (
-            matrix[..., : columns - rest].reshape(*batch, depth, whole, self.width).swapaxes(-2, -3)
-        )
-        packed[..., whole:, :, :rest] = matrix[..., None, :, columns - rest :]
-        folded = packed.reshape(*packed.shape[:-2], depth // self.fold, self.fold, self.width)
-        return folded.swapaxes(-1, -2).reshape(packed.shape)
+    def pack_b(self, b: Array) -> Array:
+        """[..., K, N] as [..., panels, K, nr], padded with zeros and with `kr` rows interleaved."""
+        *batch, dim_k, dim_n = b.shape
+        full_panels, n_tail = divmod(dim_n, self.nr)
+        packed = np.zeros((*batch, full_panels + bool(n_tail), dim_k, self.nr), np.float32)
+        full = b[..., : dim_n - n_tail].reshape(*batch, dim_k, full_panels, self.nr)
+        packed[..., :full_panels, :, :] = full.swapaxes(-2, -3)
+        packed[..., full_panels:, :, :n_tail] = b[..., None, :, dim_n - n_tail :]
+        grouped = packed.reshape(*packed.shape[:-2], dim_k // self.kr, self.kr, self.nr)
+        return grouped.swapaxes(-1, -2).reshape(packed.shape)
 
-    def panels(
-        self, k: KernelCode, first: Index, stop: Index, columns: Index
-    ) -> Iterator[tuple[Index, list[TailMask]]]:
-        """A loop over panels, which gives each one's number and the spans of the vectors that cover its columns."""
-        lanes, whole, rest = k.target.lanes, columns // self.width, columns % self.width
-        if isinstance(whole, SimdValue) or whole:
-            for panel in k.range(first, k.minimum(stop, whole)):
-                yield panel, _spans(self.width, lanes)
-        if isinstance(rest, SimdValue) or rest:
-            with k.when(stop > whole):
-                if isinstance(rest, SimdValue):
-                    yield whole, [TailMask(lanes, rest - offset) for offset in range(0, self.width, lanes)]
+    def panels(self, k: KernelCode, first: Index, stop: Index, dim_n: Index) -> Iterator[tuple[Index, list[TailMask]]]:
+        """A loop over panels of B, which gives each one's number and a mask for each vector of its columns."""
+        lanes = k.target.lanes
+        full_panels, n_tail = dim_n // self.nr, dim_n % self.nr
+        if isinstance(full_panels, SimdValue) or full_panels:
+            for panel in k.range(first, k.minimum(stop, full_panels)):
+                yield panel, _masks(self.nr, lanes)
+        if isinstance(n_tail, SimdValue) or n_tail:
+            with k.when(stop > full_panels):
+                if isinstance(n_tail, SimdValue):
+                    yield full_panels, [TailMask(lanes, n_tail - offset) for offset in range(0, self.nr, lanes)]
                 else:
-                    yield whole, _spans(rest, lanes)
+                    yield full_panels, _masks(n_tail, lanes)
 
-    def packed_spans(self, k: KernelCode, spans: Sequence[TailMask]) -> list[TailMask]:
-        """What a step loads of a packed panel, for the columns in `spans`."""
-        return _spans(self.width * self.fold, k.target.lanes) if self.fold > 1 else [TailMask(s.lanes) for s in spans]
+    def packed_b_masks(self, k: KernelCode, masks: Sequence[TailMask]) -> list[TailMask]:
+        """The vectors to load from packed B for the columns in `masks`. Its padding lets them be loaded whole."""
+        if self.kr > 1:
+            return _masks(self.nr * self.kr, k.target.lanes)
+        return [TailMask(mask.lanes) for mask in masks]
 
-    def next_weights(self, k: KernelCode, start: Pointer, rows: Index) -> Prefetcher:
-        """Between them, the tiles that cover some rows fetch as many packed weights as each of them reads.
+    def b_prefetcher(self, k: KernelCode, start: Pointer, rows: Index) -> Prefetcher:
+        """The tiles that cover `rows` rows together prefetch as much packed B as each of them reads.
 
-        Fewer than four tiles fetch only a part, since they read fast enough for the processor to run ahead by itself.
+        Fewer than four tiles prefetch only a part: they stream B fast enough for the hardware prefetcher to follow.
         """
-        return Prefetcher(start, self.width, 4 * self.width * self.height // k.index(rows) + 1)
+        return Prefetcher(start, self.nr, 4 * self.nr * self.mr // k.index(rows) + 1)
 
-    def rows(self, k: KernelCode, count: Index, tails: Sequence[int] = (1,)) -> Iterator[tuple[Index, int]]:
-        """Cover `count` rows with whole tiles and then with lower ones. Gives each one's first row and height."""
+    def row_tiles(self, k: KernelCode, count: Index, tail_mrs: Sequence[int] = (1,)) -> Iterator[tuple[Index, int]]:
+        """Cover `count` rows with tiles of `mr` and then of each of `tail_mrs`. Gives each one's first row and rows."""
         start: Index = 0
-        for height in (self.height, *tails):
-            stop = count - (count - start) % height
-            for row in k.range(start, stop, height):
-                yield row, height
+        for mr in (self.mr, *tail_mrs):
+            stop = count - (count - start) % mr
+            for row in k.range(start, stop, mr):
+                yield row, mr
             start = stop
 
-    def store(self, k: KernelCode, sums: list[list[SimdValue]], block: Pointer) -> None:
-        """Write sums as dense rows of `width`. Folded ones may write up to a vector more."""
+    def emit(
+        self,
+        k: KernelCode,
+        *,
+        a_rows: Sequence[Pointer],
+        k_loops: KLoops,
+        b_panel: Pointer,
+        b_row_stride: Index,
+        b_masks: Sequence[TailMask],
+        prefetchers: Sequence[Prefetcher] = (),
+        k_multiple: int = 1,
+    ) -> Accumulators:
+        """Write the loops along K for one tile, which has a row for each of `a_rows` and a vector for each mask.
+
+        If the innermost count of `k_loops` is known only at run time, it must be a multiple of `k_multiple`.
+        """
         lanes = k.target.lanes
-        if self.fold == 1:
-            for i, row in enumerate(sums):
+        *outer_loops, (count, a_stride) = k_loops
+        accumulators = [[k.variable(k.constant(0, FLOAT32, mask.lanes)) for mask in b_masks] for _ in a_rows]
+        steps = (count if isinstance(count, int) else k_multiple) // self.kr
+        max_unroll = _MAX_UNROLLED_FMAS // len(b_masks) // len(a_rows) if len(a_rows) > 1 else 1
+        unrolled = self.kr * next((n for n in (4, 3, 2) if steps % n == 0 and n <= max_unroll), 1)
+        for a_offset, outer_index in _nest(k, outer_loops):
+            a_starts = [row + a_offset for row in a_rows]
+            b_start = b_panel + outer_index * count * b_row_stride
+            for start in k.range(0, count, unrolled):
+                for prefetcher in prefetchers:
+                    prefetcher.advance(unrolled)
+                for extra in range(0, unrolled, self.kr):
+                    index = start + extra
+                    a_column = index * a_stride
+                    b_row = b_start + index * b_row_stride
+                    b_vectors = [(b_row + j * lanes).load(mask) for j, mask in enumerate(b_masks)]
+                    for a_start, c_row in zip(a_starts, accumulators):
+                        a = (a_start + a_column).load_repeated(self.kr, b_masks[0].lanes)
+                        for b, c in zip(b_vectors, c_row):
+                            c.value = k.intrinsic("fmuladd", a.resized(b.lanes), b, c.value)
+        return [[c.value for c in c_row] for c_row in accumulators]
+
+    def store(self, k: KernelCode, accumulators: Accumulators, c_tile: Pointer) -> None:
+        """Write a tile as dense rows of `nr`. With `kr` above 1, this may write up to a vector past them."""
+        lanes = k.target.lanes
+        if self.kr == 1:
+            for i, row in enumerate(accumulators):
                 for j, vector in enumerate(row):
-                    (block + (i * self.width + j * lanes)).store(vector)
+                    (c_tile + (i * self.nr + j * lanes)).store(vector)
             return
-        vectors = [vector for row in sums for vector in row]
-        for _ in range(self.fold.bit_length() - 1):
+        vectors = [vector for row in accumulators for vector in row]
+        even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
+        for _ in range(self.kr.bit_length() - 1):
             pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-            vectors = [a.shuffle(range(0, 2 * lanes, 2), b) + a.shuffle(range(1, 2 * lanes, 2), b) for a, b in pairs]
+            vectors = [a.shuffle(even, b) + a.shuffle(odd, b) for a, b in pairs]
         for i, vector in enumerate(vectors):
-            (block + i * lanes).store(vector)
+            (c_tile + i * lanes).store(vector)
 
 
-def multiply(
-    k: KernelCode,
-    rows: Sequence[Pointer],
-    step: Index,
-    panel: Pointer,
-    panel_step: Index,
-    spans: Sequence[TailMask],
-    depth: Index,
-) -> list[list[SimdValue]]:
-    """The sums of one tile, by row and then by vector, for rows whose elements are `step` apart."""
-    return accumulate(k, rows, [(depth, step)], panel, panel_step, spans)
-
-
-def accumulate(
-    k: KernelCode,
-    rows: Sequence[Pointer],
-    walk: Walk,
-    panel: Pointer,
-    panel_step: Index,
-    spans: Sequence[TailMask],
-    fold: int = 1,
-    streams: Sequence[Prefetcher] = (),
-    multiple: int = 1,
-) -> list[list[SimdValue]]:
-    """The sums of one tile. The innermost count of the walk is known, or else is a multiple of `multiple`."""
-    lanes, (*outer, (count, step)) = k.target.lanes, walk
-    sums = [[k.variable(k.constant(0, FLOAT32, span.lanes)) for span in spans] for _ in rows]
-    steps, most = (
-        (count if isinstance(count, int) else multiple) // fold,
-        _MOST_UNROLLED_PRODUCTS // len(spans) // len(rows),
-    )
-    unrolled = fold * next((n for n in (4, 3, 2) if steps % n == 0 and n <= most and len(rows) > 1), 1)
-    for offset, done in _nest(k, outer):
-        starts, weights = [row + offset for row in rows], panel + done * count * panel_step
-        for start in k.range(0, count, unrolled):
-            for stream in streams:
-                stream.advance(unrolled)
-            for index in (start + extra for extra in range(0, unrolled, fold)):
-                place, line = index * step, weights + index * panel_step
-                vectors = [(line + j * lanes).load(span) for j, span in enumerate(spans)]
-                for row, row_sums in zip(starts, sums):
-                    element = (row + place).load_repeated(fold, spans[0].lanes)
-                    for vector, total in zip(vectors, row_sums):
-                        total.value = k.intrinsic("fmuladd", element.resized(vector.lanes), vector, total.value)
-    return [[total.value for total in row_sums] for row_sums in sums]
-
-
-def _nest(k: KernelCode, walk: Walk) -> Iterator[tuple[Index, Index]]:
-    """Loops that give each place of a walk, and its number."""
-    if not walk:
+def _nest(k: KernelCode, loops: KLoops) -> Iterator[tuple[Index, Index]]:
+    """Nested loops, which give the offset of each iteration and its row-major index."""
+    if not loops:
         yield 0, 0
         return
-    *outer, (count, stride) = walk
-    for offset, number in _nest(k, outer):
+    *outer, (count, stride) = loops
+    for offset, outer_index in _nest(k, outer):
         for index in k.range(count):
-            yield offset + index * stride, number * count + index
+            yield offset + index * stride, outer_index * count + index
 
 
-def _spans(count: int, lanes: int) -> list[TailMask]:
+def _masks(count: int, lanes: int) -> list[TailMask]:
     return [TailMask.of(min(lanes, count - offset)) for offset in range(0, count, lanes)]

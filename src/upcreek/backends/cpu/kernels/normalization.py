@@ -9,16 +9,18 @@ from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.exponentials import exp, log
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.functions import square_root
-from upcreek.backends.cpu.kernels.lines import Cursor, Element, Line, Lines, Statistics
+from upcreek.backends.cpu.kernels.lines import Element, Line, Lines, Statistics, StridedPointer
 from upcreek.backends.cpu.kernels.matrix import Matrix
+from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
 from upcreek.backends.cpu.native.values import Index, SimdValue, TailMask
-
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
 class SoftmaxLines(Kernel):
-    """The exponentials wait in scratch memory as whole vectors: reading back a masked store would stall."""
+    """Three passes: the maximum, the sum of exponentials, and the scaling.
+
+    The exponentials are kept in scratch memory as full vectors, since loading what a masked store wrote would stall.
+    """
 
     lines: Lines
     source: Matrix
@@ -32,45 +34,47 @@ class SoftmaxLines(Kernel):
     @property
     def work(self) -> Work:
         lines, itemsize = self.lines, self.output.address.dtype.itemsize
-        scratch = 0 if self.log else itemsize * lines.batch_elements
-        return Work(lines.units, 24 * lines.size, 2 * itemsize * lines.size, scratch, 16 * lines.units)
+        scratch = 0 if self.log else itemsize * lines.group_elements
+        return Work(lines.items, 24 * lines.size, 2 * itemsize * lines.size, scratch, 16 * lines.items)
 
     def generate(self, k: KernelCode) -> None:
         dtype = self.output.address.dtype
-        peaks, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
-        for batch in self.lines.batches(k):
-            for line in batch:
-                # This maximum passes over a NaN, which reaches every result through the sum.
-                peaks[line] = line.fold(line.of(self.source).load, _greater, k.constant(-math.inf, dtype))
-            for line in batch:
-                total = line.sum(self._powers(line, peaks[line]), dtype, chains=2)
+        maxima, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
+        for group in self.lines.groups(k):
+            for line in group:
+                # This maximum ignores a NaN, which reaches every result through the sum.
+                maxima[line] = line.reduce(line.of(self.source).load, _greater, k.constant(-math.inf, dtype))
+            for line in group:
+                total = line.sum(self._exponentials(line, maxima[line]), dtype, accumulators=2)
                 scales[line] = log(total) if self.log else 1 / total
-            for line in batch:
-                self._finish(line, peaks[line], scales[line])
+            for line in group:
+                self._write(line, maxima[line], scales[line])
 
-    def _powers(self, line: Line, peak: SimdValue) -> Element:
-        x, y, powers = line.of(self.source), line.of(self.output), line.padded(line.k.scratch.to(peak.dtype))
-        following = Cursor(x.start + (line.span.lanes if line.span else line.count), x.step)
+    def _exponentials(self, line: Line, maximum: SimdValue) -> Element:
+        x, y = line.of(self.source), line.of(self.output)
+        exponentials = line.padded(line.k.scratch.to(maximum.dtype))
+        next_line = StridedPointer(x.start + (line.mask.lanes if line.mask else line.count), x.step)
 
-        def power(position: Index, span: TailMask) -> SimdValue:
-            term = exp(x.load(position, span) - peak, negative=True)
+        def exponential(position: Index, mask: TailMask) -> SimdValue:
+            value = exp(x.load(position, mask) - maximum, negative=True)
             if not self.log:
-                powers.store(position, TailMask(span.lanes), term)
-            # This pass leaves memory idle, and the other two wait for nothing else.
-            for cursor in (following, y):
-                for offset in range(0, span.lanes, _CACHE_LINE // term.dtype.itemsize):
-                    (cursor.start + (position * cursor.step + offset)).prefetch()
-            return term
+                exponentials.store(position, TailMask(mask.lanes), value)
+            # This pass is bound by arithmetic, so it prefetches for the other two, which are bound by memory.
+            for pointer in (next_line, y):
+                for offset in range(0, mask.lanes, CACHE_LINE // value.dtype.itemsize):
+                    (pointer.start + (position * pointer.step + offset)).prefetch()
+            return value
 
-        return power
+        return exponential
 
-    def _finish(self, line: Line, peak: SimdValue, scale: SimdValue) -> None:
-        x, y, powers = line.of(self.source), line.of(self.output), line.padded(line.k.scratch.to(peak.dtype))
-        for position, span in line.vectors():
+    def _write(self, line: Line, maximum: SimdValue, scale: SimdValue) -> None:
+        x, y = line.of(self.source), line.of(self.output)
+        exponentials = line.padded(line.k.scratch.to(maximum.dtype))
+        for position, mask in line.vectors():
             if self.log:
-                y.store(position, span, x.load(position, span) - peak - scale)
+                y.store(position, mask, x.load(position, mask) - maximum - scale)
             else:
-                y.store(position, span, powers.load(position, TailMask(span.lanes)) * scale)
+                y.store(position, mask, exponentials.load(position, TailMask(mask.lanes)) * scale)
 
 
 def _greater(a: SimdValue, b: SimdValue) -> SimdValue:
@@ -79,7 +83,7 @@ def _greater(a: SimdValue, b: SimdValue) -> SimdValue:
 
 @dataclass(frozen=True, eq=False)
 class NormalizeRows(Kernel):
-    """The variance has a pass of its own, since the mean of squares loses it where the mean is large."""
+    """Layer normalisation. The variance has a pass of its own, since E[x²] - E[x]² cancels where the mean is large."""
 
     lines: Lines
     source: Matrix
@@ -94,23 +98,25 @@ class NormalizeRows(Kernel):
     @property
     def work(self) -> Work:
         size, itemsize = self.lines.size, self.output.address.dtype.itemsize
-        return Work(self.lines.units, (6 + self.epilogue.flops) * size, 2 * itemsize * size, 0, 16 * self.lines.units)
+        return Work(self.lines.items, (6 + self.epilogue.flops) * size, 2 * itemsize * size, 0, 16 * self.lines.items)
 
     def generate(self, k: KernelCode) -> None:
         dtype = self.output.address.dtype
         means, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
         count = k.index(k.size(self.lines.length)).to(dtype)
-        for batch in self.lines.batches(k):
-            for line in batch:
+        for group in self.lines.groups(k):
+            for line in group:
                 means[line] = line.sum(line.of(self.source).load, dtype) / count
-            for line in batch:
+            for line in group:
                 variance = line.sum(line.of(self.source).squared_distance(means[line]), dtype) / count
                 scales[line] = 1 / square_root(variance + self.epsilon)
-            for line in batch:
-                self._finish(k, line, means[line], scales[line])
+            for line in group:
+                self._write(k, line, means[line], scales[line])
 
-    def _finish(self, k: KernelCode, line: Line, mean: SimdValue, scale: SimdValue) -> None:
-        x, row, (operands,) = line.of(self.source), self.output.row(k, line.outer), self.epilogue.rows(k, line.outer, 1)
-        for column, span in line.vectors():
-            finish = self.epilogue.for_column(k, column, span)
-            self.output.store(k, row, column, span, finish((x.load(column, span) - mean) * scale, operands))
+    def _write(self, k: KernelCode, line: Line, mean: SimdValue, scale: SimdValue) -> None:
+        x = line.of(self.source)
+        row = self.output.row(k, line.outer)
+        (operands,) = self.epilogue.rows(k, line.outer, 1)
+        for column, mask in line.vectors():
+            post_ops = self.epilogue.for_column(k, column, mask)
+            self.output.store(k, row, column, mask, post_ops((x.load(column, mask) - mean) * scale, operands))

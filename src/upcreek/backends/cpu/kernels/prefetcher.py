@@ -1,4 +1,4 @@
-"""Prefetching that is splat over a loop of arithmetic, so that memory works while the multipliers do."""
+"""Software prefetches, spread over the steps of an arithmetic loop so that memory traffic overlaps with it."""
 
 from __future__ import annotations
 
@@ -6,21 +6,26 @@ import math
 
 from upcreek.backends.cpu.native.values import UINT8, Index, Pointer
 
-LINE = 64
-"""The bytes in a line of the cache."""
-_MOST_PACE = 4 * LINE
+CACHE_LINE = 64
+"""In bytes."""
+_MAX_BYTES_PER_STEP = 4 * CACHE_LINE
 
 
 class Prefetcher:
-    """Asks for the memory from `start` on, `pace` bytes for each step of a loop, or `slower` where that is less."""
+    """Prefetches the memory from `start` on, `bytes_per_step` for each step of a loop.
 
-    def __init__(self, start: Pointer, pace: float, slower: Index | None = None) -> None:
-        self._code, self._pace = start.code, min(pace, _MOST_PACE)
-        self._slower = None if slower is None else self._code.minimum(slower, math.ceil(self._pace))
-        self._cursor = self._code.variable(start.address())
+    `limit` is a second rate, which may be known only at run time. The address advances at the lower of the two.
+    """
+
+    def __init__(self, start: Pointer, bytes_per_step: float, limit: Index | None = None) -> None:
+        self._code = start.code
+        self._rate = min(bytes_per_step, _MAX_BYTES_PER_STEP)
+        self._limit = None if limit is None else self._code.minimum(limit, math.ceil(self._rate))
+        self._address = self._code.variable(start.address())
 
     def advance(self, steps: int) -> None:
-        cursor, distance = self._cursor.value, math.ceil(self._pace * steps)
-        for offset in range(0, distance, LINE):
-            (self._code.at(cursor, UINT8) + offset).prefetch()
-        self._cursor.value = cursor + (distance if self._slower is None else self._slower * steps)
+        address = self._address.value
+        distance = math.ceil(self._rate * steps)
+        for offset in range(0, distance, CACHE_LINE):
+            (self._code.at(address, UINT8) + offset).prefetch()
+        self._address.value = address + (distance if self._limit is None else self._limit * steps)

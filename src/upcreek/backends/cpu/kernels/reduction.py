@@ -1,4 +1,4 @@
-"""Kernels that combine the elements of each line: totals, extremes and their positions, and running sums."""
+"""Kernels that combine the elements of each line: reductions, argmax and argmin, and cumulative sums."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ import numpy as np
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.functions import FLOAT64
-from upcreek.backends.cpu.kernels.lines import Combine, Cursor, Line, Lines, Statistics
+from upcreek.backends.cpu.kernels.lines import Combine, Line, Lines, Statistics, StridedPointer
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.values import INT32, INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size, same
 from upcreek.ops.reduction import extreme
 from upcreek.runtime.views import Address
 
-WIDEST = 1024
-"""The most columns whose totals one unit keeps."""
+COLUMNS_PER_ITEM = 1024
+"""Where the inner axis is vectorised, a work item keeps this many accumulators in scratch memory."""
 _ROWS_AT_ONCE = 8
 
 _COMBINE: dict[str, Combine] = {
@@ -31,8 +31,8 @@ _COMBINE: dict[str, Combine] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Totals(Kernel):
-    """Gives [outer, parts, inner]: each line is cut into `parts` of `part_length`, so that threads can share it."""
+class ReduceLines(Kernel):
+    """Gives [outer, parts, inner]: each line is split into `parts` of `part_length`, so that threads can share it."""
 
     kind: str
     lines: Lines
@@ -41,62 +41,64 @@ class Totals(Kernel):
     source: Matrix
     output: Address
     divisor: Size | None = None
-    centre: Address | None = None
-    """With this, an [outer, inner], what is summed is the squared distances from it."""
+    mean: Address | None = None
+    """[outer, inner]. If it is given, the squared deviations from it are summed, for a variance."""
 
     @property
     def title(self) -> str:
-        return "variance" if self.centre else f"reduce {self.kind}"
+        return "variance" if self.mean else f"reduce {self.kind}"
 
     @property
     def work(self) -> Work:
-        work = _reading(self.lines, self.output.dtype, flops=3 if self.centre else 1)
-        return replace(work, items=work.items * self.parts, scratch=8 * WIDEST)
+        work = _work_of_reading(self.lines, self.output.dtype, flops=3 if self.mean else 1)
+        return replace(work, items=work.items * self.parts, scratch=8 * COLUMNS_PER_ITEM)
 
     @property
-    def _wide(self) -> DType:
+    def _accumulator_type(self) -> DType:
         """Floats are multiplied out of order, and in float32 one product could overflow while another reaches zero."""
         return FLOAT64 if self.output.dtype.kind == "f" and self.kind in ("sum", "prod") else self.output.dtype
 
     def generate(self, k: KernelCode) -> None:
-        length, inner, parts, most = k.sizes([self.lines.length, self.lines.inner, self.parts, self.part_length])
-        for unit in k.range(k.start, k.stop):
-            outer, part, block = k.coordinates(unit, [0, parts, (inner + (WIDEST - 1)) // WIDEST])
-            column = block * WIDEST if self.lines.across else 0
+        length, inner = k.sizes([self.lines.length, self.lines.inner])
+        parts, part_length = k.sizes([self.parts, self.part_length])
+        for item in k.range(k.start, k.stop):
+            outer, part, block = k.coordinates(item, [0, parts, (inner + (COLUMNS_PER_ITEM - 1)) // COLUMNS_PER_ITEM])
+            column = block * COLUMNS_PER_ITEM if self.lines.vectorizes_inner else 0
             line = Line(k, 0, outer, column, None, 0, length)
             if not same(self.parts, 1):
-                line = line.part(part * most, most)
+                line = line.part(part * part_length, part_length)
             output = k.pointer(self.output) + ((outer * parts + part) * inner + column)
-            centre = k.pointer(self.centre) + (outer * inner + column) if self.centre else None
-            if self.lines.across:
-                self._columns(line, k.minimum(inner - column, WIDEST), centre, output)
+            mean = k.pointer(self.mean) + (outer * inner + column) if self.mean else None
+            if self.lines.vectorizes_inner:
+                self._reduce_columns(line, k.minimum(inner - column, COLUMNS_PER_ITEM), mean, output)
             else:
-                output.store(self._finished(k, self._row(line, centre)))
+                output.store(self._finished(k, self._reduce_line(line, mean)))
 
-    def _row(self, line: Line, centre: Pointer | None) -> SimdValue:
+    def _reduce_line(self, line: Line, mean: Pointer | None) -> SimdValue:
         x = line.of(self.source)
         if self.kind == "sum":
-            return line.sum(x.squared_distance(centre.load()) if centre else x.load, self.output.dtype)
-        neutral = _neutral(line.k, self.kind, self._wide)
-        return line.fold(lambda *at: x.load(*at).to(self._wide), _COMBINE[self.kind], neutral)
+            return line.sum(x.squared_distance(mean.load()) if mean else x.load, self.output.dtype)
+        identity = _identity(line.k, self.kind, self._accumulator_type)
+        return line.reduce(lambda *at: x.load(*at).to(self._accumulator_type), _COMBINE[self.kind], identity)
 
-    def _columns(self, line: Line, width: Index, centre: Pointer | None, output: Pointer) -> None:
-        """Reads the rows in the order of memory, a few at once, while the totals wait in scratch memory."""
+    def _reduce_columns(self, line: Line, width: Index, mean: Pointer | None, output: Pointer) -> None:
+        """Reads the rows in memory order, a few at once, with the accumulators in scratch memory."""
         k, x, combine = line.k, line.of(self.source), _COMBINE[self.kind]
-        totals, lanes = k.scratch.to(self._wide), k.target.lanes
+        dtype, lanes = self._accumulator_type, k.target.lanes
+        totals = k.scratch.to(dtype)
         for offset in k.range(0, width, lanes):
-            (totals + offset).store(_neutral(k, self.kind, self._wide), TailMask(lanes))
+            (totals + offset).store(_identity(k, self.kind, dtype), TailMask(lanes))
         done = line.count - line.count % _ROWS_AT_ONCE
         for start, stop, rows in ((0, done, _ROWS_AT_ONCE), (done, line.count, 1)):
             for row in k.range(line.first + start, line.first + stop, rows):
-                for offset, span in k.vectors(width):
-                    column = Cursor(x.start + offset, x.step)
-                    element = column.squared_distance((centre + offset).load(span)) if centre else column.load
-                    terms = [element(row + i, span) for i in range(rows)]
-                    total = reduce(combine, [t.to(self._wide) for t in terms] if self.kind == "prod" else terms)
-                    (totals + offset).store(combine(total.to(self._wide), (totals + offset).load(TailMask(span.lanes))))
-        for offset, span in k.vectors(width):
-            (output + offset).store(self._finished(k, (totals + offset).load(TailMask(span.lanes))), span)
+                for offset, mask in k.vectors(width):
+                    column = StridedPointer(x.start + offset, x.step)
+                    element = column.squared_distance((mean + offset).load(mask)) if mean else column.load
+                    values = [element(row + i, mask) for i in range(rows)]
+                    total = reduce(combine, [value.to(dtype) for value in values] if self.kind == "prod" else values)
+                    (totals + offset).store(combine(total.to(dtype), (totals + offset).load(TailMask(mask.lanes))))
+        for offset, mask in k.vectors(width):
+            (output + offset).store(self._finished(k, (totals + offset).load(TailMask(mask.lanes))), mask)
 
     def _finished(self, k: KernelCode, total: SimdValue) -> SimdValue:
         total = total.to(self.output.dtype)
@@ -104,7 +106,7 @@ class Totals(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class ExtremePosition(Kernel):
+class ArgReduceLines(Kernel):
     """Finds the extreme, and then the least position that holds it. The second pass is in the cache."""
 
     kind: str
@@ -118,37 +120,37 @@ class ExtremePosition(Kernel):
 
     @property
     def work(self) -> Work:
-        return _reading(self.lines, self.source.address.dtype, flops=8)
+        return _work_of_reading(self.lines, self.source.address.dtype, flops=8)
 
     def generate(self, k: KernelCode) -> None:
         extremes = Statistics(k, self.lines, self.source.address.dtype)
-        for batch in self.lines.batches(k):
-            for line in batch:
+        for group in self.lines.groups(k):
+            for line in group:
                 x = line.of(self.source)
-                extremes[line] = line.fold(x.load, self._better, _neutral(k, self.kind, x.start.dtype))
-            for line in batch:
+                extremes[line] = line.reduce(x.load, self._better, _identity(k, self.kind, x.start.dtype))
+            for line in group:
                 output = k.pointer(self.output) + (line.outer * k.size(self.lines.inner) + line.column)
-                output.store(self._position(line, extremes[line]).to(INT64), line.span)
+                output.store(self._position(line, extremes[line]).to(INT64), line.mask)
 
     def _better(self, a: SimdValue, b: SimdValue) -> SimdValue:
-        """This passes over a NaN, which is left to the second pass."""
+        """This ignores a NaN, which is left to the second pass."""
         return a.code.select(a > b if self.kind == "max" else a < b, a, b)
 
     def _position(self, line: Line, best: SimdValue) -> SimdValue:
         """A NaN's position counts from the most negative number, so that it comes before any other."""
         k, x = line.k, line.of(self.source)
         counter = INT32 if isinstance(line.count, int) and line.count < 2**31 else INT64
-        never = k.constant(np.iinfo(counter).max, counter)
+        none_found = k.constant(np.iinfo(counter).max, counter)
 
-        def candidate(position: Index, span: TailMask) -> SimdValue:
-            term, here = x.load(position, span), line.positions(position, span, counter)
-            return k.select(term.differs(term), here | ~never, k.select(term.equals(best), here, never))
+        def candidate(position: Index, mask: TailMask) -> SimdValue:
+            value, here = x.load(position, mask), line.positions(position, mask, counter)
+            return k.select(value.differs(value), here | ~none_found, k.select(value.equals(best), here, none_found))
 
-        return line.fold(candidate, functions.minimum, never, 1) & never
+        return line.reduce(candidate, functions.minimum, none_found, 1) & none_found
 
 
 @dataclass(frozen=True, eq=False)
-class RunningSum(Kernel):
+class CumsumLines(Kernel):
     """Adds in order, as Paddle does, so a line that has no neighbours to share a vector with is scalar."""
 
     lines: Lines
@@ -163,22 +165,24 @@ class RunningSum(Kernel):
 
     @property
     def work(self) -> Work:
-        work = _reading(self.lines, self.output.address.dtype, flops=1)
-        return replace(work, bytes=2 * work.bytes, serial_steps=0 if self.lines.across else 2 * self.lines.size)
+        work = _work_of_reading(self.lines, self.output.address.dtype, flops=1)
+        return replace(
+            work, bytes=2 * work.bytes, serial_steps=0 if self.lines.vectorizes_inner else 2 * self.lines.size
+        )
 
     def generate(self, k: KernelCode) -> None:
         for line in self.lines.each(k):
-            x, y, span = line.of(self.source), line.of(self.output), line.span or TailMask()
-            total = k.variable(k.constant(0, y.start.dtype, span.lanes))
+            x, y, mask = line.of(self.source), line.of(self.output), line.mask or TailMask()
+            total = k.variable(k.constant(0, y.start.dtype, mask.lanes))
             for step in k.range(line.count):
                 position, before = line.count - 1 - step if self.reverse else step, total.value
-                total.value = after = before + x.load(position, span)
-                y.store(position, span, before if self.exclusive else after)
+                total.value = after = before + x.load(position, mask)
+                y.store(position, mask, before if self.exclusive else after)
 
 
-def _neutral(k: KernelCode, kind: str, dtype: DType) -> SimdValue:
+def _identity(k: KernelCode, kind: str, dtype: DType) -> SimdValue:
     return k.constant({"sum": 0, "prod": 1}.get(kind, extreme(kind, dtype)), dtype)
 
 
-def _reading(lines: Lines, dtype: DType, flops: int) -> Work:
-    return Work(lines.units, lines.size * flops, lines.size * dtype.itemsize, serial_steps=8 * lines.units)
+def _work_of_reading(lines: Lines, dtype: DType, flops: int) -> Work:
+    return Work(lines.items, lines.size * flops, lines.size * dtype.itemsize, serial_steps=8 * lines.items)

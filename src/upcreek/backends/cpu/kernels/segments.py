@@ -1,4 +1,4 @@
-"""Kernels on packed rows, which offsets cut into sequences."""
+"""Kernels on ragged tensors: rows that offsets divide into sequences."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from upcreek.ir import DType, Size
 from upcreek.ops.reduction import extreme
 from upcreek.runtime.views import Address
 
-_VECTORS_ACROSS = 4
-"""A running total waits for its last step, so several are kept at once."""
+_UNROLLED_VECTORS = 4
+"""Independent accumulators, so that an addition need not wait for the one before it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,14 @@ class CheckOffsets(Kernel):
             k.fail(stop < start, rows)
 
 
-def _band(k: KernelCode, width: Index, dtype: DType) -> int:
-    """How many columns to take at once. A width that only the run knows needs masks, which are long code if wide."""
-    return register_lanes(k, dtype) * (_VECTORS_ACROSS if isinstance(width, int) else 1)
+def _columns_at_once(k: KernelCode, width: Index, dtype: DType) -> int:
+    """A width that is unknown until run time needs masks, which take much code for several vectors."""
+    return register_lanes(k, dtype) * (_UNROLLED_VECTORS if isinstance(width, int) else 1)
 
 
 @dataclass(frozen=True, eq=False)
-class PoolSequences(Kernel):
-    """A unit is a sequence. Floats are summed in float64, since a sequence may have any length."""
+class SegmentReduceKernel(Kernel):
+    """A work item is a sequence. Floats are summed in float64, since a sequence may have any length."""
 
     kind: str
     source: Matrix
@@ -79,25 +79,25 @@ class PoolSequences(Kernel):
 
     def generate(self, k: KernelCode) -> None:
         width, dtype = k.size(self.width), self.output.dtype
-        wide = np.dtype(np.float64) if self.kind == "sum" and dtype.kind == "f" else dtype
-        combine, neutral = (operator.add, 0) if self.kind == "sum" else (functions.maximum, extreme("max", dtype))
+        accumulator_type = np.dtype(np.float64) if self.kind == "sum" and dtype.kind == "f" else dtype
+        combine, identity = (operator.add, 0) if self.kind == "sum" else (functions.maximum, extreme("max", dtype))
         for sequence in k.range(k.start, k.stop):
             start, stop = self.sequences.bounds(k, sequence)
-            for column, span in k.vectors(width, _band(k, width, wide)):
-                total = k.variable(k.constant(neutral, wide, span.lanes))
+            for column, mask in k.vectors(width, _columns_at_once(k, width, accumulator_type)):
+                total = k.variable(k.constant(identity, accumulator_type, mask.lanes))
                 for row in k.range(start, stop):
                     total.value = combine(
-                        total.value, self.source.load(k, self.source.row(k, row), column, span).to(wide)
+                        total.value, self.source.load(k, self.source.row(k, row), column, mask).to(accumulator_type)
                     )
-                (k.pointer(self.output) + sequence * width + column).store(total.value.to(dtype), span)
+                (k.pointer(self.output) + sequence * width + column).store(total.value.to(dtype), mask)
 
 
 @dataclass(frozen=True, eq=False)
-class BestPaths(Kernel):
-    """Viterbi decoding, on dense tensors. A unit is a sequence.
+class ViterbiKernel(Kernel):
+    """Viterbi decoding, on dense tensors. A work item is a sequence.
 
-    The way forward keeps in `arrivals` [rows, tags] only the best score with which each tag is reached, which is a sum
-    and a maximum for a whole vector of tags. The way back finds which tag gave that score, for the tags on the path.
+    The forward pass keeps in `arrivals` [rows, tags] only the best score with which each tag is reached, which is a sum
+    and a maximum for a whole vector of tags. It stores no back pointers: backtracking recomputes those on the path.
     """
 
     emissions: Address
@@ -129,28 +129,26 @@ class BestPaths(Kernel):
                     k.pointer(self.arrivals)[first * tags + tag] = k.pointer(self.start)[tag]
                 for row in k.range(first, end):
                     arrivals, emissions = (k.pointer(part) + row * tags for part in (self.arrivals, self.emissions))
-                    for tag, span in k.vectors(tags, register_lanes(k, best.dtype)):
-                        (best + tag).store((arrivals + tag).load(span) + (emissions + tag).load(span), span)
+                    for tag, mask in k.vectors(tags, register_lanes(k, best.dtype)):
+                        (best + tag).store((arrivals + tag).load(mask) + (emissions + tag).load(mask), mask)
                     with k.when(row + 1 < end):
-                        self._arrive(k, best, arrivals + tags)
-                k.pointer(self.scores)[sequence], k.pointer(self.path)[end - 1] = self._finish(k, best)
+                        self._forward_step(k, best, arrivals + tags)
+                k.pointer(self.scores)[sequence], k.pointer(self.path)[end - 1] = self._best_final_tag(k, best)
                 for back in k.range(1, end - first):
-                    self._step_back(k, end - 1 - back)
+                    self._backtrack(k, end - 1 - back)
 
-    def _arrive(self, k: KernelCode, best: Pointer, arrivals: Pointer) -> None:
+    def _forward_step(self, k: KernelCode, best: Pointer, arrivals: Pointer) -> None:
         tags, dtype = k.size(self.tags), best.dtype
-        for tag, span in k.vectors(tags, _band(k, tags, dtype)):
-            peak, undefined = (
-                k.variable(k.constant(-np.inf, dtype, span.lanes)),
-                k.variable(k.constant(0, BOOL, span.lanes)),
-            )
+        for tag, mask in k.vectors(tags, _columns_at_once(k, tags, dtype)):
+            peak = k.variable(k.constant(-np.inf, dtype, mask.lanes))
+            has_nan = k.variable(k.constant(0, BOOL, mask.lanes))
             for before in k.range(tags):
-                score = (k.pointer(self.transitions) + before * tags + tag).load(span) + best[before]
+                score = (k.pointer(self.transitions) + before * tags + tag).load(mask) + best[before]
                 peak.value = k.maximum(score, peak.value)
-                undefined.value |= score.differs(score)
-            (arrivals + tag).store(k.select(undefined.value, np.nan, peak.value), span)
+                has_nan.value |= score.differs(score)
+            (arrivals + tag).store(k.select(has_nan.value, np.nan, peak.value), mask)
 
-    def _finish(self, k: KernelCode, best: Pointer) -> tuple[SimdValue, SimdValue]:
+    def _best_final_tag(self, k: KernelCode, best: Pointer) -> tuple[SimdValue, SimdValue]:
         """The best score and its tag."""
         peak, winner = k.variable(best[0] + k.pointer(self.stop)[0]), k.variable(0)
         for tag in k.range(1, k.size(self.tags)):
@@ -159,7 +157,7 @@ class BestPaths(Kernel):
                 peak.value, winner.value = score, tag
         return peak.value, winner.value
 
-    def _step_back(self, k: KernelCode, row: Index) -> None:
+    def _backtrack(self, k: KernelCode, row: Index) -> None:
         tags, following, tag = k.size(self.tags), k.pointer(self.path)[row + 1], k.variable(0)
         arrivals, emissions = (k.pointer(part) + row * tags for part in (self.arrivals, self.emissions))
         wanted = arrivals[following + tags]

@@ -1,8 +1,8 @@
-"""Puts the best few elements of a row in order, or all of them.
+"""Top-k selection from a row, in sorted order. With all of the row wanted, it is a sort.
 
 Elements become unsigned keys that rise in the wanted order. A scan, a vector at a time, collects those that may still
-be among the best. Whenever about twice as many wait as are wanted they are sorted, and the last that is wanted sets
-the bar for the rest of the scan. Both sorts are stable, so equal elements keep their order.
+be among the best. Whenever there are about twice as many candidates as are wanted they are sorted, and the last wanted
+one becomes the threshold for the rest of the scan. Both sorts are stable, so equal elements keep their order.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ from upcreek.ir.sizes import minimum
 from upcreek.runtime.views import Address
 
 _SLACK = 8
-"""How many more than twice the wanted elements may wait, so that a very few are not sorted again and again."""
+"""Room for candidates beyond twice the number wanted, so that a very small k does not sort again and again."""
 _WIDEST_VECTOR = 16
-_MOST_FOR_INSERTION = 48
+_MAX_FOR_INSERTION = 48
 _DIGIT_BITS = 8
 
 
@@ -46,7 +46,7 @@ class _Entries(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class TopK:
     """The first `wanted` of up to `length` adjacent elements. NaN is the largest."""
 
     length: Size
@@ -55,41 +55,43 @@ class Ranking:
 
     @property
     def scratch(self) -> Size:
-        """The bytes that `rank` uses: two lists of entries."""
+        """The bytes that `select` uses: two lists of entries."""
         return 32 * (minimum(self.length, 2 * self.wanted + _SLACK) + _WIDEST_VECTOR)
 
-    def rank(
+    def select(
         self, k: KernelCode, row: Pointer, length: Index, scratch: Pointer
     ) -> tuple[SimdValue, Callable[[Index], SimdValue]]:
         """How many are chosen, and a function that gives the position of each."""
         wanted, lanes = k.size(self.wanted), register_lanes(k, row.dtype)
-        capacity, key_type = k.minimum(length, 2 * wanted + _SLACK), np.dtype(f"u{max(row.dtype.itemsize, 4)}")
+        capacity = k.minimum(length, 2 * wanted + _SLACK)
+        key_type = np.dtype(f"u{max(row.dtype.itemsize, 4)}")
         entries = _Entries(scratch.to(INT64), key_type)
         spare = _Entries(entries.words + 2 * (capacity + _WIDEST_VECTOR), key_type)
-        scanned, held, bar = k.variable(0), k.variable(0), k.variable(k.constant(-1, key_type))
+        scanned, candidates = k.variable(0), k.variable(0)
+        threshold = k.variable(k.constant(-1, key_type))
         with k.when(wanted > 0), k.loop() as rounds:
             with k.loop() as scan:
                 start = scanned.value
-                scan.leave_if((start >= length) | (held.value >= capacity))
-                for whole in k.either(start + lanes <= length):
-                    span = TailMask(lanes, None if whole else length - start)
-                    passed = self._keys((row + start).load(span), key_type) <= bar.value
-                    for lane in true_lanes(passed & span.mask(k)):
+                scan.leave_if((start >= length) | (candidates.value >= capacity))
+                for is_full in k.either(start + lanes <= length):
+                    mask = TailMask(lanes, None if is_full else length - start)
+                    passed = self._keys((row + start).load(mask), key_type) <= threshold.value
+                    for lane in true_lanes(passed & mask.predicate(k)):
                         key = self._keys(row[start + lane], key_type)
-                        entries.put(held.value, k.vector([key.to(INT64), start + lane]))
-                        held.value += 1
+                        entries.put(candidates.value, k.vector([key.to(INT64), start + lane]))
+                        candidates.value += 1
                 scanned.value += lanes
-            for few in k.either(held.value <= _MOST_FOR_INSERTION):
+            for few in k.either(candidates.value <= _MAX_FOR_INSERTION):
                 if few:
-                    _sort_by_insertion(k, entries, held.value)
+                    _insertion_sort(k, entries, candidates.value)
                 else:
-                    _sort_by_digits(k, entries, spare, held.value)
-            held.value = k.minimum(held.value, wanted)
+                    _radix_sort(k, entries, spare, candidates.value)
+            candidates.value = k.minimum(candidates.value, wanted)
             rounds.leave_if(scanned.value >= length)
             last = entries.key(wanted - 1)
             rounds.leave_if(last.equals(0))
-            bar.value = last - 1
-        return held.value, lambda index: entries.words[2 * index + 1]
+            threshold.value = last - 1
+        return candidates.value, lambda index: entries.words[2 * index + 1]
 
     def _keys(self, x: SimdValue, key_type: DType) -> SimdValue:
         signed, top = np.dtype(f"i{key_type.itemsize}"), 8 * key_type.itemsize - 1
@@ -101,21 +103,23 @@ class Ranking:
         return (~keys if self.descending else keys).to(key_type)
 
 
-def _sort_by_insertion(k: KernelCode, entries: _Entries, count: SimdValue) -> None:
+def _insertion_sort(k: KernelCode, entries: _Entries, count: SimdValue) -> None:
     for index in k.range(1, count):
-        entry, key, place = entries.get(index), entries.key(index), k.variable(index)
+        entry, key, slot = entries.get(index), entries.key(index), k.variable(index)
         with k.loop() as loop:
-            loop.leave_if(entries.key(place.value - 1) <= key)
-            entries.put(place.value, entries.get(place.value - 1))
-            place.value -= 1
-            loop.leave_if(place.value.equals(0))
-        entries.put(place.value, entry)
+            loop.leave_if(entries.key(slot.value - 1) <= key)
+            entries.put(slot.value, entries.get(slot.value - 1))
+            slot.value -= 1
+            loop.leave_if(slot.value.equals(0))
+        entries.put(slot.value, entry)
 
 
-def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: SimdValue) -> None:
+def _radix_sort(k: KernelCode, entries: _Entries, spare: _Entries, count: SimdValue) -> None:
     """A radix sort from the lowest digit up, which skips those that all keys share."""
     key_type, digits = entries.key_type, 1 << _DIGIT_BITS
-    varying, swapped, places = k.variable(k.constant(0, key_type)), k.variable(0), k.array(INT64, digits)
+    varying = k.variable(k.constant(0, key_type))
+    swapped = k.variable(0)
+    buckets = k.array(INT64, digits)
     for index in k.range(1, count):
         varying.value |= entries.key(index) ^ entries.key(0)
     for shift in k.range(0, 8 * key_type.itemsize, _DIGIT_BITS):
@@ -127,17 +131,17 @@ def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: Si
             source, target = (
                 _Entries(k.select(swapped.value.equals(side), entries.words, spare.words), key_type) for side in (0, 1)
             )
-            for offset, span in k.vectors(digits):
-                (places + offset).store(k.constant(0, INT64), span)
+            for offset, mask in k.vectors(digits):
+                (buckets + offset).store(k.constant(0, INT64), mask)
             for index in k.range(count):
-                places[digit(source.key(index))] += 1
+                buckets[digit(source.key(index))] += 1
             total = k.variable(0)
             for value in k.range(digits):
-                places[value], total.value = total.value, total.value + places[value]
+                buckets[value], total.value = total.value, total.value + buckets[value]
             for index in k.range(count):
-                place = places + digit(source.key(index))
-                taken = place[0]
-                place[0] = taken + 1
+                slot = buckets + digit(source.key(index))
+                taken = slot[0]
+                slot[0] = taken + 1
                 target.put(taken, source.get(index))
             swapped.value ^= 1
     for index in k.range(count * swapped.value):
@@ -146,11 +150,11 @@ def _sort_by_digits(k: KernelCode, entries: _Entries, spare: _Entries, count: Si
 
 @dataclass(frozen=True, eq=False)
 class SortRows(Kernel):
-    """Writes the first elements of each row, and their positions, as dense matrices. A unit is a row."""
+    """Writes the first elements of each row, and their positions, as dense matrices. A work item is a row."""
 
     source: Matrix
     rows: Size
-    ranking: Ranking
+    top_k: TopK
     values: Address
     positions: Address
 
@@ -158,14 +162,14 @@ class SortRows(Kernel):
 
     @property
     def work(self) -> Work:
-        scanned, kept = self.rows * self.ranking.length, self.rows * self.ranking.wanted
-        return Work(self.rows, 8 * scanned, scanned * self.values.dtype.itemsize, self.ranking.scratch, 64 * kept)
+        scanned, kept = self.rows * self.top_k.length, self.rows * self.top_k.wanted
+        return Work(self.rows, 8 * scanned, scanned * self.values.dtype.itemsize, self.top_k.scratch, 64 * kept)
 
     def generate(self, k: KernelCode) -> None:
-        wanted = k.size(self.ranking.wanted)
+        wanted = k.size(self.top_k.wanted)
         for row in k.range(k.start, k.stop):
             source = self.source.row(k, row)
-            count, position = self.ranking.rank(k, source, k.size(self.ranking.length), k.scratch)
+            count, position = self.top_k.select(k, source, k.size(self.top_k.length), k.scratch)
             for index in k.range(count):
-                place, found = row * wanted + index, position(index)
-                k.pointer(self.values)[place], k.pointer(self.positions)[place] = source[found], found
+                slot, found = row * wanted + index, position(index)
+                k.pointer(self.values)[slot], k.pointer(self.positions)[slot] = source[found], found

@@ -1,10 +1,10 @@
-"""Circular functions of float32 vectors and their inverses, to a few units in the last place."""
+"""Trigonometric functions of float32 vectors and their inverses, accurate to a few ULP."""
 
 from __future__ import annotations
 
 import math
 
-from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, nearest, polynomial, square_root, with_sign
+from upcreek.backends.cpu.kernels.functions import FLOAT64, absolute, copy_sign, nearest, polynomial, square_root
 from upcreek.backends.cpu.native.values import FLOAT32, INT32, SimdValue
 
 _INVERSE_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820F
@@ -17,7 +17,7 @@ _ARCTANGENT = [(-1) ** n / (2 * n + 1) for n in range(9)]
 
 
 def _half_turns(x: SimdValue) -> SimdValue:
-    """`x / π` in float64, between -1 and 1. Whole turns are dropped exactly, however large `x` is."""
+    """Range reduction: `x / π` in float64, between -1 and 1. Whole turns are dropped exactly, however large `x` is."""
     wide, total = x.to(FLOAT64), x.code.constant(0, FLOAT64, x.lanes)
     for part in _INVERSE_PI_PARTS:
         total = _wrapped(total + _wrapped(wide * part))
@@ -29,8 +29,8 @@ def _wrapped(half_turns: SimdValue) -> SimdValue:
 
 
 def _sine(half_turns: SimdValue) -> SimdValue:
-    size = absolute(half_turns)
-    folded = with_sign(size.code.select(size > 0.5, 1 - size, size), half_turns)
+    magnitude = absolute(half_turns)
+    folded = copy_sign(magnitude.code.select(magnitude > 0.5, 1 - magnitude, magnitude), half_turns)
     return folded * polynomial(folded * folded, _SINE)
 
 
@@ -62,7 +62,7 @@ def atan2(y: SimdValue, x: SimdValue) -> SimdValue:
     angle = rest * polynomial(rest * rest, _ARCTANGENT)
     angle = k.select(diagonal, angle + math.pi / 4, angle)
     angle = k.select(steep, math.pi / 2 - angle, angle)
-    return with_sign(k.select(x.bits_as(INT32) < 0, math.pi - angle, angle), y)
+    return copy_sign(k.select(x.bits_as(INT32) < 0, math.pi - angle, angle), y)
 
 
 def atan(x: SimdValue) -> SimdValue:

@@ -1,13 +1,15 @@
-"""Dense convolution with a stride of one, by Winograd's method: a quarter of the multiplications, for 3 x 3.
+"""Dense convolution with a stride of one, by Winograd's method. F(4x4, 3x3) takes a quarter of the multiplications.
 
-The image is covered by overlapping patches, 6 x 6 for 4 x 4 outputs. A unit takes a block of patches through
-scratch memory:
+The image is covered by overlapping tiles, 6 x 6 inputs for 4 x 4 outputs. A transformed tile has 36 positions, and each
+position is a GEMM with M = tiles, K = input channels and N = output channels. A work item takes a block of tiles
+through scratch memory:
 
-    transform each patch                          [patches, positions, channels]
-    for each panel: a product for each position   [positions, patches, width]
-                    transform each patch back, and finish its pixels
+    the input transform of each tile                                      [tiles, positions, channels]
+    for each panel of output channels:
+        a GEMM for each position                                          [positions, tiles, nr]
+        the output transform of each tile, and the epilogue of its pixels
 
-The transforms would smear an infinity or a NaN over a patch, so pixels that come out so are summed again directly.
+The transforms would spread an infinity or a NaN over a whole tile, so such pixels are computed again directly.
 """
 
 from __future__ import annotations
@@ -25,193 +27,231 @@ from upcreek.backends.cpu.kernels.epilogue_writer import EpilogueWriter
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
-from upcreek.backends.cpu.kernels.microkernel import Microkernel, accumulate
-from upcreek.backends.cpu.kernels.prefetcher import LINE, Prefetcher
-from upcreek.backends.cpu.kernels.winograd_transforms import Transform
+from upcreek.backends.cpu.kernels.microkernel import Microkernel
+from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE, Prefetcher
+from upcreek.backends.cpu.kernels.winograd_transforms import WinogradTransform
 from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, TailMask
 from upcreek.ir import Array, Size
 from upcreek.ir.sizes import ceil_divide
 from upcreek.runtime.views import Address
 
-PATCHES_PER_BLOCK = 24
-_GAP = 16
-"""Elements between rows of scratch memory, so that they do not all fall in the same sets of the cache."""
+TILES_PER_BLOCK = 24
+_ROW_PADDING = 16
+"""Elements between rows of scratch memory, so that they do not all fall in the same cache sets."""
+_TRANSFORM_FLOPS = 8
+"""For each position and channel, roughly."""
 
 
-def pack(filter_: Array, down: Transform, across: Transform, tile: Microkernel) -> Array:
-    """[outputs, channels, height, width] as [panels, positions, channels, width of a panel]."""
+def pack_filter(
+    filter_: Array, vertical: WinogradTransform, horizontal: WinogradTransform, microkernel: Microkernel
+) -> Array:
+    """The filter transform: [outputs, channels, height, width] as packed B, [panels, positions, channels, nr]."""
     outputs, channels, *_ = filter_.shape
-    matrix = np.kron(down.for_filters(), across.for_filters()).astype(np.float32)
+    matrix = np.kron(vertical.filter_matrix(), horizontal.filter_matrix()).astype(np.float32)
     transformed = matrix @ filter_.transpose(2, 3, 1, 0).reshape(matrix.shape[1], -1)
-    return tile.pack(transformed.reshape(-1, outputs).reshape(len(matrix) * channels, outputs))
+    return microkernel.pack_b(transformed.reshape(len(matrix) * channels, outputs))
 
 
 @dataclass(frozen=True, eq=False)
 class Winograd(Kernel):
     image: Image
     window: Window
-    down: Transform
-    across: Transform
-    packed: Address
+    vertical: WinogradTransform
+    horizontal: WinogradTransform
+    packed_b: Address
     filter: Address
-    """[columns, channels, height, width]."""
+    """Untransformed, as [out_channels, in_channels, height, width], for the pixels that are computed directly."""
     output: Matrix
     epilogue: Epilogue
-    patches: Size
-    channels: int
-    columns: int
-    tile: Microkernel
-    split: Blocking
+    tiles: Size
+    in_channels: int
+    out_channels: int
+    microkernel: Microkernel
+    blocking: Blocking
 
     flushes_denormals = True
 
     @property
     def title(self) -> str:
-        return f"winograd {self.window} x {self.channels} x {self.columns}"
+        return f"winograd {self.window} x {self.in_channels} x {self.out_channels}"
 
     @property
     def _positions(self) -> int:
-        return self.down.size * self.across.size
+        return self.vertical.size * self.horizontal.size
 
     @property
-    def _patch_step(self) -> int:
-        return self._positions * self.channels + _GAP
+    def _tile_stride(self) -> int:
+        """Between transformed input tiles, which are the rows of A."""
+        return self._positions * self.in_channels + _ROW_PADDING
 
     @property
     def work(self) -> Work:
-        channels, columns, positions = self.channels, self.columns, self._positions
-        pixels, transforms = self.patches * self.down.outputs * self.across.outputs, 8 * (channels + columns)
-        block = self.split.block * (self._patch_step + positions * self.tile.width)
+        positions = self._positions
+        pixels = self.tiles * self.vertical.outputs * self.horizontal.outputs
+        channels = self.in_channels + self.out_channels
+        weights = self.in_channels * self.out_channels
+        block_elements = self.blocking.mc * (self._tile_stride + positions * self.microkernel.nr)
         return Work(
-            items=self.split.blocks * self.split.groups,
-            flops=self.patches * positions * (2 * channels * columns + transforms),
-            bytes=4 * (pixels * (channels + columns) + positions * channels * columns),
-            scratch=4 * (block + positions * _GAP + channels) + 3 * LINE,
+            items=self.blocking.m_blocks * self.blocking.n_groups,
+            flops=self.tiles * positions * (2 * weights + _TRANSFORM_FLOPS * channels),
+            bytes=FLOAT32.itemsize * (pixels * channels + positions * weights),
+            scratch=FLOAT32.itemsize * (block_elements + positions * _ROW_PADDING + self.in_channels) + 3 * CACHE_LINE,
         )
 
     def generate(self, k: KernelCode) -> None:
-        block, group, groups = k.sizes([self.split.block, self.split.group, self.split.groups])
-        position_step = block * self.tile.width + _GAP
-        inputs = k.carve(FLOAT32, block * self._patch_step)
-        products, zeros = k.carve(FLOAT32, self._positions * position_step), k.carve(FLOAT32, self.channels)
-        for channel, span in k.vectors(self.channels):
-            (zeros + channel).store(k.constant(0, FLOAT32), span)
-        for unit in k.range(k.start, k.stop):
-            block_number, group_number = k.coordinates(unit, [0, groups])
-            first = block_number * block
-            count = k.minimum(block, k.size(self.patches) - first)
-            for patch, corner in self._corners(k, first, count):
-                self._forward(k, corner, zeros, inputs + patch * self._patch_step)
-            for panel, spans in self.tile.panels(k, group_number * group, (group_number + 1) * group, self.columns):
+        mc, group_panels, n_groups = k.sizes([self.blocking.mc, self.blocking.group_panels, self.blocking.n_groups])
+        nr = self.microkernel.nr
+        position_stride = mc * nr + _ROW_PADDING
+        transformed = k.allocate_scratch(FLOAT32, mc * self._tile_stride)
+        products = k.allocate_scratch(FLOAT32, self._positions * position_stride)
+        zeros = k.allocate_scratch(FLOAT32, self.in_channels)
+        for channel, mask in k.vectors(self.in_channels):
+            (zeros + channel).store(k.constant(0, FLOAT32), mask)
+        for item in k.range(k.start, k.stop):
+            m_block, n_group = k.coordinates(item, [0, n_groups])
+            first_tile = m_block * mc
+            tiles = k.minimum(mc, k.size(self.tiles) - first_tile)
+            for tile, origin in self._origins(k, first_tile, tiles):
+                self._transform_input(k, origin, zeros, transformed + tile * self._tile_stride)
+            panels = self.microkernel.panels(k, n_group * group_panels, (n_group + 1) * group_panels, self.out_channels)
+            for panel, masks in panels:
                 for position in k.range(self._positions):
-                    number = panel * self._positions + position
-                    left, sums = inputs + position * self.channels, products + position * position_step
-                    self._multiply(k, left, count, number, spans, sums, self._upcoming(k, first + count, count, number))
-                for patch, corner in self._corners(k, first, count):
-                    sums = products + patch * self.tile.width
-                    self._backward(k, sums, position_step, corner, panel * self.tile.width, spans)
+                    b_index = panel * self._positions + position
+                    a = transformed + position * self.in_channels
+                    c = products + position * position_stride
+                    input_prefetcher = self._input_prefetcher(k, first_tile + tiles, tiles, b_index)
+                    self._gemm(k, a, tiles, b_index, masks, c, input_prefetcher)
+                for tile, origin in self._origins(k, first_tile, tiles):
+                    self._transform_output(k, products + tile * nr, position_stride, origin, panel * nr, masks)
 
-    def _corner(self, k: KernelCode, patch: Index) -> list[Index]:
-        """The batch, the line and the column of a patch's first output."""
-        steps = self.down.outputs, self.across.outputs
+    def _origin(self, k: KernelCode, tile: Index) -> list[Index]:
+        """The batch, y and x of a tile's first output."""
+        steps = self.vertical.outputs, self.horizontal.outputs
         counts = [(extent + (step - 1)) // step for extent, step in zip(k.sizes(self.window.extents), steps)]
-        batch, y, x = k.coordinates(patch, [0, *counts])
+        batch, y, x = k.coordinates(tile, [0, *counts])
         return [batch, y * steps[0], x * steps[1]]
 
-    def _corners(self, k: KernelCode, first: Index, count: Index) -> Iterator[tuple[Index, list[Index]]]:
-        return ((patch, self._corner(k, first + patch)) for patch in k.range(count))
+    def _origins(self, k: KernelCode, first: Index, count: Index) -> Iterator[tuple[Index, list[Index]]]:
+        return ((tile, self._origin(k, first + tile)) for tile in k.range(count))
 
-    def _pixel(self, k: KernelCode, corner: Sequence[Index], i: Index, j: Index, outside: Pointer | None) -> Pointer:
-        """The input `i` lines down and `j` columns across in a patch."""
-        (batch, *place), image = corner, self.image
-        y, x = (k.index(a + b - before) for a, b, before in zip(place, (i, j), k.sizes(self.window.before)))
-        pixel, (height, width) = k.pointer(image.address) + k.dot([batch, y, x], image.strides), k.sizes(image.extents)
-        return k.select(y.within(height) & x.within(width), pixel, outside) if outside else pixel
+    def _pixel(self, k: KernelCode, origin: Sequence[Index], i: Index, j: Index, padding: Pointer | None) -> Pointer:
+        """The input in row `i` and column `j` of a tile. Outside the image it is `padding`, if that is given."""
+        batch, top, left = origin
+        pad_top, pad_left = k.sizes(self.window.before)
+        height, width = k.sizes(self.image.extents)
+        y = k.index(top + i - pad_top)
+        x = k.index(left + j - pad_left)
+        pixel = k.pointer(self.image.address) + k.dot([batch, y, x], self.image.strides)
+        return k.select(y.within(height) & x.within(width), pixel, padding) if padding else pixel
 
-    def _forward(self, k: KernelCode, corner: Sequence[Index], zeros: Pointer, target: Pointer) -> None:
-        tall, wide, channels = self.down.size, self.across.size, self.channels
-        for j in k.range(wide):
-            sources = [self._pixel(k, corner, i, j, zeros) for i in range(tall)]
-            for channel, span in k.vectors(channels):
-                for i, vector in enumerate(self.down.forward([(source + channel).load(span) for source in sources])):
-                    (target + j * channels + channel + i * wide * channels).store(vector, span)
-        for line in k.range(tall if wide > 1 else 0):
-            for channel, span in k.vectors(channels):
-                places = [target + line * (wide * channels) + channel + j * channels for j in range(wide)]
-                for place, vector in zip(places, self.across.forward([place.load(span) for place in places])):
-                    place.store(vector, span)
+    def _transform_input(self, k: KernelCode, origin: Sequence[Index], zeros: Pointer, tile: Pointer) -> None:
+        """Transform each column from the image into `tile`, then each row in place."""
+        height, width, channels = self.vertical.size, self.horizontal.size, self.in_channels
+        for j in k.range(width):
+            pixels = [self._pixel(k, origin, i, j, zeros) for i in range(height)]
+            for channel, mask in k.vectors(channels):
+                column = [(pixel + channel).load(mask) for pixel in pixels]
+                for i, vector in enumerate(self.vertical.transform_input(column)):
+                    (tile + j * channels + channel + i * width * channels).store(vector, mask)
+        for row in k.range(height if width > 1 else 0):
+            for channel, mask in k.vectors(channels):
+                pointers = [tile + row * (width * channels) + channel + j * channels for j in range(width)]
+                results = self.horizontal.transform_input([pointer.load(mask) for pointer in pointers])
+                for pointer, vector in zip(pointers, results):
+                    pointer.store(vector, mask)
 
-    def _upcoming(self, k: KernelCode, first: Index, count: Index, number: Index) -> Prefetcher:
-        """While it multiplies, each position of each panel fetches a piece of a line of the next block's input."""
-        pieces = self.across.size * ceil_divide(self.columns, self.tile.width)
+    def _input_prefetcher(self, k: KernelCode, next_tile: Index, tiles: Index, b_index: Index) -> Prefetcher:
+        """Each of a block's GEMMs prefetches one piece of one image row of the next block's input."""
+        pieces = self.horizontal.size * ceil_divide(self.out_channels, self.microkernel.nr)
         assert isinstance(pieces, int)
-        start = self._pixel(k, self._corner(k, first), number // pieces, 0, None)
-        share = count * (self.across.outputs * self.channels) // pieces
-        return Prefetcher(start + number % pieces * share, 4 * self.across.outputs * self.tile.height / pieces)
+        row = self._pixel(k, self._origin(k, next_tile), b_index // pieces, 0, None)
+        piece_size = tiles * (self.horizontal.outputs * self.in_channels) // pieces
+        bytes_per_step = FLOAT32.itemsize * self.horizontal.outputs * self.microkernel.mr / pieces
+        return Prefetcher(row + b_index % pieces * piece_size, bytes_per_step)
 
-    def _multiply(
+    def _gemm(
         self,
         k: KernelCode,
-        left: Pointer,
-        count: Index,
-        number: Index,
-        spans: Sequence[TailMask],
-        sums: Pointer,
-        upcoming: Prefetcher,
+        a: Pointer,
+        tiles: Index,
+        b_index: Index,
+        masks: Sequence[TailMask],
+        c: Pointer,
+        input_prefetcher: Prefetcher,
     ) -> None:
-        tile, size = self.tile, self.channels * self.tile.width
-        weights = k.pointer(self.packed) + number * size
-        streams = [upcoming, tile.next_weights(k, weights + size, count)]
-        for row, height in tile.rows(k, count, (tile.height // 2, 1)):
-            rows = [left + row * self._patch_step + i * self._patch_step for i in range(height)]
-            operands = rows, [(self.channels, 1)], weights, tile.width, tile.packed_spans(k, spans), tile.fold
-            tile.store(k, accumulate(k, *operands, streams if height > 1 else ()), sums + row * tile.width)
+        """For one position and one panel, which `b_index` numbers together."""
+        microkernel = self.microkernel
+        panel_size = self.in_channels * microkernel.nr
+        b_panel = k.pointer(self.packed_b) + b_index * panel_size
+        prefetchers = [input_prefetcher, microkernel.b_prefetcher(k, b_panel + panel_size, tiles)]
+        for row, mr in microkernel.row_tiles(k, tiles, (microkernel.mr // 2, 1)):
+            accumulators = microkernel.emit(
+                k,
+                a_rows=[a + row * self._tile_stride + i * self._tile_stride for i in range(mr)],
+                k_loops=[(self.in_channels, 1)],
+                b_panel=b_panel,
+                b_row_stride=microkernel.nr,
+                b_masks=microkernel.packed_b_masks(k, masks),
+                prefetchers=prefetchers if mr > 1 else (),
+            )
+            microkernel.store(k, accumulators, c + row * microkernel.nr)
 
-    def _backward(
+    def _transform_output(
         self,
         k: KernelCode,
-        sums: Pointer,
-        step: Index,
-        corner: Sequence[Index],
-        column: Index,
-        spans: Sequence[TailMask],
+        products: Pointer,
+        position_stride: Index,
+        origin: Sequence[Index],
+        first_channel: Index,
+        masks: Sequence[TailMask],
     ) -> None:
-        down, across, lanes = self.down, self.across, k.target.lanes
-        (batch, y, x), extents = corner, k.sizes(self.window.extents)
-        vectors = [(j * lanes, TailMask(span.lanes)) for j, span in enumerate(spans)]
-        row = len(spans) * lanes
-        halfway, pixels = k.array(FLOAT32, down.outputs * across.size * row), k.array(FLOAT32, across.outputs * row)
-        for j in k.range(across.size):
-            sources = [sums + (j + i * across.size) * step for i in range(down.size)]
-            for offset, span in vectors:
-                for i, vector in enumerate(down.backward([(source + offset).load(span) for source in sources])):
-                    (halfway + j * row + (i * across.size * row + offset)).store(vector)
-        outlet = EpilogueWriter(k, self.output, self.epilogue, lambda matrix: partial(matrix.row, k))
-        count = k.minimum(extents[1] - x, across.outputs)
-        for down_by in k.range(k.minimum(extents[0] - y, down.outputs)):
-            line = halfway + down_by * (across.size * row)
-            for offset, span in vectors:
-                results = across.backward([(line + (j * row + offset)).load(span) for j in range(across.size)])
+        """Transform each column of a tile onto the stack, then each row, and write that row's pixels."""
+        vertical, horizontal, lanes = self.vertical, self.horizontal, k.target.lanes
+        batch, y, x = origin
+        height, width = k.sizes(self.window.extents)
+        vectors = [(j * lanes, TailMask(mask.lanes)) for j, mask in enumerate(masks)]
+        pixel_stride = len(masks) * lanes
+        row_stride = horizontal.size * pixel_stride
+        half_transformed = k.array(FLOAT32, vertical.outputs * row_stride)
+        pixels = k.array(FLOAT32, horizontal.outputs * pixel_stride)
+        for j in k.range(horizontal.size):
+            sources = [products + (j + i * horizontal.size) * position_stride for i in range(vertical.size)]
+            for offset, mask in vectors:
+                column = [(source + offset).load(mask) for source in sources]
+                for i, vector in enumerate(vertical.transform_output(column)):
+                    (half_transformed + j * pixel_stride + (i * row_stride + offset)).store(vector)
+        writer = EpilogueWriter(k, self.output, self.epilogue, lambda matrix: partial(matrix.row, k))
+        count = k.minimum(width - x, horizontal.outputs)
+        for dy in k.range(k.minimum(height - y, vertical.outputs)):
+            row = half_transformed + dy * row_stride
+            for offset, mask in vectors:
+                inputs = [(row + (j * pixel_stride + offset)).load(mask) for j in range(horizontal.size)]
+                results = horizontal.transform_output(inputs)
                 for j, vector in enumerate(results):
-                    (pixels + (j * row + offset)).store(vector)
-                if not offset:  # what is not finite reaches every column
+                    (pixels + (j * pixel_stride + offset)).store(vector)
+                if not offset:  # an input that is not finite reaches every output channel, so one is enough to test
                     probe = reduce(operator.add, results).lane(0)
             with k.when((probe - probe).differs(0)):
-                self._sum_directly(k, [batch, y + down_by, x], count, column, pixels, row)
-            outlet.finish(pixels, row, (batch * extents[0] + y + down_by) * extents[1] + x, count, column, spans)
+                self._convolve_directly(k, [batch, y + dy, x], count, first_channel, pixels, pixel_stride)
+            first_pixel = (batch * height + y + dy) * width + x
+            writer.write(pixels, pixel_stride, first_pixel, count, first_channel, masks)
 
-    def _sum_directly(
-        self, k: KernelCode, first: Sequence[Index], count: Index, column: Index, pixels: Pointer, row: int
+    def _convolve_directly(
+        self, k: KernelCode, origin: Sequence[Index], count: Index, first_channel: Index, pixels: Pointer, stride: int
     ) -> None:
-        taps, nowhere = self.down.taps * self.across.taps, k.at(k.index(0), FLOAT32)
+        """In scalar code, compute one panel's channels of `count` pixels of a row, `stride` apart in `pixels`."""
+        taps = self.vertical.taps * self.horizontal.taps
+        null = k.at(k.index(0), FLOAT32)
         for pixel in k.range(count):
-            for lane in k.range(k.minimum(self.columns - column, self.tile.width)):
-                total, weights = k.variable(k.constant(0, FLOAT32)), k.pointer(self.filter)
+            for output in k.range(k.minimum(self.out_channels - first_channel, self.microkernel.nr)):
+                total = k.variable(k.constant(0, FLOAT32))
+                weights = k.pointer(self.filter)
                 for tap in k.range(taps):
                     i, j = k.coordinates(tap, self.window.taps)
-                    source = self._pixel(k, first, i, j + pixel, nowhere)
-                    for channel in k.range(k.select(source.address().equals(0), 0, self.channels)):
+                    source = self._pixel(k, origin, i, j + pixel, null)
+                    for channel in k.range(k.select(source.address().equals(0), 0, self.in_channels)):
                         total.value += (
-                            source[channel] * weights[((column + lane) * self.channels + channel) * taps + tap]
+                            source[channel]
+                            * weights[((first_channel + output) * self.in_channels + channel) * taps + tap]
                         )
-                pixels[pixel * row + lane] = total.value
+                pixels[pixel * stride + output] = total.value

@@ -16,15 +16,17 @@ from numpy.polynomial.polynomial import polyfromroots
 from upcreek.backends.cpu.native.values import SimdValue
 from upcreek.ir import Array
 
-_PAIRS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
-"""By size. Those for 6 lose about half as much to rounding as the customary 1 and 2."""
+_POSITIVE_POINTS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
+"""Interpolation points by tile size. Those for 6 lose about half as much to rounding as the customary 1 and 2."""
 
 
 @dataclass(frozen=True)
-class Transform:
+class WinogradTransform:
+    """F(outputs, taps) along one axis."""
+
     taps: int
     size: int
-    """1, for one tap, changes nothing."""
+    """Of the input tile. With one tap and a size of 1, the transforms are the identity."""
 
     @property
     def outputs(self) -> int:
@@ -32,29 +34,29 @@ class Transform:
 
     @property
     def _points(self) -> list[float]:
-        return [0.0, *(sign * point for point in _PAIRS[self.size] for sign in (1, -1))]
+        return [0.0, *(sign * point for point in _POSITIVE_POINTS[self.size] for sign in (1, -1))]
 
-    def for_filters(self) -> Array:
-        """The matrix [size, taps]."""
+    def filter_matrix(self) -> Array:
+        """The filter transform G, [size, taps]."""
         if self.size == 1:
             return np.ones((1, 1))
         points = np.array(self._points)
         scales = (points[:, None] - points + np.eye(len(points))).prod(1)
         return np.vstack([points[:, None] ** np.arange(self.taps) / scales[:, None], np.eye(self.taps)[-1]])
 
-    def forward(self, inputs: Sequence[SimdValue]) -> list[SimdValue]:
+    def transform_input(self, inputs: Sequence[SimdValue]) -> list[SimdValue]:
         if self.size == 1:
             return list(inputs)
         points, k = self._points, inputs[0].code
         ends = polyfromroots(points[1:])[::2]
-        results = [_combine(ends, inputs[::2])]
+        results = [_linear_combination(ends, inputs[::2])]
         for point in points[1::2]:
             shared = polyfromroots([other for other in points[1:] if abs(other) != point])[::2]
-            even, odd = _combine(shared, inputs[2::2]), _combine(shared, inputs[1:-1:2])
+            even, odd = _linear_combination(shared, inputs[2::2]), _linear_combination(shared, inputs[1:-1:2])
             results += [k.intrinsic("fmuladd", odd, factor, even) for factor in (point, -point)]
-        return [*results, _combine(ends, inputs[1::2])]
+        return [*results, _linear_combination(ends, inputs[1::2])]
 
-    def backward(self, products: Sequence[SimdValue]) -> list[SimdValue]:
+    def transform_output(self, products: Sequence[SimdValue]) -> list[SimdValue]:
         if self.size == 1:
             return list(products)
         pairs = list(zip(products[1:-1:2], products[2:-1:2]))
@@ -62,15 +64,15 @@ class Transform:
         results = []
         for power in range(self.outputs):
             ends = [products[0]] if power == 0 else [products[-1]] if power == self.outputs - 1 else []
-            factors = [point**power for point in _PAIRS[self.size]]
-            results.append(_combine([*factors, *(1 for _ in ends)], [*by_parity[power % 2], *ends]))
+            factors = [point**power for point in _POSITIVE_POINTS[self.size]]
+            results.append(_linear_combination([*factors, *(1 for _ in ends)], [*by_parity[power % 2], *ends]))
         return results
 
 
-def _combine(factors: Sequence[float] | Array, terms: Sequence[SimdValue]) -> SimdValue:
-    """The sum of the products, from the last on, whose factor is usually 1."""
-    *rest, (factor, total) = zip(map(float, factors), terms, strict=True)
+def _linear_combination(factors: Sequence[float] | Array, vectors: Sequence[SimdValue]) -> SimdValue:
+    """It starts from the last vector, whose factor is usually 1 and so needs no multiplication."""
+    *rest, (factor, total) = zip(map(float, factors), vectors, strict=True)
     total = total if factor == 1 else total * factor
-    for factor, term in reversed(rest):
-        total = total + term if factor == 1 else total.code.intrinsic("fmuladd", term, factor, total)
+    for factor, vector in reversed(rest):
+        total = total + vector if factor == 1 else total.code.intrinsic("fmuladd", vector, factor, total)
     return total

@@ -32,7 +32,7 @@ from upcreek.ir import DType
 
 
 class Variable:
-    """A term that can be assigned. LLVM keeps it in a register."""
+    """A mutable value. LLVM keeps it in a register."""
 
     def __init__(self, initial: SimdValue) -> None:
         self._like, code = initial, initial.code
@@ -66,7 +66,7 @@ class Code:
     def __init__(self, target: Target, name: str, parameters: Mapping[str, str]) -> None:
         self.target = target
         self.contracting = True
-        """Whether a product and a sum may be fused into one instruction, which rounds once."""
+        """Whether LLVM may contract a multiplication and an addition into an FMA, which rounds once."""
         self._header = f"define i64 @{name}({', '.join(f'{kind} %{key}' for key, kind in parameters.items())})"
         self._slots: list[str] = []
         self._lines: list[str] = []
@@ -88,7 +88,7 @@ class Code:
         self._lines.append(f"{name} = {instruction}")
         return name
 
-    def term(self, dtype: DType, lanes: int, instruction: str) -> SimdValue:
+    def value(self, dtype: DType, lanes: int, instruction: str) -> SimdValue:
         return SimdValue(self, dtype, lanes, self.name(instruction))
 
     def reserve(self, kind: str) -> str:
@@ -109,8 +109,8 @@ class Code:
 
     def intrinsic(self, name: str, *operands: Number) -> SimdValue:
         """An intrinsic whose operands and result have one type: "sqrt", "fabs", "fmuladd"."""
-        terms = self.unify(*operands)
-        return SimdValue(self, terms[0].dtype, terms[0].lanes, self.call(name, terms[0].type, terms, terms[0]))
+        values = self.unify(*operands)
+        return SimdValue(self, values[0].dtype, values[0].lanes, self.call(name, values[0].type, values, values[0]))
 
     # Values
 
@@ -134,10 +134,10 @@ class Code:
         return vector
 
     def unify(self, *numbers: Number) -> list[SimdValue]:
-        """Terms of one type and width."""
-        terms = [number for number in numbers if isinstance(number, SimdValue)]
-        dtype, lanes = terms[0].dtype if terms else INT64, max((term.lanes for term in terms), default=1)
-        assert all(term.dtype == dtype for term in terms), f"cannot mix {[term.dtype for term in terms]}"
+        """The operands as values of one type and one number of lanes."""
+        values = [number for number in numbers if isinstance(number, SimdValue)]
+        dtype, lanes = values[0].dtype if values else INT64, max((value.lanes for value in values), default=1)
+        assert all(value.dtype == dtype for value in values), f"cannot mix {[value.dtype for value in values]}"
         return [n.splat(lanes) if isinstance(n, SimdValue) else self.constant(n, dtype, lanes) for n in numbers]
 
     def variable(self, initial: Index) -> Variable:
@@ -242,16 +242,16 @@ class Code:
             loop.leave_if(following >= stop)
 
     def vectors(self, count: Index, lanes: int | None = None) -> Iterator[tuple[Index, TailMask]]:
-        """Cover `count` elements: a loop over whole vectors, then the rest. Gives each one's offset and span."""
+        """Cover `count` elements: a loop over full vectors, then the tail. Gives each one's offset and mask."""
         lanes = lanes or self.target.lanes
-        rest = count % lanes
-        for offset in self.range(0, count - rest, lanes):
+        tail = count % lanes
+        for offset in self.range(0, count - tail, lanes):
             yield offset, TailMask(lanes)
-        if isinstance(rest, SimdValue):
-            with self.when(rest > 0):
-                yield count - rest, TailMask(lanes, rest)
-        elif rest:
-            yield count - rest, TailMask.of(rest)
+        if isinstance(tail, SimdValue):
+            with self.when(tail > 0):
+                yield count - tail, TailMask(lanes, tail)
+        elif tail:
+            yield count - tail, TailMask.of(tail)
 
 
 def _mangle(operand: SimdValue | Pointer) -> str:

@@ -1,7 +1,8 @@
 """Values in generated code. Python's operators on them write LLVM instructions.
 
-A `SimdValue` is a scalar or a vector of one NumPy element type. Python numbers and scalar terms take the type and the
-lanes of the term that they meet, and an `Index` may be either, so what is known while generating costs no code.
+A `SimdValue` is a scalar or a vector of one NumPy element type. In an operation, a Python number takes the type of the
+other operand, and a scalar is splatted to its lanes. An `Index` is a Python int or a scalar `SimdValue`, so arithmetic
+on sizes that are known at compile time generates no code.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[SimdValue,
     def apply(self: SimdValue, other: Number) -> SimdValue:
         a, b = self.code.unify(self, other)
         test = {"f": f"fcmp {floats}", "i": f"icmp {signed}"}.get(a.dtype.kind, f"icmp {unsigned}")
-        return self.code.term(BOOL, a.lanes, f"{test} {a}, {b.text}")
+        return self.code.value(BOOL, a.lanes, f"{test} {a}, {b.text}")
 
     return apply
 
@@ -83,7 +84,7 @@ class SimdValue:
         return f"{self.type} {self.text}"
 
     def __bool__(self) -> bool:
-        raise TypeError("a term has no value while code is generated: use Code.when or Code.select")
+        raise TypeError("a SimdValue is not known while code is generated: use Code.when or Code.select")
 
     @property
     def is_plain_constant(self) -> bool:
@@ -91,8 +92,8 @@ class SimdValue:
         return not self.text.startswith("%") and literal(np.nan, FLOAT32) not in self.text
 
     def like(self, instruction: str) -> SimdValue:
-        """The result of an instruction that has this term's type."""
-        return self.code.term(self.dtype, self.lanes, instruction)
+        """The result of an instruction that has this value's type."""
+        return self.code.value(self.dtype, self.lanes, instruction)
 
     __add__ = _arithmetic("fadd", "add", neutral=0)
     __sub__ = _arithmetic("fsub", "sub", neutral=0)
@@ -118,7 +119,7 @@ class SimdValue:
     def within(self, limit: Number) -> SimdValue:
         """Whether `0 <= self < limit`, for a limit that is not negative."""
         a, b = self.code.unify(self, limit)
-        return self.code.term(BOOL, a.lanes, f"icmp ult {a}, {b.text}")
+        return self.code.value(BOOL, a.lanes, f"icmp ult {a}, {b.text}")
 
     def to(self, dtype: DType) -> SimdValue:
         """Convert as C does. A float that the integer type cannot hold gives some number, and no fault."""
@@ -132,16 +133,16 @@ class SimdValue:
             instruction = {"f": wider, "i": "sitofp"}.get(source.kind, "uitofp")
         elif source.kind == "f":
             whole = INT64 if dtype.itemsize == 8 else INT32
-            loose = self.code.term(whole, self.lanes, f"fptosi {self} to {type_name(whole, self.lanes)}")
+            loose = self.code.value(whole, self.lanes, f"fptosi {self} to {type_name(whole, self.lanes)}")
             return loose.like(f"freeze {loose}").to(dtype)
         elif source.kind == "b" or dtype.itemsize > source.itemsize:
             instruction = "sext" if source.kind == "i" else "zext"
         else:
             instruction = "trunc" if dtype.itemsize < source.itemsize else "bitcast"
-        return self.code.term(dtype, self.lanes, f"{instruction} {self} to {type_name(dtype, self.lanes)}")
+        return self.code.value(dtype, self.lanes, f"{instruction} {self} to {type_name(dtype, self.lanes)}")
 
     def bits_as(self, dtype: DType) -> SimdValue:
-        return self.code.term(dtype, self.lanes, f"bitcast {self} to {type_name(dtype, self.lanes)}")
+        return self.code.value(dtype, self.lanes, f"bitcast {self} to {type_name(dtype, self.lanes)}")
 
     def splat(self, lanes: int) -> SimdValue:
         """A scalar in every lane."""
@@ -149,13 +150,13 @@ class SimdValue:
             return self
         assert self.lanes == 1, f"cannot mix {self.lanes} and {lanes} lanes"
         vector = type_name(self.dtype, lanes)
-        first = self.code.term(self.dtype, lanes, f"insertelement {vector} poison, {self}, i32 0")
+        first = self.code.value(self.dtype, lanes, f"insertelement {vector} poison, {self}, i32 0")
         return first.like(f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer")
 
     def lane(self, index: Index) -> SimdValue:
         if self.lanes == 1:
             return self
-        return self.code.term(self.dtype, 1, f"extractelement {self}, {self.code.index(index)}")
+        return self.code.value(self.dtype, 1, f"extractelement {self}, {self.code.index(index)}")
 
     def shuffle(self, order: Sequence[int], other: SimdValue | None = None) -> SimdValue:
         """A vector of the chosen lanes. Those of `other`, or else zeros, are numbered after this one's."""
@@ -165,18 +166,20 @@ class SimdValue:
             return self.splat(2).shuffle([0 if lane == 0 else 2 for lane in order])
         second = f"{self.type} zeroinitializer" if other is None else other
         lanes = ", ".join(f"i32 {lane}" for lane in order)
-        return self.code.term(self.dtype, len(order), f"shufflevector {self}, {second}, <{len(order)} x i32> <{lanes}>")
+        return self.code.value(
+            self.dtype, len(order), f"shufflevector {self}, {second}, <{len(order)} x i32> <{lanes}>"
+        )
 
     def resized(self, lanes: int) -> SimdValue:
         """The first lanes, or all of them and then zeros."""
         return self if lanes == self.lanes else self.shuffle([min(lane, self.lanes) for lane in range(lanes)])
 
-    def across(self, combine: Callable[[SimdValue, SimdValue], SimdValue]) -> SimdValue:
-        """The scalar that combines all lanes, pairwise."""
+    def reduce_lanes(self, combine: Callable[[SimdValue, SimdValue], SimdValue]) -> SimdValue:
+        """A horizontal reduction of all lanes to a scalar, pairwise."""
         if self.lanes == 1:
             return self
         half = self.lanes // 2
-        return combine(self.shuffle(range(half)), self.shuffle(range(half, self.lanes))).across(combine)
+        return combine(self.shuffle(range(half)), self.shuffle(range(half, self.lanes))).reduce_lanes(combine)
 
 
 Index: TypeAlias = int | SimdValue
@@ -185,7 +188,7 @@ Number: TypeAlias = float | SimdValue
 
 @dataclass(frozen=True)
 class TailMask:
-    """The elements that one vector covers: its first `count` lanes, or all of them."""
+    """The active lanes of a vector: the first `count`, as at the tail of a loop, or all of them if that is None."""
 
     lanes: int = 1
     count: Index | None = None
@@ -196,8 +199,8 @@ class TailMask:
         lanes = 1 << (count - 1).bit_length()
         return TailMask(lanes, None if count == lanes else count)
 
-    def mask(self, code: Code) -> SimdValue:
-        """Which lanes are in use."""
+    def predicate(self, code: Code) -> SimdValue:
+        """A vector of bools, true in the active lanes."""
         if self.count is None:
             return code.constant(True, BOOL, self.lanes)
         return code.lane_numbers(INT32, self.lanes) < code.index(self.count).to(INT32)
@@ -234,24 +237,24 @@ class Pointer:
         return Pointer(self.code, dtype, self.text)
 
     def address(self) -> SimdValue:
-        return self.code.term(INT64, 1, f"ptrtoint {self} to i64")
+        return self.code.value(INT64, 1, f"ptrtoint {self} to i64")
 
-    def load(self, span: TailMask = TailMask(), step: Index = 1) -> SimdValue:
-        """Read elements `step` apart, and nothing past them. Unused lanes are zero, unless `step` is 0."""
-        code, stored, count = self.code, self._stored, span.lanes if span.count is None else span.count
+    def load(self, mask: TailMask = TailMask(), step: Index = 1) -> SimdValue:
+        """Read elements `step` apart, and nothing past them. Inactive lanes are zero, unless `step` is 0."""
+        code, stored, count = self.code, self._stored, mask.lanes if mask.count is None else mask.count
         align = stored.itemsize
         if isinstance(step, int) and step == 0:
-            return self.load().splat(span.lanes)
+            return self.load().splat(mask.lanes)
         if not (isinstance(step, int) and step == 1):
             # Lanes past the end read the last element again.
-            places = [code.minimum(lane, count - 1) * step for lane in range(span.lanes)]
-            return code.vector([self[place] for place in places])
+            offsets = [code.minimum(lane, count - 1) * step for lane in range(mask.lanes)]
+            return code.vector([self[offset] for offset in offsets])
         if isinstance(count, int):
-            loaded = code.term(stored, count, f"load {type_name(stored, count)}, {self}, align {align}")
-            return loaded.resized(span.lanes).to(self.dtype)
-        zeros = code.constant(0, stored, span.lanes)
-        call = code.call("masked.load", zeros.type, [self, f"i32 {align}", span.mask(code), zeros], zeros, self)
-        return SimdValue(code, stored, span.lanes, call).to(self.dtype)
+            loaded = code.value(stored, count, f"load {type_name(stored, count)}, {self}, align {align}")
+            return loaded.resized(mask.lanes).to(self.dtype)
+        zeros = code.constant(0, stored, mask.lanes)
+        call = code.call("masked.load", zeros.type, [self, f"i32 {align}", mask.predicate(code), zeros], zeros, self)
+        return SimdValue(code, stored, mask.lanes, call).to(self.dtype)
 
     def load_repeated(self, count: int, lanes: int) -> SimdValue:
         """A vector that repeats `count` elements."""
@@ -259,23 +262,23 @@ class Pointer:
             return self.load().splat(lanes)
         return self.load(TailMask(count)).shuffle([lane % count for lane in range(lanes)])
 
-    def store(self, term: SimdValue, span: TailMask | None = None, step: Index = 1) -> None:
+    def store(self, value: SimdValue, mask: TailMask | None = None, step: Index = 1) -> None:
         """Write elements `step` apart, and nothing else."""
-        assert term.dtype == self.dtype, f"cannot store {term.dtype} as {self.dtype}"
-        span = span or TailMask(term.lanes)
-        code, count = self.code, span.lanes if span.count is None else span.count
-        term = term.splat(span.lanes)
+        assert value.dtype == self.dtype, f"cannot store {value.dtype} as {self.dtype}"
+        mask = mask or TailMask(value.lanes)
+        code, count = self.code, mask.lanes if mask.count is None else mask.count
+        value = value.splat(mask.lanes)
         if not (isinstance(step, int) and step == 1):
-            for lane in range(span.lanes):
+            for lane in range(mask.lanes):
                 with code.when(lane < count):
-                    self[lane * step] = term.lane(lane)
+                    self[lane * step] = value.lane(lane)
             return
-        term, align = term.to(self._stored), self._stored.itemsize
+        value, align = value.to(self._stored), self._stored.itemsize
         if isinstance(count, int):
-            code.write(f"store {term.resized(count)}, {self}, align {align}")
+            code.write(f"store {value.resized(count)}, {self}, align {align}")
         else:
-            code.call("masked.store", "void", [term, self, f"i32 {align}", span.mask(code)], term, self)
+            code.call("masked.store", "void", [value, self, f"i32 {align}", mask.predicate(code)], value, self)
 
     def prefetch(self, level: int = 2) -> None:
-        """Ask for a line of memory in a level of the cache. Any address will do."""
+        """Prefetch a cache line into L1 or L2. An invalid address does no harm."""
         self.code.call("prefetch", "void", [self, "i32 0", f"i32 {4 - level}", "i32 1"], self)

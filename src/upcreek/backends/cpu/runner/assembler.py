@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from upcreek.backends.cpu.kernel import MOST_ARGUMENTS, Kernel
+from upcreek.backends.cpu.kernel import MAX_ARGUMENTS, Kernel
 from upcreek.backends.cpu.native.compiler import compile_functions
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner import artifact
@@ -165,7 +165,7 @@ class Assembler:
 
     def call(self, kernel: Kernel, origins: tuple[str, ...], failure: Failure) -> None:
         (key, arguments), work = kernel.signature, kernel.work
-        assert len(arguments) <= MOST_ARGUMENTS
+        assert len(arguments) <= MAX_ARGUMENTS
         if key not in self.functions:
             self.functions[key] = kernel, self._new_register()
         sizes = map(self.register, (work.items, work.flops, work.bytes, work.scratch, work.serial_steps))

@@ -12,7 +12,7 @@ _SPINS_BEFORE_YIELDING = 512
 
 
 def load(word: Pointer) -> SimdValue:
-    return word.code.term(INT64, 1, f"load atomic i64, {word} acquire, align 8")
+    return word.code.value(INT64, 1, f"load atomic i64, {word} acquire, align 8")
 
 
 def store(word: Pointer, value: Index) -> None:
@@ -25,14 +25,14 @@ def add(word: Pointer, amount: Index) -> None:
 
 def exchange(word: Pointer, value: Index) -> SimdValue:
     """Returns what the word held."""
-    return word.code.term(INT64, 1, f"atomicrmw xchg {word}, {word.code.index(value)} acq_rel")
+    return word.code.value(INT64, 1, f"atomicrmw xchg {word}, {word.code.index(value)} acq_rel")
 
 
 def compare_exchange(word: Pointer, expected: Index, value: Index) -> SimdValue:
     """Returns whether the word held `expected`, and so was written."""
     k = word.code
     outcome = k.name(f"cmpxchg {word}, {k.index(expected)}, {k.index(value)} acq_rel acquire")
-    return k.term(BOOL, 1, f"extractvalue {{i64, i1}} {outcome}, 1")
+    return k.value(BOOL, 1, f"extractvalue {{i64, i1}} {outcome}, 1")
 
 
 def spin(k: Code, state: Pointer) -> Iterator[Loop]:

@@ -68,7 +68,7 @@ class _Interpreter:
         """Sizes can come from data, and one that wrapped round would pass for small."""
         k = self.k
         pair = k.call(f"{operation}.with.overflow", "{i64, i1}", [a, k.index(b)], a)
-        self.stop_if(k.term(BOOL, 1, f"extractvalue {{i64, i1}} {pair}, 1"), Status.OVERFLOWED)
+        self.stop_if(k.value(BOOL, 1, f"extractvalue {{i64, i1}} {pair}, 1"), Status.OVERFLOWED)
         return a.like(f"extractvalue {{i64, i1}} {pair}, 0")
 
     # Each instruction returns how far to move on.

@@ -89,7 +89,7 @@ def run_chunk(k: Code, state: Pointer, chunk: SimdValue, thread: Index) -> None:
 def run_items(k: Code, state: Pointer, start: Index, stop: Index, thread: Index) -> None:
     scratch = k.at(state[State.SCRATCH] + state[State.SCRATCH_SIZE] * thread, INT64)
     arguments = f"{state + State.ARGUMENTS}, {k.index(start)}, {k.index(stop)}, {scratch}"
-    result = k.term(INT64, 1, f"call i64 {k.at(state[State.FUNCTION], INT64).text}({arguments})")
+    result = k.value(INT64, 1, f"call i64 {k.at(state[State.FUNCTION], INT64).text}({arguments})")
     with k.when(result.differs(0)):
         state[State.FAILURE] = result
 

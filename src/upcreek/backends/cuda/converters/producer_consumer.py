@@ -19,7 +19,7 @@ from upcreek.backends.cuda.kernels.squeeze_excite import MOST_CHANNELS, MOST_WEI
 from upcreek.ir import Graph, Node, Op
 from upcreek.ops import Conv, MatMul, Reduce, Softmax
 from upcreek.passes.fusion import Fused
-from upcreek.passes.producer_consumer import ProducerConsumer, chain
+from upcreek.passes.producer_consumer import ProducerConsumer, fuse_pairs
 from upcreek.runtime.views import View
 
 
@@ -39,7 +39,7 @@ def fuse_producers(graph: Graph) -> Graph:
         ):
             # A GEMM cannot be both the last node of one attention and the first of the next.
             in_attention.update(() if scores in in_attention else (softmax, node))
-    return chain(
+    return fuse_pairs(
         graph, lambda first, node: node in in_attention or _extends_squeeze_excite(fused_nodes(first)[0], node)
     )
 
@@ -48,7 +48,7 @@ def fused_nodes(node: Node) -> list[Node]:
     """The nodes that producer-consumer fusion has joined into this one, in order."""
     if not isinstance(node.op, ProducerConsumer):
         return [node]
-    first, second = node.op.links(node)
+    first, second = node.op.unfused(node)
     return [*fused_nodes(first), second]
 
 

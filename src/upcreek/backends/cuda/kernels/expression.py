@@ -67,9 +67,9 @@ def apply(function: str, dtype: DType, *arguments: str) -> str:
 
 def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[str], indices: Sequence[Index]) -> str:
     names: list[str] = []
-    for function, dtype, places, number in expression.steps:
+    for function, dtype, places, number in expression.operations:
         arguments = [names[place] for place in places]
-        taken = expression.steps[places[-1]].dtype if places else dtype
+        taken = expression.operations[places[-1]].dtype if places else dtype
         if function == "operand":
             names.append(operands[int(number)])
         elif function == "literal":

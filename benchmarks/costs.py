@@ -5,14 +5,14 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from benchmarks.engines import ENGINES, OURS, Engine, Feed
-from benchmarks.models import find_model
+from benchmarks.models import Unavailable, find_model
 from benchmarks.processes import Process, Settings
 from benchmarks.report import Table, figure
-from benchmarks.workloads import new_lines, sentences, text, tokens
+from benchmarks.workloads import new_lines, picture, sentences, text, tokens
 
 # Each model with a small input and a large one, and how much more arithmetic the large one takes.
 GROWTH = {
@@ -22,6 +22,7 @@ GROWTH = {
     # A token costs 24 * 768 operations a channel in the dense layers, and 4 for each token that it attends to.
     "bert, 48 to 480 tokens": ("bert_base", tokens(48), tokens(480), 10 * (24 * 768 + 4 * 480) / (24 * 768 + 4 * 48)),
 }
+STARTS = {"ppocrv4_rec": text(1, 48, 320), "bert_base": tokens(128)}
 
 
 def widths(settings: Settings) -> Table:
@@ -38,25 +39,43 @@ def widths(settings: Settings) -> Table:
 
 
 def startup(settings: Settings) -> Table:
-    title = "From starting Python to the first result of ppocrv4_rec, on 1x3x48x320"
-    table = Table(title, ["Engine", "Milliseconds", "Over Paddle's"])
-    folder = find_model("ppocrv4_rec", settings.models)
-    (line,) = text(1, 48, 320)(0)
-    times = defaultdict(list)
+    columns = ["Model", "Engine", "Milliseconds", "Over ONNX Runtime's"]
+    table = Table("From starting Python to the first result", columns)
+    for model, feeds in STARTS.items():
+        folder, (feed,), times = find_model(model, settings.models), feeds(0), defaultdict(list)
+        with tempfile.TemporaryDirectory() as caches:
+            for round_ in range(settings.rounds + 1):
+                for label, engine, variables in _starts(settings, caches):
+                    with (
+                        table.noting(label, needed=engine == OURS),
+                        Process(engine, folder, settings, **variables) as process,
+                    ):
+                        process.outputs(feed)
+                        # The first round only writes bytecode and fills caches.
+                        if round_:
+                            times[label].append(time.perf_counter() - process.started)
+        medians = {label: statistics.median(values) for label, values in times.items()}
+        for label, seconds in medians.items():
+            table.add(model, label, figure(1000 * seconds), _ratio(seconds, medians.get(ENGINES["onnxruntime"].title)))
+    return table
+
+
+def weights(settings: Settings) -> Table:
+    title = "Resident MiB of ResNet-50, which has 97 MiB of weights, and then after a size that it does not declare"
+    table = Table(title, ["Engine", "224x224", "And 256x256", "Ratio"])
+    folder = find_model("resnet50", settings.models)
+    (usual,), (other,) = (picture(side)(0) for side in (224, 256))
     with tempfile.TemporaryDirectory() as caches:
-        for round_ in range(settings.rounds + 1):
-            for label, engine, variables in _starts(settings, caches):
-                with (
-                    table.noting(label, needed=engine == OURS),
-                    Process(engine, folder, settings, **variables) as process,
-                ):
-                    process.outputs(line)
-                    # The first round only writes bytecode and fills caches.
-                    if round_:
-                        times[label].append(time.perf_counter() - process.started)
-    medians = {label: statistics.median(values) for label, values in times.items()}
-    for label, seconds in medians.items():
-        table.add(label, figure(1000 * seconds), _ratio(seconds, medians.get(ENGINES["paddle"].title)))
+        if OURS in settings.engines:
+            _fill_cache(folder, usual, settings, UPCREEK_CACHE=caches)
+        for label, engine, variables in _starts(settings, caches):
+            with table.noting(label, needed=engine == OURS), Process(engine, folder, settings, **variables) as process:
+                process.outputs(usual)
+                before, after = process.resident_megabytes(), None
+                with suppress(Unavailable):  # an engine may hold to the declared size
+                    process.outputs(other)
+                    after = process.resident_megabytes()
+                table.add(label, figure(before), *((figure(after), _ratio(after, before)) if after else "--"))
     return table
 
 
@@ -95,17 +114,18 @@ def growth(settings: Settings) -> Table:
 
 
 def _starts(settings: Settings, caches: str) -> Iterator[tuple[str, Engine, dict[str, str]]]:
-    """Each engine with a label and its variables. upcreek comes twice: with the kernels in `caches`, and with none."""
+    """Each engine with a label and its variables. upcreek comes twice: with `caches` as its cache, and with an empty one."""
     for engine in settings.engines:
         if engine == OURS:
-            yield "upcreek, kernel cache warm", engine, {"UPCREEK_CACHE": caches}
-            yield "upcreek, kernel cache empty", engine, {"UPCREEK_CACHE": tempfile.mkdtemp(dir=caches)}
+            yield "upcreek, cache warm", engine, {"UPCREEK_CACHE": caches}
+            with tempfile.TemporaryDirectory() as empty:
+                yield "upcreek, cache empty", engine, {"UPCREEK_CACHE": empty}
         else:
             yield engine.title, engine, {}
 
 
 def _fill_cache(folder: Path, feed: Feed, settings: Settings, **variables: str) -> None:
-    """Compile upcreek's kernels in a process of their own, so that LLVM's memory counts in no other."""
+    """Compile the model in a process of its own, so that LLVM's memory counts in no other."""
     with Process(OURS, folder, settings, **variables) as process:
         process.outputs(feed)
 
@@ -118,4 +138,4 @@ def _change(before: float, after: float) -> tuple[str, str]:
     return f"{figure(before)} to {figure(after)}", f"{after / before:.1f}x"
 
 
-COSTS = {"widths": widths, "startup": startup, "memory": memory, "growth": growth}
+COSTS = {"widths": widths, "startup": startup, "memory": memory, "weights": weights, "growth": growth}

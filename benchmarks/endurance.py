@@ -14,7 +14,7 @@ import numpy as np
 
 import upcreek
 from benchmarks.models import ROOT, find_model
-from benchmarks.processes import Settings
+from benchmarks.processes import Settings, megabytes
 from benchmarks.report import Table, figure
 
 SPAWN = multiprocessing.get_context("spawn")
@@ -123,7 +123,7 @@ def _since(processor_time: float) -> float:
 
 
 def _resident() -> float:
-    return int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    return megabytes("VmRSS")
 
 
 def _executable() -> float:

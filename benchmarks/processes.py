@@ -36,6 +36,11 @@ def python_of(engine: Engine) -> Path:
     return environment_python(engine.environment) if engine.environment else Path(sys.executable)
 
 
+def megabytes(field: str, process: int | str = "self") -> float:
+    """One of the amounts of memory that Linux reports for a process."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 1024
+
+
 class Process:
     """An engine with a model loaded. Use it in a `with` block, or it will stay stopped for ever."""
 
@@ -75,8 +80,10 @@ class Process:
 
     def peak_megabytes(self) -> float:
         # Not getrusage, whose peak starts from that of the parent process.
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+        return megabytes("VmHWM", self._process.pid)
+
+    def resident_megabytes(self) -> float:
+        return megabytes("VmRSS", self._process.pid)
 
     def _ask(self, method: str, *arguments: object) -> Any:
         self._process.send_signal(signal.SIGCONT)

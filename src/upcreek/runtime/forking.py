@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 inside_llvm = RLock()
-"""Held for each use of LLVM's shared state."""
+"""Held while object code is loaded or unloaded, which can happen outside `delaying_forks`."""
 
 _entrance = RLock()
 _inside: set[RLock] = set()

@@ -14,6 +14,8 @@ import llvmlite.binding as llvm
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.runtime.forking import inside_llvm
 
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
 if sys.platform == "win32":
     # The only symbol that any kernel imports: there, a function calls it to grow the stack by more than a page.
     llvm.add_symbol("__chkstk", ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p).value)
@@ -48,8 +50,6 @@ def _unload(engine: Any) -> None:
 
 def new_machine(cpu: str = "", triple: str | None = None) -> Any:
     """LLVM's code generator for this process, or for another system's `triple`."""
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
     family = llvm.Target.from_triple(triple or llvm.get_process_triple())
     return family.create_target_machine(cpu=cpu, opt=2, jit=True)
 

@@ -8,6 +8,7 @@ import pkgutil
 import time
 from collections.abc import Callable
 from functools import cache as memoized
+from functools import partial
 from typing import TYPE_CHECKING
 
 from upcreek.backends.cpu.native.loader import Library, ObjectCode, toolchain
@@ -32,17 +33,19 @@ def runner_code() -> list[ObjectCode]:
     target = host_targets()[-1]
     entry = f"runner-{cache_key(toolchain(target))}"
     if (stored := cache.read(entry)) is None:
-        from upcreek.backends.cpu.native.compiler import compile_object
+        from upcreek.backends.cpu.native.compiler import compile_functions
 
-        stored = marshal.dumps([compile_object(generator(name)(target, name)) for name in FUNCTIONS])
+        compiled = compile_functions(target, {name: partial(generator(name), target) for name in FUNCTIONS})
+        stored = marshal.dumps([tuple(compiled[name]) for name in FUNCTIONS])
         cache.write(entry, stored)
-    return list(map(ObjectCode, FUNCTIONS, marshal.loads(stored)))
+    return [ObjectCode(*function) for function in marshal.loads(stored)]
 
 
 class NativeFunctions:
     def __init__(self) -> None:
-        self._library = Library(runner_code())
-        word, addresses = ctypes.c_int64, self._library.addresses
+        self._library = Library(functions := runner_code())
+        addresses = {name: self._library.addresses[function.name] for name, function in zip(FUNCTIONS, functions)}
+        word = ctypes.c_int64
         self.interpret = ctypes.CFUNCTYPE(word, word, word, word)(addresses["interpreter"])
         self.worker_address = addresses["worker"]
         self.clock = ctypes.PYFUNCTYPE(word)(addresses["clock"])  # keeps the GIL, so a reading is not delayed

@@ -9,6 +9,8 @@ from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
 
 _L2_B_BYTES = 256 << 10
 """A B of this size or more is not expected to stay in L2 from one block of rows to the next."""
+_MAX_ITEM_B_BYTES = 4 << 20
+"""A run can stop only between work items. With this much of B, one takes some 10 ms."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,5 +52,8 @@ class Blocking:
             group_panels = (
                 ceil_divide(group_panels, n_threads) if produces_a else choose(n_threads > 1, 1, group_panels)
             )
+            if not produces_a:
+                min_groups = maximum(ceil_divide(b_bytes, _MAX_ITEM_B_BYTES), 1)
+                group_panels = minimum(group_panels, maximum(ceil_divide(panels, min_groups), 1))
         mc = maximum(ceil_divide(ceil_divide(dim_m, m_blocks), row_multiple), 1) * row_multiple
         return Blocking(mc, ceil_divide(dim_m, mc), group_panels, ceil_divide(panels, group_panels))

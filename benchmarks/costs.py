@@ -114,7 +114,7 @@ def growth(settings: Settings) -> Table:
 
 
 def _starts(settings: Settings, caches: str) -> Iterator[tuple[str, Engine, dict[str, str]]]:
-    """Each engine with a label and its variables. upcreek comes twice: with `caches` as its cache, and with an empty one."""
+    """Each engine with a label and its variables. upcreek comes twice: with `caches`, and with an empty cache."""
     for engine in settings.engines:
         if engine == OURS:
             yield "upcreek, cache warm", engine, {"UPCREEK_CACHE": caches}

@@ -25,6 +25,7 @@ from upcreek.errors import InputError, UnsupportedError
 
 _MOST_TERMS, _MOST_FACTORS = 4096, 32
 """Far beyond any real size. A few operators that square one would otherwise keep lowering busy for ever."""
+_MOST_BLOCK_TERMS = 16
 
 _serials = itertools.count()
 
@@ -231,6 +232,25 @@ def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
 
 def prod(sizes: Iterable[Size]) -> Size:
     return math.prod(cast(Iterable[int], sizes))
+
+
+def prefix_sums(sizes: Iterable[Size]) -> list[Size]:
+    """0, then the sum of the first size, of the first two, and so on.
+
+    Written out in full, the sums of n different symbols would have n² / 2 terms. So, as in a Fenwick tree, each is made
+    of blocks whose lengths are powers of two, and the sum of a block with many terms becomes one atom, `sum // 1`.
+    """
+    sums: list[Size] = [0]
+    blocks: list[Size] = []
+    for count, block in enumerate(sizes, 1):
+        length = count & -count
+        for _ in range(length.bit_length() - 1):
+            block = blocks.pop() + block
+        if length > 1 and len(terms_of(block)) > _MOST_BLOCK_TERMS:
+            block = _call("floordiv", (block, 1), *bounds(block))
+        blocks.append(block)
+        sums.append(sums[count - length] + block)
+    return sums
 
 
 def bounds(size: Size) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from upcreek.ir import Array, Shape, Size, Symbol, Type, Value, prod, same, same_shape
 from upcreek.ir.arithmetic import applier
 from upcreek.ir.builder import GraphBuilder
-from upcreek.ir.sizes import Expression, ceil_divide, choose, maximum, minimum
+from upcreek.ir.sizes import Expression, ceil_divide, choose, maximum, minimum, prefix_sums
 from upcreek.ops.elementwise import Cast, Elementwise, Ensure
 from upcreek.ops.indexing import INT64, Gather, NonZero, ReadSizes
 from upcreek.ops.linear import MatMul
@@ -215,7 +215,7 @@ class Builder(GraphBuilder):
         return self.part(x, axis, size - 1, size, -1)
 
     def split(self, x: Value, axis: int, counts: Sequence[Size]) -> list[Value]:
-        return [self.part(x, axis, sum(counts[:i]), count) for i, count in enumerate(counts)]
+        return [self.part(x, axis, start, count) for start, count in zip(prefix_sums(counts), counts)]
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         axis = self.axis(axis, parts[0].rank)

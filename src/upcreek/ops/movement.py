@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from upcreek.ir import Array, Node, Op, Permutation, Require, Shape, Size, Type, Value, prod, same
-from upcreek.ir.sizes import both, choose, either
+from upcreek.ir.sizes import both, choose, either, prefix_sums
 
 if TYPE_CHECKING:
     from upcreek.ops.builder import Builder
@@ -191,7 +191,7 @@ class Concat(Op):
             require(other.rank == first.rank, *complaint)
             for a, b in zip(with_size(first.shape, self.axis), with_size(other.shape, self.axis)):
                 require(a == b, *complaint)
-        total = sum((other.shape[self.axis] for other in rest), first.shape[self.axis])
+        total = prefix_sums(part.shape[self.axis] for part in (first, *rest))[-1]
         return Type(first.dtype, with_size(first.shape, self.axis, total))
 
     def compute(self, *parts: Array) -> Array:

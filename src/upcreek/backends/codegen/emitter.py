@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from upcreek.backends.codegen.table import KernelTable
 from upcreek.ir import Array, DType, Graph, Node, Size, Value
+from upcreek.ir.sizes import prefix_sums
 from upcreek.ops import Concat
 from upcreek.passes.buffers import BufferPlan
 from upcreek.passes.fusion import ScalarExpression, ScalarOp
@@ -26,6 +26,7 @@ class ViewEmitter:
         self.origins: tuple[str, ...] = ()
         self.plan: BufferPlan[Buffer] = BufferPlan(graph, carried)
         self._parts: dict[Node, list[View]] = {}
+        self._part_of: dict[tuple[Node, Value], View] = {}
         self.destinations: dict[Value, View] = {}
         """Where values that are not yet computed should go."""
         self._views = dict(zip(graph.inputs, inputs, strict=True))
@@ -100,12 +101,24 @@ class ViewEmitter:
 
     def destination(self, value: Value) -> View | None:
         """The value's part of a concat, or of the caller's array. Writing it there directly saves a copy."""
-        if value not in self.destinations and (consumer := self.plan.written_into.get(value)):
-            if isinstance(consumer.op, Concat):
-                return self.parts(consumer)[consumer.inputs.index(value)]
-            whole = self.destination(consumer.output)
-            return whole and whole.reshaped(value.shape)
-        return self.destinations.get(value)
+        if value in self.destinations or not (consumer := self.plan.written_into.get(value)):
+            return self.destinations.get(value)
+        if isinstance(consumer.op, Concat):
+            self._place_enclosing_concats(consumer)
+            return self._part_of[consumer, value]
+        whole = self.destination(consumer.output)
+        return whole and whole.reshaped(value.shape)
+
+    def _place_enclosing_concats(self, concat: Node) -> None:
+        """Outermost first, so that thousands of nested concats need no deep recursion."""
+        nested = []
+        node: Node | None = concat
+        while node and node not in self._parts:
+            nested.append(node)
+            node = None if node.output in self.destinations else self.plan.written_into.get(node.output)
+        for node in reversed(nested):
+            if isinstance(node.op, Concat):
+                self.parts(node)
 
     def parts(self, concat: Node) -> list[View]:
         """Each input's part of a concat's output."""
@@ -114,8 +127,10 @@ class ViewEmitter:
             whole = self.destinations[concat.output] = self.output(concat.output, strided=True)
             self.plan.hold(whole.buffer, concat.output)
             counts = [part.shape[concat.op.axis] for part in concat.inputs]
-            starts = accumulate([0, *counts])
+            starts = prefix_sums(counts)
             self._parts[concat] = [whole.part(concat.op.axis, start, count) for start, count in zip(starts, counts)]
+            for value, part in zip(concat.inputs, self._parts[concat]):
+                self._part_of.setdefault((concat, value), part)
         return self._parts[concat]
 
     # Copies

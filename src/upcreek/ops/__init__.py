@@ -4,7 +4,7 @@ from upcreek.ir.builder import Sizes
 from upcreek.ir.op import Check
 from upcreek.ops.builder import Builder
 from upcreek.ops.control import Control, If, While
-from upcreek.ops.detection import MatrixSuppression, NonMaxSuppression
+from upcreek.ops.detection import MatrixSuppression, NonMaxSuppression, PolygonSuppression
 from upcreek.ops.elementwise import Cast, Elementwise, Ensure
 from upcreek.ops.image import AdaptivePool, Pool, Resize
 from upcreek.ops.indexing import Gather, NonZero, ReadSizes, Scatter, SearchSorted
@@ -40,6 +40,7 @@ __all__ = [
     "Normalize",
     "Opaque",
     "Pad",
+    "PolygonSuppression",
     "Pool",
     "ReadSizes",
     "Recurrent",

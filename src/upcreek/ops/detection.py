@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from upcreek.ir import Array, Op, Require, Symbol, Type, Value
+from upcreek.ir import Array, Op, Require, Size, Symbol, Type, Value
 from upcreek.ops.indexing import INT64
+from upcreek.ops.polygons import polygon_overlaps
 from upcreek.ops.reduction import require_floats
 
 
@@ -35,11 +35,11 @@ def candidates(scores: Array, threshold: float, top_k: int | None) -> Array:
     return above[np.argsort(-scores[above], kind="stable")[:top_k]]
 
 
-def _require_scored_boxes(require: Require, boxes: Value, scores: Value) -> None:
+def _require_scored_boxes(require: Require, boxes: Value, scores: Value, coordinates: Size = 4) -> None:
     require_floats(require, boxes, scores)
-    complaint = "the boxes {} and scores {} are not [images, boxes, 4] and [images, classes, boxes]"
+    complaint = f"the boxes {{}} and scores {{}} are not [images, boxes, {coordinates}] and [images, classes, boxes]"
     require(boxes.rank == scores.rank == 3, complaint, boxes.shape, scores.shape)
-    for have, want in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4)):
+    for have, want in zip(boxes.shape, (scores.shape[0], scores.shape[2], coordinates)):
         require(have == want, complaint, boxes.shape, scores.shape)
 
 
@@ -67,11 +67,10 @@ class NonMaxSuppression(Op):
         _require_scored_boxes(require, boxes, scores)
         return Type(INT64, (self.count.size, 3))
 
-    def compute(self, boxes: Array, scores: Array) -> Array:
-        return self.select(boxes, scores, lambda box, others: overlap(box, others, self.pixel_offset))
+    def overlaps(self, box: Array, others: Array) -> Array:
+        return overlap(box, others, self.pixel_offset)
 
-    def select(self, shapes: Array, scores: Array, measure: Callable[[Array, Array], Array]) -> Array:
-        """The meaning, for any shapes of which `measure(one, several)` gives the overlaps."""
+    def compute(self, boxes: Array, scores: Array) -> Array:
         rows = []
         for image, label in np.ndindex(*scores.shape[:2]):
             waiting = candidates(scores[image, label], self.score_threshold, self.top_k)
@@ -83,9 +82,24 @@ class NonMaxSuppression(Op):
                 if threshold > 0.5:
                     threshold *= scores.dtype.type(self.eta)
                 # The threshold never rises, so a box that fails it once is gone for good.
-                worst = np.maximum(worst[1:], measure(shapes[image, best], shapes[image, waiting]))
+                worst = np.maximum(worst[1:], self.overlaps(boxes[image, best], boxes[image, waiting]))
                 waiting, worst = waiting[worst <= threshold], worst[worst <= threshold]
         return np.array(rows, np.int64).reshape(-1, 3)
+
+
+@dataclass(frozen=True)
+class PolygonSuppression(NonMaxSuppression):
+    """The same for polygons of 4, 8, 12 or 16 corners, each given as x0, y0, x1, y1, ... It has no `pixel_offset`."""
+
+    def infer(self, require: Require, boxes: Value, scores: Value) -> Type:
+        coordinates = boxes.shape[-1]
+        is_known = isinstance(coordinates, int) and coordinates in (8, 16, 24, 32)
+        require(is_known, "a box has 4, 8, 16, 24 or 32 coordinates, not {}", coordinates)
+        _require_scored_boxes(require, boxes, scores, coordinates)
+        return Type(INT64, (self.count.size, 3))
+
+    def overlaps(self, box: Array, others: Array) -> Array:
+        return polygon_overlaps(box, others)
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.indexing import register_lanes
-from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
+from upcreek.backends.cpu.kernels.iou import Boxes, Group, Polygons
+from upcreek.backends.cpu.kernels.lanes import true_lanes
 from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.top_k import TopK
-from upcreek.backends.cpu.native.values import BOOL, INT64, SimdValue, TailMask
-from upcreek.ir import Size
+from upcreek.backends.cpu.native.values import BOOL, INT64, Index, Pointer, TailMask
+from upcreek.ir import DType, Size
 from upcreek.runtime.views import Address
 
 _WIDEST_VECTOR = 16
-_FIELDS = 5
-"""A box is kept as its left, top, right, bottom and area."""
+
+
+def field_bytes(fields: int, capacity: Size) -> Size:
+    return 8 * fields * (capacity + _WIDEST_VECTOR)
+
+
+def field_arrays(k: KernelCode, dtype: DType, fields: int, capacity: Index) -> tuple[list[Pointer], Pointer]:
+    """Arrays in scratch memory, from any element of which a whole vector may be loaded, and the memory after them."""
+    length = capacity + _WIDEST_VECTOR
+    return [k.scratch.to(dtype) + field * length for field in range(fields)], k.scratch.to(INT64) + fields * length
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +81,11 @@ class Suppress(Kernel):
     """
 
     boxes: Address
+    geometry: Boxes | Polygons
     candidates: BoxLists
     scores: Address
     top_k: TopK
     parameters: Address
-    pixel_offset: int
     selected: BoxLists
 
     title = "suppress"
@@ -86,51 +93,43 @@ class Suppress(Kernel):
     @property
     def work(self) -> Work:
         items, capacity = self.selected.images * self.selected.classes, self.selected.capacity
-        return Work(items, 0, 0, 8 * _FIELDS * (capacity + _WIDEST_VECTOR) + self.top_k.scratch, 16 * items * capacity)
+        scratch = field_bytes(self.geometry.FIELDS, capacity) + self.top_k.scratch
+        return Work(items, 0, 0, scratch, 16 * items * capacity)
 
     def generate(self, k: KernelCode) -> None:
         k.contracting = False  # an IoU may be exactly at the threshold, where an FMA would change the choice
         selected, capacity, dtype = self.selected, k.size(self.selected.capacity), self.boxes.dtype
-        fields = [k.scratch.to(dtype) + field * (capacity + _WIDEST_VECTOR) for field in range(_FIELDS)]
-        spare, lanes = k.scratch + 2 * _FIELDS * (capacity + _WIDEST_VECTOR), register_lanes(k, dtype)
+        fields, spare = field_arrays(k, dtype, self.geometry.FIELDS, capacity)
+        lanes, coordinates = register_lanes(k, dtype), self.geometry.coordinates
         first_threshold, eta = (k.pointer(self.parameters)[index] for index in range(2))
         for item in k.range(k.start, k.stop):
-            boxes = k.pointer(self.boxes) + item // k.size(selected.classes) * k.size(self.top_k.length) * 4
+            boxes = k.pointer(self.boxes) + item // k.size(selected.classes) * k.size(self.top_k.length) * coordinates
+            kept_numbers = k.pointer(selected.boxes) + item * capacity
             first, found = item * k.size(self.candidates.capacity), k.pointer(self.candidates.counts)[item]
             count, position = self.top_k.select(k, k.pointer(self.scores) + first, found, spare)
             kept, threshold = k.variable(0), k.variable(first_threshold)
             for candidate in k.range(count):
                 number = k.pointer(self.candidates.boxes)[first + position(candidate)]
-                box = self._with_area([boxes[4 * number + side] for side in range(4)])
+                shape = boxes + coordinates * number
+                box = self.geometry.fields(shape)
                 compared, suppressed = k.variable(0), k.variable(k.constant(False, BOOL))
                 with k.loop() as loop:
                     loop.leave_if(suppressed.value | (compared.value >= kept.value))
-                    iou = self._iou(box, [(field + compared.value).load(TailMask(lanes)) for field in fields])
-                    present = TailMask(lanes, kept.value - compared.value).predicate(k)
-                    suppressed.value = any_lane(~(iou <= threshold.value) & present)
+                    others = Group(
+                        fields=[(field + compared.value).load(TailMask(lanes)) for field in fields],
+                        present=TailMask(lanes, kept.value - compared.value).predicate(k),
+                        shapes=boxes,
+                        numbers=kept_numbers + compared.value,
+                    )
+                    suppressed.value = self.geometry.any_above(shape, box, others, threshold.value)
                     compared.value += lanes
                 with k.when(~suppressed.value):
                     for field, value in zip(fields, box):
                         field[kept.value] = value
-                    k.pointer(selected.boxes)[item * capacity + kept.value] = number
+                    kept_numbers[kept.value] = number
                     kept.value += 1
                     threshold.value = k.select(threshold.value > 0.5, threshold.value * eta, threshold.value)
             k.pointer(selected.counts)[item] = kept.value
-
-    def _with_area(self, sides: Sequence[SimdValue]) -> list[SimdValue]:
-        width, height = sides[2] - sides[0], sides[3] - sides[1]
-        area = (width + self.pixel_offset) * (height + self.pixel_offset)
-        return [*sides, area.code.select((width < 0) | (height < 0), 0, area)]
-
-    def _iou(self, box: Sequence[SimdValue], others: Sequence[SimdValue]) -> SimdValue:
-        a, b = [value.splat(others[0].lanes) for value in box], others
-        disjoint = (a[0] > b[2]) | (a[1] > b[3]) | (b[0] > a[2]) | (b[1] > a[3])
-        width, height = (
-            functions.minimum(a[axis + 2], b[axis + 2]) - functions.maximum(a[axis], b[axis]) + self.pixel_offset
-            for axis in (0, 1)
-        )
-        intersection = width * height
-        return disjoint.code.select(disjoint, 0, intersection / (a[4] + b[4] - intersection))
 
 
 @dataclass(frozen=True, eq=False)

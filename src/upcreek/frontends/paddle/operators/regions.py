@@ -1,4 +1,4 @@
-"""Pooling a feature map over regions. Each region has windows of its own size, so these run in NumPy."""
+"""Pooling a feature map over regions. Each region has windows of its own size, so all but `roi_align` run in NumPy."""
 
 from __future__ import annotations
 

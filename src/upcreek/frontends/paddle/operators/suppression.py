@@ -17,12 +17,11 @@ from upcreek.frontends.paddle.boxes import (
     require_boxes,
 )
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.polygons import polygon_overlaps
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import Array, Size, Symbol, same
+from upcreek.ir import Size, same
 from upcreek.ir.sizes import choose, maximum, minimum
-from upcreek.ops import MatrixSuppression, NonMaxSuppression
+from upcreek.ops import MatrixSuppression, NonMaxSuppression, PolygonSuppression
 from upcreek.ops.segments import sequence_numbers
 
 Detections = tuple[Sequences, Sequences, Tensor]
@@ -135,15 +134,8 @@ def _without_background(g: Lowering, scores: Tensor, label: int) -> Tensor:
 def _suppress_shared(g: Lowering, suppress: NonMaxSuppression, boxes: Tensor, scores: Tensor) -> Tensor:
     if g.decide(boxes.shape[2] == 4, likely=True):
         return g.emit(suppress, boxes, scores)
-    corners = g.pin(boxes.shape[2])
-    g.require(corners in (8, 16, 24, 32), "a box has 4, 8, 16, 24 or 32 coordinates, not {}", corners)
-    for have, want in zip(boxes.shape, scores.shape[::2]):
-        g.require(have == want, "the polygons {} do not suit the scores {}", boxes.shape, scores.shape)
-    return g.opaque(_suppress_polygons, [boxes, scores], [(np.int64, (Symbol(), 3))], suppress)[0]
-
-
-def _suppress_polygons(polygons: Array, scores: Array, suppress: NonMaxSuppression) -> Array:
-    return suppress.select(polygons, scores, polygon_overlaps)
+    polygons = g.reshape(boxes, (*boxes.shape[:2], g.pin(boxes.shape[2])))
+    return g.emit(PolygonSuppression(**suppress.attributes), polygons, scores)
 
 
 def _suppress_own(g: Lowering, suppress: NonMaxSuppression, boxes: Tensor, scores: Tensor, offsets: Tensor) -> Tensor:

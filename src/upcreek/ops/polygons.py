@@ -11,18 +11,21 @@ from upcreek.ir import Array
 
 Outline = list[complex]
 
+NEGLIGIBLE_OVERLAP = 1e-9
+"""Less is rounding error, and counts as none: polygons that are apart must pass a threshold of 0."""
+
 
 def polygon_overlaps(polygon: Array, others: Array) -> Array:
-    """The intersection over union of one polygon with each of the others."""
+    """The intersection over union of one polygon with each of the others. It is 0 if either is not finite."""
     outline, overlaps = _outline(polygon), np.zeros(len(others), others.dtype)
     corners, other_corners = polygon.reshape(-1, 2), others.reshape(len(others), len(polygon) // 2, 2)
     near = ((other_corners.min(1) < corners.max(0)) & (other_corners.max(1) > corners.min(0))).all(1)
-    for position in np.flatnonzero(near):
+    for position in np.flatnonzero(near & np.isfinite(others).all(1) & np.isfinite(polygon).all()):
         other = _outline(others[position])
         # A fan of triangles covers a polygon exactly, once those that turn the other way are subtracted.
         shared = abs(sum(_signed_intersection(other, triangle) for triangle in _fan(outline)))
         union = abs(_signed_area(outline)) + abs(_signed_area(other)) - shared
-        overlaps[position] = shared / union if union > 0 else 0
+        overlaps[position] = shared / union if 0 < NEGLIGIBLE_OVERLAP * union < shared else 0
     return overlaps
 
 

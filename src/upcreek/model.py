@@ -33,6 +33,7 @@ from upcreek.frontends.source import ModelSource
 from upcreek.ir import DType
 from upcreek.runtime import Backend, deadline
 from upcreek.runtime.forking import delaying_forks
+from upcreek.runtime.memory import HeapTrimmer
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -124,6 +125,7 @@ class Model:
                 TensorInfo(info.name, data.dtype, tuple(n if isinstance(n, int) else None for n in data.shape), levels)
                 for info, data, levels in zip(self._outputs, plan.outputs, plan.output_levels)
             ]
+        self._trimmer = HeapTrimmer()
 
     @property
     def inputs(self) -> list[TensorInfo]:

@@ -14,7 +14,7 @@ import typer
 
 from upcreek import InputError
 from upcreek.cli.arrays import read_samples
-from upcreek.cli.text import Precision, printable, progress, read_model
+from upcreek.cli.text import AsJson, Precision, print_json, printable, progress, read_model
 from upcreek.engine.options import read_options
 from upcreek.limits import CACHE_BYTES
 from upcreek.runtime import cache
@@ -34,6 +34,7 @@ def compile_models(
             "--input", metavar="[NAME=]FILE", help="A sample, for a model that says too little of its inputs."
         ),
     ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Compile models for the cpu device into a cache that every user can read.
 
@@ -58,16 +59,23 @@ def compile_models(
     devices = {target.name: [CpuBackend(options, target), ReferenceBackend(options)] for target in targets}
     with _filling(folder.expanduser()):
         runner_code()
+        reports = []
         for model in models:
             source = read_model(model, cached=True)
             sample = read_samples(inputs, source.summary.inputs) if inputs else None
             for isa, backends in devices.items():
                 with progress(f"Compiling {model} for {isa}"):
                     plans, is_complete = precompile(source, backends, sample)
-                print(printable(f"{model}: {plans} plan{'s' * (plans != 1)} for {isa}"))
+                reports.append({"model": model, "isa": isa, "plans": plans, "complete": is_complete})
+                if not as_json:
+                    print(printable(f"{model}: {plans} plan{'s' * (plans != 1)} for {isa}"))
             if not is_complete:
                 warnings.warn(f"{model} may need more plans at run time: --input adds those of a sample", stacklevel=1)
-        print(printable(f"{folder} holds {cache.size() / (1 << 20):.1f} MiB"))
+        size = cache.size()
+    if as_json:
+        print_json({"cache": str(folder), "bytes": size, "compiled": reports})
+    else:
+        print(printable(f"{folder} holds {size / (1 << 20):.1f} MiB"))
 
 
 @contextmanager

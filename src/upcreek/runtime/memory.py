@@ -1,4 +1,4 @@
-"""Blocks of memory for native code."""
+"""Memory for native code, and giving memory back to the system."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import ctypes
 import math
 import mmap
 import sys
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,7 @@ _HUGE_PAGE = 2 << 20
 CACHE_LINE = 64
 _FIRST_BLOCK = 256 << 10
 _LARGE_OUTPUT, _ALWAYS_MAPPED = 8 << 20, 32 << 20
+_C_LIBRARY: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def address_of(array: Array) -> int:
@@ -71,8 +74,27 @@ class SequentialAllocator:
 
 def trim_heap() -> None:
     """Have glibc give freed memory back to the system. Other C libraries do so unasked."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+    if trim := getattr(_C_LIBRARY, "malloc_trim", None):
         trim(0)
+
+
+class HeapTrimmer:
+    """Trims the heap when it is dropped. As an object's last attribute, it does so once the others are freed."""
+
+    def __init__(self) -> None:
+        weakref.finalize(self, trim_heap).atexit = False
+
+
+def page_out_code(library: str) -> None:
+    """On Linux, take a shared library's code out of the resident set. It is read back in if it runs again."""
+    if not _C_LIBRARY:
+        return
+    with suppress(OSError), open("/proc/self/maps", "rb") as mappings:
+        for line in mappings:
+            addresses, access = line.split()[:2]
+            if access == b"r-xp" and library.encode() in line:
+                start, end = (int(address, 16) for address in addresses.split(b"-"))
+                _C_LIBRARY.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 
 
 def aligned(array: Array) -> Array:

@@ -15,6 +15,7 @@ from upcreek.backends.cpu.native.targets import Target
 from upcreek.runtime import cache
 from upcreek.runtime.cores import usable_cores
 from upcreek.runtime.forking import delaying_forks
+from upcreek.runtime.memory import page_out_code
 from upcreek.runtime.release import cache_key
 from upcreek.runtime.threads import parallel_map
 
@@ -37,9 +38,10 @@ def compile_functions(target: Target, generators: Mapping[str, Generator]) -> di
         cache.write(names[key], content := compile_object(generators[key](names[key])))
         return content
 
-    missing = [key for key in generators if key not in contents]
-    with delaying_forks():
-        contents.update(zip(missing, parallel_map(compile_function, missing, min(usable_cores(), _MOST_THREADS))))
+    if missing := [key for key in generators if key not in contents]:
+        with delaying_forks():
+            contents.update(zip(missing, parallel_map(compile_function, missing, min(usable_cores(), _MOST_THREADS))))
+        page_out_code("/libllvmlite.")  # some 50 MB, which runs do not use
     return {key: ObjectCode(name, contents[key]) for key, name in names.items()}
 
 

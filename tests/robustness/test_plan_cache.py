@@ -2,6 +2,7 @@
 
 import compileall
 import gc
+import json
 import pickle
 import shutil
 import tarfile
@@ -136,6 +137,16 @@ def test_a_damaged_entry_is_rebuilt(dense, lowerings, kind, damage):
     lowerings.clear()
     check_dense(upcreek.load(dense), 2)
     assert not lowerings
+
+
+def test_a_readers_warning_is_repeated(tmp_path):
+    graph = shutil.copytree(case_folder("basics/v3-raw-pir-cumsum"), tmp_path / "model") / "inference.json"
+    document = json.loads(graph.read_bytes())
+    document["base_code"]["version"] = 99
+    graph.write_text(json.dumps(document))
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="PIR version 99"):
+            upcreek.load(graph)
 
 
 def test_limits_are_those_of_the_process_that_loads(counter, monkeypatch):

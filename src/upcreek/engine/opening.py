@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import warnings
 from contextlib import suppress
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -35,6 +36,8 @@ def open_files(
     path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None, *, cached: bool
 ) -> ModelSource:
     if cached and (source := _restore_unparsed(as_path(path), None if weights is None else as_path(weights))):
+        if source.summary.warning:
+            warnings.warn(f"{source.path}: {source.summary.warning}", stacklevel=1)
         return source
     from upcreek.formats.paddle.reading import read_program
 

@@ -22,6 +22,8 @@ class Summary(NamedTuple):
     stored_order: list[str]
     """The inputs in the order in which the file has them."""
     operator_types: frozenset[str]
+    warning: str | None
+    """What reading the files warns of."""
 
 
 class ModelSource(ABC):

@@ -38,7 +38,14 @@ def read_graph(data: bytes, path: Path) -> tuple[Program, dict[str, Variable]]:
     inputs = dict(_in_order(reader.inputs))
     outputs = _in_order(reader.fetches or reader.shadow_outputs)
     writer = _WRITERS[min(version, max(_WRITERS))]
-    return Program(path, "PIR", version, writer, block, inputs, outputs, {}), reader.weights
+    program = Program(path, "PIR", version, writer, block, inputs, outputs, {})
+    if version > max(_WRITERS):
+        program.warning = (
+            f"PIR version {version} is newer than the {max(_WRITERS)} that upcreek knows; "
+            "check the model's results, or upgrade upcreek"
+        )
+        warnings.warn(f"{path}: {program.warning}", stacklevel=2)
+    return program, reader.weights
 
 
 def _version(document: Any, path: Path) -> int:
@@ -51,12 +58,6 @@ def _version(document: Any, path: Path) -> int:
     program = member(document, "program", dict)
     if "regions" not in program and "Regions" in program:
         raise UnsupportedError("it was saved by a preview of Paddle 3; export it again with Paddle 3.0.0 or later")
-    if version > max(_WRITERS):
-        warnings.warn(
-            f"{path}: PIR version {version} is newer than the {max(_WRITERS)} that upcreek knows; "
-            "check the model's results, or upgrade upcreek",
-            stacklevel=2,
-        )
     return version
 
 

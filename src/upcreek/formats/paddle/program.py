@@ -96,6 +96,8 @@ class Program:
     """The name that users see and the variable, in fetch order. One variable may be fetched twice."""
     weights: dict[str, NDArray[Any]]
     """Read-only arrays, by the name that operations read."""
+    warning: str | None = None
+    """What the reader warned of."""
     definitions: Mapping[tuple[str, bool], Any] = field(default_factory=dict, compare=False, repr=False)
     """The users' own operators that it is lowered with, keyed like the registry."""
     original: Original = field(default=Original([], []), compare=False, repr=False)

@@ -130,4 +130,5 @@ def _summarise(program: Program) -> Summary:
         outputs=[(name, declaration(variable)) for name, variable in program.outputs],
         stored_order=stored_order(program),
         operator_types=frozenset(operation.type for operation in program.block.walk()),
+        warning=program.warning,
     )

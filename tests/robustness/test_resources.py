@@ -50,7 +50,7 @@ def test_a_dropped_model_leaves_no_code_object_or_thread(digits, pictures):
 
 
 def test_new_shapes_leave_nothing_behind(digits, monkeypatch):
-    monkeypatch.setattr("upcreek.engine.plan._MOST_SHAPES", 8)
+    monkeypatch.setattr("upcreek.engine.plan._MAX_SHAPES", 8)
     model, counts = upcreek.load(digits), []
     for batches in (range(1, 20), range(20, 150)):
         for batch in batches:

@@ -16,7 +16,7 @@ from upcreek.runtime import Backend
 from upcreek.runtime.executor import CompiledGraph, Executor
 from upcreek.runtime.size_check import SizeCheck
 
-_MOST_SHAPES = 256
+_MAX_SHAPES = 256
 
 
 class CompiledPlan(NamedTuple):
@@ -45,7 +45,7 @@ class Plan:
         self.compiled = compiled._replace(graph=compiled.graph._replace(parts=()))
         self.output_levels = compiled.output_levels
         settle = partial(_settle, compiled.assumptions, compiled.size_check, TENSOR_BYTES.read())
-        self._settle = lru_cache(_MOST_SHAPES)(settle)
+        self._settle = lru_cache(_MAX_SHAPES)(settle)
 
     @property
     def outputs(self) -> list[Value]:

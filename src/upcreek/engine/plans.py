@@ -20,8 +20,8 @@ from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.memory import trim_heap
 
-MOST_PLANS = 32
-_MOST_GRADIENT_PLANS = 8
+MAX_PLANS = 32
+_MAX_GRADIENT_PLANS = 8
 
 Selection = tuple[Plan, Bindings]
 """A plan, and the values of its symbols."""
@@ -68,7 +68,7 @@ class Plans:
             with self._adding():
                 if not find():
                     plan = Plan(self._compile(forward.compiled.signature, arrays, cotangents), self.backends)
-                    self._gradients = ((cotangents, plan), *self._gradients[: _MOST_GRADIENT_PLANS - 1])
+                    self._gradients = ((cotangents, plan), *self._gradients[: _MAX_GRADIENT_PLANS - 1])
                 found = find()
         assert found, "a plan refuses the inputs that it was made for"
         return found
@@ -115,7 +115,7 @@ class Plans:
 
     def _add(self, compiled: CompiledPlan) -> Plan:
         plan = Plan(compiled, self.backends)
-        self.plans, self._fixed = (plan, *self.plans[: MOST_PLANS - 1]), compiled.signature
+        self.plans, self._fixed = (plan, *self.plans[: MAX_PLANS - 1]), compiled.signature
         return plan
 
 

@@ -18,7 +18,7 @@ from upcreek.engine.compiling import compile_plan, lower_declared
 from upcreek.engine.feed import Input, flatten
 from upcreek.engine.plan import CompiledPlan, signature_for
 from upcreek.engine.plan_cache import DECLARED, PlanCache, name_of
-from upcreek.engine.plans import MOST_PLANS
+from upcreek.engine.plans import MAX_PLANS
 from upcreek.errors import InputError, UnsupportedError, UpcreekError
 from upcreek.frontends.source import ModelSource
 from upcreek.ir import Array, Bindings, Symbol
@@ -30,8 +30,8 @@ from upcreek.runtime.constants import ConstantPool
 
 _SIZES = (640, 224, 128, 64, 100, 48, 33, 32, 24, 17, 16, 12, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)
 """What each dynamic axis is tried with, the likeliest first."""
-_MOST_TRIALS = 11_000
-_MOST_LOWERINGS = 300
+_MAX_TRIALS = 11_000
+_MAX_LOWERINGS = 300
 
 
 class Coverage(NamedTuple):
@@ -98,7 +98,7 @@ class _Search:
         for arrays in _trials(first.assumptions):
             if any(_settles(assumptions, arrays) for assumptions in known):
                 continue
-            if plans == MOST_PLANS or len(known) == _MOST_LOWERINGS:
+            if plans == MAX_PLANS or len(known) == _MAX_LOWERINGS:
                 self.is_complete = False
                 return
             with suppress(InputError, UnsupportedError):
@@ -111,9 +111,9 @@ def _trials(assumptions: Assumptions) -> Iterator[list[Array]]:
     symbols = sorted(assumptions.symbols, key=lambda symbol: symbol.name)
     choices, draw = [[size for size in _SIZES if size >= symbol.low] for symbol in symbols], random.Random(0)
     combinations: Iterator[Sequence[int]] = itertools.product(*choices)
-    if len(_SIZES) ** len(symbols) > _MOST_TRIALS:
+    if len(_SIZES) ** len(symbols) > _MAX_TRIALS:
         # Few distinct sizes at a time, since most models need some of their axes to be equal.
-        subsets = (draw.sample(_SIZES, draw.randint(1, 3)) for _ in range(_MOST_TRIALS))
+        subsets = (draw.sample(_SIZES, draw.randint(1, 3)) for _ in range(_MAX_TRIALS))
         combinations = ([max(draw.choice(sizes), int(symbol.low)) for symbol in symbols] for sizes in subsets)
     for sizes in combinations:
         bindings: Bindings = dict(zip(symbols, sizes))

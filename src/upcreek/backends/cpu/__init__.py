@@ -20,7 +20,7 @@ from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.cores import usable_cores
 
-_MOST_THREADS = 256
+_MAX_THREADS = 256
 
 
 class CpuBackend(Backend):
@@ -32,7 +32,7 @@ class CpuBackend(Backend):
         self._target = target
         if options.precision != "fp32":
             raise UnsupportedError(f"the cpu device computes in fp32, not {options.precision}")
-        self.threads = min(options.threads or usable_cores(), _MOST_THREADS)
+        self.threads = min(options.threads or usable_cores(), _MAX_THREADS)
 
     @property
     def target(self) -> Target:

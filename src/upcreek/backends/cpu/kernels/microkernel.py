@@ -142,7 +142,8 @@ class Microkernel:
         *outer_loops, (count, a_stride) = k_loops
         accumulators = [[k.variable(k.constant(0, FLOAT32, mask.lanes)) for mask in b_masks] for _ in a_rows]
         steps = (count if isinstance(count, int) else k_multiple) // self.kr
-        max_unroll = _MAX_UNROLLED_FMAS // len(b_masks) // len(a_rows) if len(a_rows) > 1 else 1
+        # Shorter tiles run only at the edge of a block, where unrolling would cost more to compile than it saves.
+        max_unroll = _MAX_UNROLLED_FMAS // len(b_masks) // len(a_rows) if len(a_rows) == self.mr else 1
         unrolled = self.kr * next((n for n in (4, 3, 2) if steps % n == 0 and n <= max_unroll), 1)
         for a_offset, outer_index in _nest(k, outer_loops):
             a_starts = [row + a_offset for row in a_rows]

@@ -22,7 +22,7 @@ from upcreek.runtime.threads import parallel_map
 Generator = Callable[[str], Code]
 """Writes a function under the name that it is given."""
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 """Beyond this, the threads would mostly wait for the GIL and for llvmlite's lock."""
 
 _idle_machines: defaultdict[tuple[str, str | None], list[Any]] = defaultdict(list)
@@ -40,7 +40,7 @@ def compile_functions(target: Target, generators: Mapping[str, Generator]) -> di
 
     if missing := [key for key in generators if key not in contents]:
         with delaying_forks():
-            contents.update(zip(missing, parallel_map(compile_function, missing, min(usable_cores(), _MOST_THREADS))))
+            contents.update(zip(missing, parallel_map(compile_function, missing, min(usable_cores(), _MAX_THREADS))))
         page_out_code("/libllvmlite.")  # some 50 MB, which runs do not use
     return {key: ObjectCode(name, contents[key]) for key, name in names.items()}
 
@@ -84,10 +84,9 @@ def _optimized(code: Code, machine: Any) -> Any:
     module = llvm.parse_assembly(str(code), llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    # Kernels arrive tiled and vectorised, so a few clean-ups do all that the full pipeline would, far sooner.
+    # Kernels arrive tiled and vectorised, so two clean-ups and the code generator do what the full pipeline would.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
-    passes.add_instruction_combine_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
     return module

@@ -65,8 +65,8 @@ def test_damaged_records(record, message):
 
 
 def test_a_type_that_numpy_lacks():
-    with pytest.raises(UnsupportedError, match=r"weight 'w'.*float8_e4m3fn"):
-        read_weight(encode_record(32, [2], bytes(2)))
+    with pytest.raises(UnsupportedError, match=r"weight 'w'.*strings"):
+        read_weight(encode_record(29, [2], bytes(2)))
 
 
 def test_a_huge_weight_is_not_allocated_before_its_bytes_are_seen():

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.formats.paddle.dtypes import declared_dtype
+from upcreek.formats.paddle.dtypes import declared_dtype, declared_narrow_float
 from upcreek.formats.paddle.program import Block, Operation, Program, Reference, Variable, Version
 from upcreek.formats.paddle.weights import MAX_LEVELS
 from upcreek.limits import NESTING
@@ -165,4 +165,7 @@ def _variable(stored: Any, shapes_are_optional: bool) -> Variable:
     if shapes_are_optional and not shape:
         dtype, shape = (dtype if tensor.dtype else None), None
     levels = min(max(dense.levels, 0), MAX_LEVELS)
-    return Variable(name, "tensor" if kind == TENSOR else "tensor_array", dtype, shape, levels, persistable)
+    narrow_float = declared_narrow_float(tensor.dtype)
+    return Variable(
+        name, "tensor" if kind == TENSOR else "tensor_array", dtype, shape, levels, persistable, narrow_float
+    )

@@ -135,6 +135,9 @@ class _Reader:
         operands = [self._use(operand) for operand in member(stored, "I", list)]
         results = member(stored, "O", list)
         attributes = pir_values.attributes(member(stored, "A", list))
+        if type_ == "rms_norm" and "begin_norm_axis" in attributes:
+            # Paddle 3.3 renamed this operator, and gave its name to another.
+            type_ = "fused_rms_norm_quant"
         match type_:
             case "builtin.combine":
                 self._bind(_only(results, "result"), _singles(operands))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.paddle.description import declared_shape
-from upcreek.formats.paddle.dtypes import declared_dtype
+from upcreek.formats.paddle.dtypes import declared_dtype, declared_narrow_float
 from upcreek.formats.paddle.program import Variable
 
 T = TypeVar("T")
@@ -23,6 +23,8 @@ _ELEMENTS = {
     "0.t_i32": "int32",
     "0.t_i64": "int64",
     "0.t_index": "int64",
+    "0.t_f8e4m3fn": "float8_e4m3fn",
+    "0.t_f8e5m2": "float8_e5m2",
     "0.t_f16": "float16",
     "0.t_bf16": "bfloat16",
     "0.t_f32": "float32",
@@ -59,6 +61,7 @@ def declaration(name: str, type_: object, persistable: bool = False) -> Variable
         declared_dtype(_element(element)),
         declared_shape(_integers(sizes)),
         persistable=persistable,
+        narrow_float=declared_narrow_float(_element(element)),
     )
 
 

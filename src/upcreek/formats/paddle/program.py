@@ -27,6 +27,8 @@ class Variable:
     levels: int = 0
     """Levels of offsets. PIR declares none."""
     persistable: bool = False
+    narrow_float: str | None = None
+    """The name of its type if that is float16, or bfloat16 or a float8, for which `dtype` is None."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from upcreek.errors import ModelError
 from upcreek.formats.byte_reader import ByteReader, blame
-from upcreek.formats.paddle.dtypes import BFLOAT16, dtype_of
+from upcreek.formats.paddle.dtypes import HELD_IN_FLOAT32, decode, dtype_of, name_of, stored_itemsize
 from upcreek.formats.paddle.program import Variable
 from upcreek.formats.signatures import WEIGHT_CONTENTS, recognise, refuse_impostor
 from upcreek.limits import MAX_RANK
@@ -104,7 +104,7 @@ def stored_size(dtype: int, shape: Sequence[int]) -> int:
     # NumPy bounds the product of the other sizes even when one is zero.
     if len(shape) > MAX_RANK or any(size < 0 for size in shape) or math.prod(filter(None, shape)) >= 1 << 56:
         raise ModelError(f"damaged: {list(shape[:MAX_RANK])} is not a possible shape")
-    return math.prod(shape) * (2 if dtype == BFLOAT16 else dtype_of(dtype).itemsize)
+    return math.prod(shape) * stored_itemsize(dtype)
 
 
 def as_weight(data: NDArray[np.uint8], dtype: int, shape: Sequence[int]) -> NDArray[Any]:
@@ -113,8 +113,8 @@ def as_weight(data: NDArray[np.uint8], dtype: int, shape: Sequence[int]) -> NDAr
     if data.size != size:
         raise ModelError(f"damaged: it has {data.size} bytes, but its type and shape {list(shape)} need {size}")
     array: NDArray[Any]
-    if dtype == BFLOAT16:
-        array = (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if name_of(dtype) in HELD_IN_FLOAT32:
+        array = decode(data, name_of(dtype))
     elif dtype_of(dtype) == np.bool_:
         # Kernels rely on a true byte being exactly 1.
         array = data != 0

@@ -154,7 +154,7 @@ def _from_attribute(g: Lowering, item: Any, kind: Any, name: str) -> Any:
             raise UnsupportedError(f"{name} is {item!r}, not one of {', '.join(map(repr, get_args(kind)))}")
         return item
     if kind == DType and isinstance(item, int | str):
-        return dtype_of(item)
+        return g.precision.held_as(dtype_of(item))
     if isinstance(item, int | float):
         if kind in (float, bool):
             return kind(item)

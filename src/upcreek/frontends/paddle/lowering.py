@@ -11,6 +11,7 @@ from upcreek.errors import ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.paddle.program import Block, Operation, Program, Version
 from upcreek.frontends.paddle import arguments, flow, registry
 from upcreek.frontends.paddle.arrays import Listed, TensorArray
+from upcreek.frontends.paddle.precision import Precision
 from upcreek.frontends.paddle.prepare import prepare
 from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences
 from upcreek.ir import Array, Value
@@ -27,12 +28,15 @@ class Lowering(Builder):
     def __init__(self, program: Program, inputs: Sequence[Value], feed: Sequence[Array] | None) -> None:
         super().__init__(inputs, feed)
         self.program = program
+        self.precision = Precision(program)
         self.operation = Operation("")
         self.scope: dict[str, Any] = {}
         """What each variable holds now: `Sequences` for any tensor. Assigning anew makes names single-use."""
         self.following: deque[Operation] = deque()
         """The rest of the block. A definition may take operations from the front, to lower them itself."""
         self._needed: Collection[str] = ()
+        self._omitted: dict[str, str] = {}
+        """The results that definitions leave out, and the operation of each."""
 
     @property
     def is_pir(self) -> bool:
@@ -51,8 +55,9 @@ class Lowering(Builder):
     def read(self, name: str) -> Any:
         if name not in self.scope:
             if name not in self.program.weights:
+                self.refuse_omitted(name)
                 raise ModelError(f"it reads the variable {name!r}, which nothing has computed")
-            self.scope[name] = Sequences(self.constant(self.program.weights[name]))
+            self.scope[name] = Sequences(self.precision.widen(self, self.constant(self.program.weights[name])))
         content = self.scope[name]
         if not isinstance(content, PerhapsAssigned):
             return content
@@ -60,6 +65,10 @@ class Lowering(Builder):
             return content.content
         complaint = f"it reads the variable {name!r}, which is only assigned in a block that did not run"
         return Sequences(self.ensure(content.content.data, content.assigned, complaint), content.content.offsets)
+
+    def refuse_omitted(self, name: str) -> None:
+        if name in self._omitted:
+            raise UnsupportedError(f"the model uses {name!r}, a result of {self._omitted[name]} that is not supported")
 
     def read_later(self, names: Sequence[str]) -> list[str]:
         """Those of the variables whose content after the operation at hand may be read."""
@@ -114,12 +123,18 @@ class Lowering(Builder):
         for slot, names in operation.outputs.items():
             if (result := results.get(slot)) is not None:
                 self._assign(slot, names, result if isinstance(result, list) else [result])
+            else:
+                self._omitted.update(dict.fromkeys(names, operation.type))
 
     def _assign(self, slot: str, names: Sequence[str], contents: Sequence[Any]) -> None:
         if len(names) != len(contents):
             raise ModelError(f"its output {slot} names {len(names)} variables for {len(contents)} results")
         for name, content in zip(names, contents):
-            self.scope[name] = Sequences(content) if isinstance(content, Value) else content
+            held = Sequences(content) if isinstance(content, Value) else content
+            if isinstance(held, Sequences):
+                data = self.precision.result(self, self.operation, name, held.data)
+                held = held if data is held.data else Sequences(data, held.offsets)
+            self.scope[name] = held
 
 
 def _overwritten(operation: Operation) -> tuple[str, ...]:
@@ -174,7 +189,8 @@ def lower(
         g.for_any_size = for_any_size
         if trace is not None:
             trace.append(g.assumptions)
-        g.scope.update((program.inputs[name].name, item) for name, item in fed.items())
+        for name, item in fed.items():
+            g.scope[program.inputs[name].name] = Sequences(g.precision.widen(g, item.data), item.offsets)
         g.run(program.block, needed=[variable.name for _, variable in program.outputs])
         outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]
     graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
@@ -190,8 +206,9 @@ def _declare(name: str, type_: InputType) -> Sequences:
 
 def _fetch(g: Lowering, name: str, variable: str) -> Sequences:
     if variable not in g.scope and variable not in g.program.weights:
+        g.refuse_omitted(variable)
         raise ModelError(f"nothing computes the output {name!r}")
     content = g.read(variable)
     if not isinstance(content, Sequences):
         raise UnsupportedError(f"the output {name!r} is not a tensor")
-    return content
+    return Sequences(g.precision.output(g, variable, content.data), content.offsets)

@@ -9,7 +9,7 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.elements import early_offsets
+from upcreek.frontends.paddle.operators.elements import early_offsets, is_nan
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, prod
@@ -73,6 +73,12 @@ def total(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
     """The sum along `axis`. Booleans, and from Paddle 2.3 on int32, are summed as int64."""
     widens = x.dtype == bool or (x.dtype == np.int32 and not g.written_before(2, 3))
     return g.reduce("sum", g.cast(x, INT64) if widens else x, axes, keep=True)
+
+
+@reduction("", "nansum")
+def total_of_numbers(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The sum along `axis`, in which NaN counts as 0."""
+    return total(g, g.where(is_nan(g, x), 0, x) if x.dtype.kind in "fc" else x, axes)
 
 
 @reduction("reduce_mean", "mean")
@@ -162,6 +168,15 @@ def _position(kind: Literal["max", "min"], extreme: str) -> None:
         "`keepdims` keeps the reduced axes, with size 1. The result is int64 unless `dtype` says int32."
     )
     operator(f"arg_{kind}", pir=f"arg{kind}(x, axis)")(definition)
+
+
+@operator(outputs=["Out", "Indices"], pir=["max_with_index(x, dim)", "min_with_index(x, dim)"])
+def extreme_with_position(g: Lowering, x: Tensor, *, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The largest element along the axis `dim`, or for `min_with_index` the smallest, and its first position."""
+    kind: Literal["max", "min"] = "max" if g.spelling == "max_with_index" else "min"
+    axis = g.axis(dim, x.rank)
+    values, positions = g.reduce(kind, x, [axis], keep=True), g.emit(ArgReduce(axis, kind), x)
+    return drop_axes(g, values, [axis], keepdim), drop_axes(g, positions, [axis], keepdim)
 
 
 _position("max", "largest")

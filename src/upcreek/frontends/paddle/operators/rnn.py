@@ -10,6 +10,7 @@ from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.offsets import ends_of, even_offsets, pack, starts_of, unpack
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
+from upcreek.ir import Shape, prod
 from upcreek.ops import Recurrent
 from upcreek.ops.segments import require_shape
 
@@ -75,6 +76,42 @@ def rnn(
         rows = g.concat(outputs, 1)
     padded = g.reshape(rows, (batch, steps, rows.shape[1])) if lengths is None else unpack(g, rows, offsets, steps)
     return g.transpose(padded, [1, 0, 2]), [g.stack(each, 0) for each in zip(*finals)]
+
+
+@operator(
+    "cudnn_lstm",
+    inputs=["Input", "InitH", "InitC", "W", "WeightList", "SequenceLength"],
+    outputs=["Out", "LastH", "LastC", "last_h", "last_c"],
+    pir="cudnn_lstm -> Out, LastH, LastC",
+    ignores="dropout_prob seed input_size hidden_size max_len Cache",
+)
+def cudnn_lstm(
+    g: Lowering,
+    x: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    packed: Tensor | None = None,
+    weights: list[Tensor] | None = None,
+    lengths: Tensor | None = None,
+    *,
+    num_layers: int = 1,
+    is_bidirec: bool = False,
+) -> tuple[Tensor, ...]:
+    """`rnn` in its LSTM mode. The weights are a list, or lie end to end in one vector, as cuDNN keeps them."""
+    if not weights:
+        if packed is None:
+            raise ModelError("it has no weights")
+        g.require(x.rank == hidden.rank == 3, "its input and state must have 3 axes: {} and {}", x.shape, hidden.shape)
+        size, directions = hidden.shape[2], 2 if is_bidirec else 1
+        count = g.pin(hidden.shape[0])
+        widths = [x.shape[2] if index < directions else directions * size for index in range(count)]
+        shapes = [(4 * size, columns) for width in widths for columns in (width, size)]
+        matrices_and_biases: list[Shape] = [*shapes, *[(4 * size,)] * (2 * count)]
+        parts = g.split(g.flatten(packed), 0, [prod(shape) for shape in matrices_and_biases])
+        weights = [g.reshape(part, shape) for part, shape in zip(parts, matrices_and_biases)]
+    out, states = rnn(g, x, [hidden, cell], weights, lengths, mode="LSTM", num_layers=num_layers, is_bidirec=is_bidirec)
+    # Paddle 1 spells the slots of the last states in lower case.
+    return out, *states, *states
 
 
 def _run(

@@ -1,4 +1,4 @@
-"""A stand-in for Cambricon's MagicMind SDK, with ONNX Runtime in the card's place.
+"""A mock of Cambricon's MagicMind SDK, with ONNX Runtime in the card's place.
 
 It has only the names that Cambricon's public samples use, and follows the settings that move channels.
 """

@@ -18,6 +18,7 @@ import upcreek
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
 from tests.support.fences import fenced
 from tests.support.kernels import guarded
+from upcreek.formats.byte_reader import HEAD_BYTES
 from upcreek.formats.paddle.protos import parse_program
 from upcreek.formats.signatures import Content, recognise
 from upcreek.frontends.paddle.inert import is_inert
@@ -143,11 +144,11 @@ def write_mutant(seed, folder):
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(case_folder(case), folder, ignore=shutil.ignore_patterns("*.npz"))
     files = {file: file.read_bytes() for file in sorted(folder.iterdir())}
-    files = {file: content for file, content in files.items() if recognise(content[:512])}
-    graphs = [file for file, content in files.items() if recognise(content[:512]) in _BY_CONTENT]
+    files = {file: content for file, content in files.items() if recognise(content[:HEAD_BYTES])}
+    graphs = [file for file, content in files.items() if recognise(content[:HEAD_BYTES]) in _BY_CONTENT]
     if graphs and seed % 2:
         file = rng.choice(graphs)
-        mutate = _BY_CONTENT[recognise(files[file][:512])]
+        mutate = _BY_CONTENT[recognise(files[file][:HEAD_BYTES])]
     else:
         file, mutate = rng.choice(list(files)), mutate_bytes
     changed, changes = files[file], rng.choice([1, 1, 2, 3])

@@ -1,6 +1,6 @@
-"""TensorRT with no GPU. The real builder builds each network, and the evaluator then stands in for its engine.
+"""TensorRT with no GPU. The real builder builds each network, and the evaluator then runs in place of its engine.
 
-The stand-ins hold the back end to the rules of the real things: shapes within the profile, an aligned address of its
+The mocks hold the back end to the rules of the real things: shapes within the profile, an aligned address of its
 own in device memory for each tensor, a current GPU, and no result before the stream is synchronised.
 """
 
@@ -25,7 +25,7 @@ class HostGpu(Gpu):
     def __init__(self):
         from cuda.bindings import driver
 
-        self.api, self.index, self.name, self.capability, self.driver_version = driver, 0, "A stand-in", 86, 13000
+        self.api, self.index, self.name, self.capability, self.driver_version = driver, 0, "A mock GPU", 86, 13000
         self.blocks, self.on_device, self.queues, self.room = {}, set(), {1: []}, 1 << 32
         self._threads = threading.local()
 
@@ -153,7 +153,7 @@ class Context:
             self._array(name, output.shape)[...] = output
 
 
-class StandIn:
+class MockTensorRT:
     def __init__(self, monkeypatch):
         self.gpu, self.trt = HostGpu(), open_library().trt
         self.builds, self.plans, profiles = [], {}, []

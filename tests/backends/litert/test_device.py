@@ -75,7 +75,7 @@ def test_what_litert_declines_falls_back_with_a_reason():
 
 def test_a_new_shape_is_not_translated_again_and_a_recent_one_costs_nothing(network, monkeypatch):
     model, fill, filled = upcreek.load(network, device="litert", fallback=False), Template.fill, []
-    monkeypatch.setattr(executable, "translate", lambda _: pytest.fail("the segment was translated again"))
+    monkeypatch.setattr(executable, "translate", lambda _: pytest.fail("the partition was translated again"))
     monkeypatch.setattr(Template, "fill", lambda *arguments: filled.append(1) or fill(*arguments))
     shapes = [(1, 3, 5, width) for width in range(1, 13)]
     assert_agrees(model.run, network, *shapes, *shapes[-3:])

@@ -40,7 +40,7 @@ def test_a_card_that_is_not_there(sdk):
 
 
 @pytest.mark.parametrize("name", PPOCR)
-def test_ppocr_is_one_segment(sdk, name):
+def test_ppocr_is_one_partition(sdk, name):
     replay(PPOCR[name], device="mlu", fallback=False)
     assert len(sdk.builds) == 1
 
@@ -85,7 +85,7 @@ def test_operators_that_opset_11_spells_otherwise(sdk):
     on_mlu(lambda g, x: g.reduce("max", x, [1]), floats(9, 3)).check(spoiled(normal(9, 3), 0.3))
 
 
-def test_an_inner_segment_is_told_the_sizes_that_its_inputs_do_not_show(sdk):
+def test_an_inner_partition_is_told_the_sizes_that_its_inputs_do_not_show(sdk):
     def network(g, x):
         sums = g.emit(ops.Cumsum(0), g.flatten(x))
         return g.reshape(sums, x.shape[::-1]) * 2

@@ -424,12 +424,12 @@ def test_a_branch_is_declined_for_what_is_inside():
     assert declines(build(invert, (2, 2)).nodes[-1]) == "in opaque, it is computed by NumPy"
 
 
-def test_a_segment_takes_the_sizes_that_its_inputs_do_not_show():
+def test_a_partition_takes_the_sizes_that_its_inputs_do_not_show():
     whole = build(lambda g, x: g.reshape(g.flatten(x) + 1, x.shape[::-1]), ("n", "m"))
-    segment = Graph(whole.nodes[0].outputs, whole.nodes[1:], whole.outputs)
-    before = str(segment)
-    content = serialize(segment, ["x"], ["y"])
-    assert str(segment) == before
-    sizes = [np.array([{"n": 2, "m": 3}[symbol.name]]) for symbol in size_inputs(segment)]
+    partition = Graph(whole.nodes[0].outputs, whole.nodes[1:], whole.outputs)
+    before = str(partition)
+    content = serialize(partition, ["x"], ["y"])
+    assert str(partition) == before
+    sizes = [np.array([{"n": 2, "m": 3}[symbol.name]]) for symbol in size_inputs(partition)]
     assert in_onnxruntime(content)(np.zeros(6, np.float32), *sizes)[0].tolist() == [[1, 1]] * 3
     assert "Shape" not in operators(content)

@@ -20,7 +20,7 @@ from upcreek.ops.regions import emit_if, emit_while
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.usefixtures("stand_in"),
+    pytest.mark.usefixtures("mock"),
     pytest.mark.filterwarnings("ignore:TensorRT builds another engine"),
 ]
 
@@ -39,14 +39,14 @@ def on_tensorrt(function, *types, low=1):
 @pytest.mark.parametrize("form", ["CUMULATIVE", "LOOP_OUTPUT"])
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
 @pytest.mark.parametrize(("shape", "axis"), [(("n",), 0), ((2, "n", "m"), 1), (("m", "n"), 1)])
-def test_cumsum(stand_in, monkeypatch, form, dtype, shape, axis):
+def test_cumsum(mock, monkeypatch, form, dtype, shape, axis):
     if form == "LOOP_OUTPUT":
-        monkeypatch.delattr(stand_in.trt, "CumulativeOperation")
+        monkeypatch.delattr(mock.trt, "CumulativeOperation")
     ways = [ops.Cumsum(axis, *flags) for flags in itertools.product([False, True], repeat=2)]
     sums = on_tensorrt(lambda g, x: [g.emit(way, x) for way in ways], tensor(dtype, *shape), low=0)
     for length in (0, 1, 7):
         sums.check(n=length, m=5)
-    assert [built.evaluator.count(form) for built in stand_in.builds] == [4]
+    assert [built.evaluator.count(form) for built in mock.builds] == [4]
 
 
 @pytest.mark.parametrize("axis", range(4))
@@ -162,7 +162,7 @@ def test_viterbi():
     paths.check(None, OFFSETS, rows=9)
 
 
-def test_a_branch_in_a_loop_fails_only_where_it_is_taken(stand_in):
+def test_a_branch_in_a_loop_fails_only_where_it_is_taken(mock):
     def walk(g, table, trips):
         trip, total = carried = Value(trips.dtype, ()), Value(table.dtype, (2,))
         with g.nested() as nodes:
@@ -179,7 +179,7 @@ def test_a_branch_in_a_loop_fails_only_where_it_is_taken(stand_in):
         loop.check(None, trips, rows=4)
     with pytest.raises(InputError, match="an index is outside"):
         loop.check(None, 10**12, rows=4)
-    assert stand_in.builds[0].evaluator.count("CONDITION") == 1
+    assert mock.builds[0].evaluator.count("CONDITION") == 1
 
 
 def test_division_by_zero():
@@ -187,7 +187,7 @@ def test_division_by_zero():
         on_tensorrt(lambda g, a, b: a // b, tensor("int64", 2), tensor("int64", 2)).check([1, 2], [1, 0])
 
 
-def test_an_output_whose_size_depends_on_data(stand_in, monkeypatch):
+def test_an_output_whose_size_depends_on_data(mock, monkeypatch):
     """TensorRT-RTX makes this network but cannot build it, so it stands in for TensorRT with the build left out."""
 
     def positives(g, x):
@@ -196,7 +196,7 @@ def test_an_output_whose_size_depends_on_data(stand_in, monkeypatch):
     with pytest.raises(upcreek.UnsupportedError, match="builds no layer whose size depends on data"):
         on_tensorrt(positives, floats("n"))
     monkeypatch.setattr(open_library(), "is_rtx", False)
-    stand_in.build = lambda *_: b"not built"
+    mock.build = lambda *_: b"not built"
     chosen = on_tensorrt(positives, floats(100))
     for x in (normal(100), -np.ones(100, "f4"), np.ones(100, "f4")):
         chosen.check(x)
@@ -207,7 +207,7 @@ def share(family, one_in):
 
 
 @pytest.mark.parametrize("case", share("conformance-core", 2))
-def test_the_four_core_operators(stand_in, case):
+def test_the_four_core_operators(mock, case):
     """cumsum, concat, flatten and sequence_conv leave the device only for a type that TensorRT lacks."""
     try:
         replay(case, device="tensorrt", fallback=False, gradients=False)
@@ -223,5 +223,5 @@ def test_cases_with_the_rest_on_the_host(case):
 
 @pytest.mark.filterwarnings("ignore:TensorRT builds another engine")
 @pytest.mark.parametrize("seed", [*range(60), 65, 99, 123])
-def test_a_random_graph(stand_in, seed):
+def test_a_random_graph(mock, seed):
     check_device(seed, "tensorrt")

@@ -23,12 +23,12 @@ RANGES = {
 
 
 @pytest.mark.parametrize("name", PPOCR)
-def test_ppocr_matches_paddle(stand_in, tmp_path, name):
+def test_ppocr_matches_paddle(mock, tmp_path, name):
     file = tmp_path / "model.engine"
     upcreek.load(model_folder(name), device="reference").export(file, shapes={"x": RANGES[name]})
-    assert [built.profile for built in stand_in.builds] == [{"x": list(RANGES[name])}]
+    assert [built.profile for built in mock.builds] == [{"x": list(RANGES[name])}]
     for run in recorded_runs(PPOCR[name]):
-        (output,) = stand_in.run_file(file, inputs_of(run)).values()
+        (output,) = mock.run_file(file, inputs_of(run)).values()
         assert_matches(output, run["out/0"], float(run.get("tolerance", 1e-4)))
 
 
@@ -43,21 +43,21 @@ def text_cnn(tmp_path):
     return write_model(tmp_path / "text", operations, {"words": declare([-1, 1], "int64", 1)}, ["y"], weights)
 
 
-def test_a_ragged_model_takes_offsets_and_reports_bad_data(stand_in, text_cnn, tmp_path):
+def test_a_ragged_model_takes_offsets_and_reports_bad_data(mock, text_cnn, tmp_path):
     model, file = upcreek.load(text_cnn, device="reference"), tmp_path / "text.engine"
     model.export(file, shapes={"words": ((1, 1), (20, 1), (99, 1))})
     words, offsets = np.arange(9)[:, None], np.array([0, 4, 4, 5, 9])
-    outputs = stand_in.run_file(file, {"words": words, "words.offsets0": offsets})
+    outputs = mock.run_file(file, {"words": words, "words.offsets0": offsets})
     assert_matches(outputs["y"], model.run(upcreek.Ragged(words, [offsets]))[0])
     assert outputs["upcreek.fault"] == 0
-    assert stand_in.run_file(file, {"words": words + 5, "words.offsets0": offsets})["upcreek.fault"] > 0
+    assert mock.run_file(file, {"words": words + 5, "words.offsets0": offsets})["upcreek.fault"] > 0
 
 
-def test_the_command(stand_in, text_cnn, tmp_path):
+def test_the_command(mock, text_cnn, tmp_path):
     shapes = ["--shape", "words=1x1,20x1,99x1", "--shape", "words.offsets0=3"]
     result = CliRunner().invoke(app, ["export", str(text_cnn), str(tmp_path / "m.engine"), *shapes, "--precision=fp16"])
     assert result.exit_code == 0, result.output
-    built = stand_in.plans[(tmp_path / "m.engine").read_bytes()]
+    built = mock.plans[(tmp_path / "m.engine").read_bytes()]
     assert built.profile == {"words": [(1, 1), (20, 1), (99, 1)], "words.offsets0": [(3,)] * 3}
     assert np.float16 in [dtype for dtype, _ in built.evaluator.types.values()]
 

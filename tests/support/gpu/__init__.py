@@ -1,4 +1,4 @@
-"""A simulated GPU, for a machine with none: a strict stand-in for NVIDIA's driver, and Triton's interpreter behind it.
+"""A simulated GPU, for a machine with none: a strict mock of NVIDIA's driver, and Triton's interpreter behind it.
 
 The real cuda-bindings and all of upcreek run on top. Only Triton's compiler is left out, unless it is asked for.
 
@@ -57,10 +57,10 @@ def simulated(*, compiles=False, **properties):
 
     def compile_and_note(sources, *arguments):
         sources = list(sources)
-        stand_ins = {
+        placeholders = {
             source: compiler.Binary(32 * dict(source.options)["num_warps"], 0, b"\x7fELF") for source in sources
         }
-        binaries = compile_kernels(sources, *arguments) if compiles else stand_ins
+        binaries = compile_kernels(sources, *arguments) if compiles else placeholders
         driver.kernels.update({source.name: (source, binary) for source, binary in binaries.items()})
         return binaries
 

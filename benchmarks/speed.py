@@ -11,7 +11,7 @@ from benchmarks.models import Unavailable, find_model
 from benchmarks.processes import Process, Settings
 from benchmarks.report import Table, figure
 from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS, Workload
-from tests.support.compare import assert_matches
+from tests.support.compare import assert_matches, typical_or_one
 
 
 def compare(names: list[str], settings: Settings) -> Table:
@@ -72,8 +72,14 @@ def _check(outputs: list[np.ndarray], expected: list[np.ndarray], workload: Work
         raise Unavailable(f"it gives {len(outputs)} outputs, and Paddle {len(expected)}")
     for index, (actual, wanted) in enumerate(zip(outputs, expected)):
         try:
+            # Some engines compute a sigmoid as 1/2 plus a polynomial, so its small values have no correct digit.
             assert_matches(
-                actual, wanted, workload.tolerance, label=f"output {index}", unordered=index in workload.unordered
+                actual,
+                wanted,
+                workload.tolerance,
+                scale=typical_or_one,
+                label=f"output {index}",
+                unordered=index in workload.unordered,
             )
         except AssertionError as error:
             raise Unavailable(f"its answer is wrong: {error}") from error

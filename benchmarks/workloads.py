@@ -16,7 +16,7 @@ class Workload:
     feeds: Callable[[int], list[Feed]]
     """The calls that make up one run of the workload, given the number of the round."""
     tolerance: float = 5e-4
-    """The error allowed, as a share of the largest output."""
+    """The relative error allowed in each element, as `assert_matches` takes it."""
     unordered: tuple[int, ...] = ()
     """The outputs whose rows may come in any order."""
     repeats: bool = True

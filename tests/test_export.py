@@ -38,7 +38,7 @@ def replay(case, model, folder, **options):
     runs = recorded_runs(case)
     exported = ExportedModel(model, folder, inputs_of(runs[0]), **options)
     for number, run in enumerate(runs):
-        check_outputs(exported, run, f"{case}, feed {number}")
+        check_outputs(exported, case, run, f"{case}, feed {number}", coarse_sigmoid=True)
 
 
 def replay_or_refuse(case, folder, **options):

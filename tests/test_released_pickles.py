@@ -37,7 +37,7 @@ def test_a_model_keeps_its_options():
     [("pir", "basics/v3-convolution-through-the-api"), ("lite", "conformance-core/lite-sequence-conv-then-pool")],
 )
 def test_a_model_of_another_format_matches_paddle(name, case):
-    check_outputs(restored(f"model-{name}"), recorded_runs(case)[0], name)
+    check_outputs(restored(f"model-{name}"), case, recorded_runs(case)[0], name)
 
 
 def test_ragged():

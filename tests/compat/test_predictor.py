@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import pir
-from tests.support.cases import case_folder, inputs_of, recorded_runs
+from tests.support.cases import case_folder, inputs_of, output_scales, recorded_runs
 from tests.support.compare import assert_matches
 from upcreek import InputError, UnsupportedError, inference
 from upcreek.engine.plans import Plans
@@ -39,7 +39,7 @@ def test_handles_taken_once_give_paddles_results_for_every_feed(case):
         predictor.run()
         for index, handle in enumerate(outputs):
             expected = run[f"out/{index}"]
-            assert_matches(handle.copy_to_cpu(), expected)
+            assert_matches(handle.copy_to_cpu(), expected, scale=output_scales(f"basics/{case}")[index])
             assert (handle.shape(), handle.type().name.lower()) == (list(expected.shape), expected.dtype.name)
             assert handle.lod() == [run[key].tolist() for key in run if key.startswith(f"outlod/{index}/")]
 

@@ -9,7 +9,7 @@ import pytest
 
 import upcreek
 from tests.support.cases import case_folder, inputs_of, recorded_runs
-from tests.support.compare import assert_matches
+from tests.support.compare import assert_matches, typical
 from upcreek import DeviceError, InputError, UnsupportedError
 
 REFUSAL = r"is not provided\. This `paddle` is upcreek's stand-in, which runs exported models"
@@ -144,7 +144,7 @@ def test_fluids_predictor_gives_paddles_ragged_results(paddle):
     tensor = PaddleTensor(value.data.ravel())
     tensor.shape, tensor.lod = list(value.data.shape), value.offsets
     output = predictor.run([tensor])[0]
-    assert_matches(output.as_ndarray(), run["out/0"])
+    assert_matches(output.as_ndarray(), run["out/0"], scale=typical)
     assert output.lod == [run["outlod/0/0"].tolist()]
     assert output.data.float_data() == output.as_ndarray().ravel().tolist()
     tensor.shape[0] += 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import magicmind
-from tests.support.compare import assert_matches
+from tests.support.compare import assert_matches, typical
 from tests.support.graphs import build, convolve, normal, run
 from upcreek import ops
 from upcreek.backends import open_backends
@@ -120,4 +120,4 @@ def test_a_channels_last_device_changes_no_result(device, seed, monkeypatch, tmp
     assert_well_ordered(graph, partitions)
     assert chain[0] in [partition.backend for partition in partitions]
     for actual, expected in zip(run(graph, chain), run(graph), strict=True):
-        assert_matches(actual, expected)
+        assert_matches(actual, expected, scale=typical)

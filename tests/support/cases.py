@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 import upcreek
-from tests.support.compare import TOLERANCE, assert_matches
+from tests.support.compare import TOLERANCE, assert_matches, typical
+from tests.support.scales import scale_of_variable
 from tools import packing
 from tools.archives import model_folder
 from tools.recording.recipes import from_pixels
+from upcreek.formats.paddle.reading import read_program
 
 # The family whose models are large and have to be fetched.
 PUBLISHED = "published"
@@ -50,25 +52,32 @@ def inputs_of(run):
 
 
 def replay(case, *, gradients=True, **options):
-    """Load a case with `upcreek.load(..., **options)` and require Paddle's results for each of its feeds."""
-    runs = recorded_runs(case)
-    folder = model_folder(str(runs[0]["published"])) if "published" in runs[0] else case_folder(case)
-    model = upcreek.load(folder, **options)
-    for number, run in enumerate(runs):
+    """Load a case with `upcreek.load(..., **options)`, require Paddle's results for each feed, and return the model."""
+    model = upcreek.load(_model_files(case), **options)
+    for number, run in enumerate(recorded_runs(case)):
         label = f"{case}, feed {number}"
-        check_outputs(model, run, label)
+        check_outputs(model, case, run, label)
         if gradients and _under("grad/", run):
             _check_gradients(model, run, label)
+    return model
 
 
-def check_outputs(model, run, label):
+@cache
+def output_scales(case, coarse_sigmoid=False):
+    """The `scale` for `assert_matches` of each of a case's outputs."""
+    program = read_program(_model_files(case))
+    return [scale_of_variable(program, variable.name, coarse_sigmoid=coarse_sigmoid) for _, variable in program.outputs]
+
+
+def check_outputs(model, case, run, label, *, coarse_sigmoid=False):
     outputs = model.run(inputs_of(run))
     count = len(_under("out/", run))
     assert len(outputs) == count, f"{label}: {len(outputs)} outputs, expected {count}"
     for index, output in enumerate(outputs):
         name = f"{label}: output {index}"
         unordered = index in run.get("unordered", ())
-        assert_matches(output, run[f"out/{index}"], _tolerance(run), label=name, unordered=unordered)
+        scale = output_scales(case, coarse_sigmoid)[index]
+        assert_matches(output, run[f"out/{index}"], _tolerance(run), scale=scale, label=name, unordered=unordered)
         expected = _offsets(f"outlod/{index}/", run)
         # With dense inputs, an output may carry offsets where Paddle reported none.
         if expected or _under("lod/", run):
@@ -80,7 +89,14 @@ def _check_gradients(model, run, label):
     cotangents = [run.get(f"cot/{index}") for index in range(len(_under("out/", run)))]
     gradients = model.grad(inputs_of(run), cotangents)
     for name, expected in _under("grad/", run).items():
-        assert_matches(gradients[name], expected, _tolerance(run), label=f"{label}: the gradient of {name}")
+        # A gradient is a sum over every use of an element.
+        assert_matches(gradients[name], expected, _tolerance(run), scale=typical, label=f"{label}: gradient of {name}")
+
+
+@cache
+def _model_files(case):
+    run = recorded_runs(case)[0]
+    return model_folder(str(run["published"])) if "published" in run else case_folder(case)
 
 
 @cache

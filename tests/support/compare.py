@@ -1,17 +1,37 @@
-"""Comparing an array with what Paddle gave."""
+"""Comparing arrays element by element: `|actual - expected| <= tolerance * (|expected| + scale)`.
+
+assert_matches(probabilities, expected)                # every element keeps its own leading digits
+assert_matches(convolved, expected, scale=typical)     # a sum near zero carries the rounding of its terms
+"""
 
 import numpy as np
 
 TOLERANCE = 1e-4
-# Outputs that are all close to zero are judged against this magnitude, not against their own rounding noise.
-SMALLEST_SCALE = 1e-2
+# Differences this small are underflow. Kernels may flush subnormal numbers, and Paddle's softmax stops at exp(-64).
+UNDERFLOW = 2e-28
+# Outputs that are all closer to zero than this may be nothing but rounding noise.
+SMALLEST_RANGE = 1e-2
 
 
-def assert_matches(actual, expected, tolerance=TOLERANCE, *, label="the result", unordered=False):
-    """Require the same shape, type, integers, NaNs and infinities, and other floats within `tolerance`.
+def typical(expected):
+    """The upper quartile of the finite magnitudes other than zero. A few huge elements do not move it."""
+    magnitudes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
+    return float(np.quantile(magnitudes, 0.75, method="lower")) if magnitudes.size else SMALLEST_RANGE
 
-    The tolerance is a share of the largest expected magnitude. With `unordered`, rows of floats may come in any
-    order, and each column has its own magnitude, so that box corners cannot hide an error in a score.
+
+def typical_or_one(expected):
+    """For results that may have been computed from numbers near 1, however small they are themselves."""
+    return max(typical(expected), 1)
+
+
+def assert_matches(actual, expected, tolerance=TOLERANCE, *, scale=0, label="the result", unordered=False):
+    """Require the same shape, type, integers, NaNs and infinities, and each other float within its own bound.
+
+    `scale` is the magnitude of the terms that may cancel in an element, or a function such as `typical` that estimates
+    it from `expected`. Whatever it is, no element may be off by more than `tolerance` times the largest magnitude.
+
+    With `unordered`, rows of floats may come in any order, and each column has its own scale, so that box corners
+    cannot hide an error in a score.
     """
     actual, expected = np.asarray(actual), np.asarray(expected)
     if actual.shape != expected.shape or actual.dtype != expected.dtype:
@@ -20,17 +40,22 @@ def assert_matches(actual, expected, tolerance=TOLERANCE, *, label="the result",
         np.testing.assert_array_equal(actual, expected, err_msg=label)
         return
     finite = np.isfinite(expected)
-    magnitudes = np.where(finite, np.abs(expected), 0).astype("float64")
-    scale = np.maximum(magnitudes.max(axis=0 if unordered else None), SMALLEST_SCALE)
+    wanted = np.where(finite, expected, 0).astype("float64")
+    largest = np.maximum(np.abs(wanted).max(axis=0 if unordered else None), SMALLEST_RANGE)
+    if callable(scale):
+        scale = np.apply_along_axis(scale, 0, wanted) if unordered else scale(wanted)
     if unordered:
-        actual = _in_order_of(expected, actual, scale)
+        actual = _in_order_of(expected, actual, largest)
     np.testing.assert_array_equal(actual[~finite], expected[~finite], err_msg=f"{label}, at NaN or infinity")
-    errors = np.abs(np.where(finite, actual, 0).astype("float64") - np.where(finite, expected, 0)) / scale
-    if not errors.max() <= tolerance:
-        worst = tuple(int(index) for index in np.unravel_index(errors.argmax(), errors.shape))
+    errors = np.abs(np.where(finite, actual, 0) - wanted)
+    allowed = np.minimum(tolerance * (np.abs(wanted) + scale) + UNDERFLOW, tolerance * largest)
+    wrong = ~(errors <= allowed)
+    if wrong.any():
+        excess = np.where(wrong, errors / np.maximum(allowed, UNDERFLOW), -1)
+        worst = tuple(int(index) for index in np.unravel_index(excess.argmax(), excess.shape))
         raise AssertionError(
-            f"{label} is {actual[worst]} at {list(worst)}, expected {expected[worst]}: "
-            f"off by {errors.max():.2g} of its range, allowed {tolerance:.2g}"
+            f"{label} is {actual[worst]} at {list(worst)}, expected {expected[worst]}: off by {errors[worst]:.2g}, "
+            f"allowed {allowed[worst]:.2g}. {wrong.sum()} of {wrong.size} elements are wrong"
         )
 
 
@@ -38,9 +63,9 @@ def _describe(array):
     return f"{array.dtype}{list(array.shape)}"
 
 
-def _in_order_of(expected, actual, scale):
+def _in_order_of(expected, actual, ranges):
     """Give each expected row the nearest actual row that no earlier one has taken."""
-    distances = (np.abs(expected[:, None] - actual[None]) / scale).reshape(len(expected), len(actual), -1).max(axis=2)
+    distances = (np.abs(expected[:, None] - actual[None]) / ranges).reshape(len(expected), len(actual), -1).max(axis=2)
     order = []
     for row in distances:
         order.append(next(index for index in np.argsort(row, kind="stable") if index not in order))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.compare import assert_matches
+from tests.support.scales import scale_of_value
 from upcreek.backends import open_backends
 from upcreek.ir import Value
 from upcreek.ir.sizes import evaluate, symbol
@@ -88,6 +89,6 @@ def rewritten(change, function, *shapes):
     graph = build(function, *shapes)
     expected = run(graph)
     changed = change(graph.copy())
-    for actual, wanted in zip(run(changed), expected, strict=True):
-        assert_matches(actual, wanted, 1e-5)
+    for actual, wanted, value in zip(run(changed), expected, graph.outputs, strict=True):
+        assert_matches(actual, wanted, 1e-5, scale=scale_of_value(value))
     return changed

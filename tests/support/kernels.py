@@ -18,6 +18,7 @@ import pytest
 
 from tests.support.compare import assert_matches
 from tests.support.graphs import Runner, TensorType, build
+from tests.support.scales import scale_of_value
 from upcreek.backends import open_backends
 from upcreek.backends.cpu.native.targets import SETTING, host_targets
 from upcreek.backends.cpu.runner.assembler import Assembler
@@ -115,12 +116,17 @@ class Compiled:
             inputs.append(np.asarray(given, dtype))
         return inputs
 
-    def check(self, *arrays, tolerance=1e-5, **sizes):
-        """Compare the device with `reference` on `samples(*arrays, **sizes)`, and give the device's outputs."""
+    def check(self, *arrays, tolerance=1e-5, scale=None, **sizes):
+        """Compare the device with `reference` on `samples(*arrays, **sizes)`, and give the device's outputs.
+
+        `scale` is that of `assert_matches`. By default each output has the one that suits its operators.
+        """
         arrays = self.samples(*arrays, **sizes)
         outputs, shapes = self(*arrays), [list(array.shape) for array in arrays]
         for position, (actual, expected) in enumerate(zip(outputs, self.reference(arrays), strict=True)):
-            assert_matches(actual, expected, tolerance, label=f"output {position}, for inputs of {shapes},")
+            label = f"output {position}, for inputs of {shapes},"
+            chosen = scale_of_value(self.graph.outputs[position]) if scale is None else scale
+            assert_matches(actual, expected, tolerance, scale=chosen, label=label)
         return outputs
 
     @property

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from tests.support.compare import TOLERANCE, assert_matches
+from tests.support.compare import TOLERANCE, assert_matches, typical_or_one
 from tests.support.fences import fenced
 from tests.support.graphs import Runner
 from tests.support.kernels import ISAS, guarded, spoiled
@@ -80,4 +80,5 @@ def _compare(outputs, expected, label):
     for position, (actual, wanted) in enumerate(zip(outputs or (), expected or (), strict=True)):
         # The values inside a graph are about 1, and so their rounding errors stay where a result cancels.
         largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0.01)
-        assert_matches(actual, wanted, TOLERANCE / min(largest, 1), label=f"{label}: output {position}")
+        tolerance = TOLERANCE / min(largest, 1)
+        assert_matches(actual, wanted, tolerance, scale=typical_or_one, label=f"{label}: output {position}")

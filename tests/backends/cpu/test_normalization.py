@@ -86,7 +86,7 @@ def test_layer_norm_at_fixed_sizes(isa, length):
 def test_a_large_mean_does_not_swamp_the_variance(axes):
     """The mean of squares would keep no digit of it. What is left here is the rounding of the mean itself."""
     norm = Compiled(lambda g, x: g.emit(Normalize(axes, 1e-5), x), floats(2, 300, 200))
-    norm.check(sample("float32", 2, 300, 200) + 3000, tolerance=2e-4)
+    norm.check(sample("float32", 2, 300, 200) + 3000, tolerance=2e-4, scale=3000)
 
 
 @best_isa_quickly

@@ -14,7 +14,7 @@ from ai_edge_litert import interpreter as litert
 
 import upcreek
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs, replay
-from tests.support.compare import assert_matches
+from tests.support.compare import assert_matches, typical
 from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
 from tests.support.offloading import builtins, in_litert, replay_offloaded
@@ -47,7 +47,7 @@ def network(tmp_path):
 def assert_agrees(run, folder, *shapes, tolerance=1e-4):
     reference = upcreek.load(folder, device="reference")
     for shape in shapes:
-        assert_matches(run(normal(*shape))[0], reference.run(normal(*shape))[0], tolerance)
+        assert_matches(run(normal(*shape))[0], reference.run(normal(*shape))[0], tolerance, scale=typical)
 
 
 @pytest.mark.parametrize("case", [*CORE[::2], *(pytest.param(case, marks=pytest.mark.slow) for case in CORE[1::2])])
@@ -192,7 +192,7 @@ def test_a_case_as_a_file_is_right_or_refused(case, tmp_path):
         inputs = inputs_of(recorded)
         actual = run(*with_offsets(inputs[info.name] for info in model.inputs))
         for pair in zip(actual, with_offsets(model.run(inputs)), strict=True):
-            assert_matches(*pair, float(recorded.get("tolerance", 1e-4)))
+            assert_matches(*pair, float(recorded.get("tolerance", 1e-4)), scale=typical)
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "ppocr_cls")) for n in SHAPES])

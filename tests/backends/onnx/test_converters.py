@@ -280,7 +280,8 @@ def test_resizing(runtime, method, alignment):
 
     exported = in_onnx(runtime, resize, floats(1, 2, "h", "w"), floats("a", "b"))
     for h, w, a, b in [(61, 3, 122, 21), (7, 10, 3, 1), (1, 6, 4, 11)]:
-        exported.check(h=h, w=w, a=a, b=b)
+        # A weight is a source coordinate less its floor, and runtimes compute the coordinates in float32.
+        exported.check(h=h, w=w, a=a, b=b, scale=max(h, w))
 
 
 @every_runtime

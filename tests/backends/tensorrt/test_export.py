@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import upcreek
 from tests.support.cases import inputs_of, recorded_runs
-from tests.support.compare import assert_matches
+from tests.support.compare import assert_matches, typical
 from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
@@ -48,7 +48,7 @@ def test_a_ragged_model_takes_offsets_and_reports_bad_data(mock, text_cnn, tmp_p
     model.export(file, shapes={"words": ((1, 1), (20, 1), (99, 1))})
     words, offsets = np.arange(9)[:, None], np.array([0, 4, 4, 5, 9])
     outputs = mock.run_file(file, {"words": words, "words.offsets0": offsets})
-    assert_matches(outputs["y"], model.run(upcreek.Ragged(words, [offsets]))[0])
+    assert_matches(outputs["y"], model.run(upcreek.Ragged(words, [offsets]))[0], scale=typical)
     assert outputs["upcreek.fault"] == 0
     assert mock.run_file(file, {"words": words + 5, "words.offsets0": offsets})["upcreek.fault"] > 0
 

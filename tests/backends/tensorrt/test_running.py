@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import upcreek
-from tests.support.compare import assert_matches
+from tests.support.compare import assert_matches, typical
 from tests.support.graphs import normal
 from tests.support.programs import declare, op, write_model
 from upcreek import DeviceError, InputError, UnsupportedError
@@ -36,7 +36,7 @@ def folder(tmp_path_factory):
 
 def check(model, folder, *shape, tolerance=1e-5):
     x = normal(*shape)
-    assert_matches(model.run(x)[0], upcreek.load(folder, device="reference").run(x)[0], tolerance)
+    assert_matches(model.run(x)[0], upcreek.load(folder, device="reference").run(x)[0], tolerance, scale=typical)
 
 
 @slow

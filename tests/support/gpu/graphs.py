@@ -16,11 +16,11 @@ class OnCuda(Compiled):
         with mock.patch.object(gpu, "multiprocessors", multiprocessors or gpu.multiprocessors):
             super().__init__(function, *types, device="cuda", precision=precision)
 
-    def check(self, *arrays, tolerance=1e-5, **sizes):
+    def check(self, *arrays, tolerance=1e-5, scale=None, **sizes):
         """Twice, since a shape that repeats runs as a graph."""
         tolerance = max(tolerance, 3e-3 * (self.precision == "fp16"))
         arrays = self.samples(*arrays, **sizes)
-        outputs = super().check(*arrays, tolerance=tolerance)
+        outputs = super().check(*arrays, tolerance=tolerance, scale=scale)
         for again, first in zip(self(*arrays), outputs):
             assert_matches(again, first, 0, label="the graph's result")
         return outputs

@@ -44,7 +44,8 @@ def applications(dtype):
 def test_functions_of_floats(runtime):
     numbers = [-2.5, -0.75, -1e-6, 1e-3, 0.5, 1.5, 3]
     exported = in_onnx(runtime, applications("float32"), floats("n"), floats("n"))
-    exported.check(*np.array(list(itertools.product(numbers, numbers))).T)
+    scale = None if runtime is in_onnxruntime else 1  # OpenVINO computes erf as 1 less a polynomial
+    exported.check(*np.array(list(itertools.product(numbers, numbers))).T, scale=scale)
 
 
 def test_functions_of_special_floats():

@@ -83,7 +83,7 @@ def test_a_second_load_lowers_nothing_and_matches_paddle(case, lowerings):
         lowerings.clear()
         model = upcreek.load(case_folder(case), threads=threads)
         for run in recorded_runs(case):
-            check_outputs(model, run, case)
+            check_outputs(model, case, run, case)
         explanations.append((model.inputs, model.outputs))
     assert not lowerings
     assert explanations[0] == explanations[1]
@@ -215,7 +215,7 @@ def test_no_cycle_holds_an_array(case, device):
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
-        check_outputs(upcreek.load(case_folder(case), device=device, threads=1), recorded_runs(case)[0], case)
+        check_outputs(upcreek.load(case_folder(case), device=device, threads=1), case, recorded_runs(case)[0], case)
         gc.collect()
         held = [item for cyclic in gc.garbage for item in gc.get_referents(cyclic) if isinstance(item, np.ndarray)]
     finally:

@@ -171,11 +171,14 @@ class Builder(GraphBuilder):
 
     def sizes_of(self, x: Value, *, low: float = -np.inf) -> list[Size]:
         """The elements of a small tensor, as sizes. Those that depend on data are new symbols, none below `low`."""
-        x = _integer_source(x) or x
+        if (source := _integer_source(x)) and (self.can_guard(source.size) or not self.can_guard(x.size)):
+            x = source
+        elif source:
+            x = self.reshape(source, x.shape)
         if x.producer and isinstance(x.producer.op, Concat) and x.producer.op.axis == 0:
             # Read part by part, one element that depends on data does not hide the others.
             return [size for part in x.producer.inputs for size in self.sizes_of(part)]
-        x = self.flatten(self.cast(x, INT64))
+        x = self.flatten(self.cast(self._with_settled_shape(x), INT64))
         if x.known is not None:
             return x.known.tolist()
         count = self.pin(x.size)
@@ -183,6 +186,17 @@ class Builder(GraphBuilder):
         targets = tuple(Symbol(low=low) for _ in range(count))
         self.emit_all(ReadSizes(targets), x)
         return [target.size for target in targets]
+
+    def _with_settled_shape(self, x: Value) -> Value:
+        """`x` with 1 for each size that depends on data. A run in which it is not 1 is an UnsupportedError.
+
+        Ranks follow from how many sizes a tensor gives, so that cannot wait for the run. `counts[i : i + 1]` is the
+        usual case: it would be empty for an `i` past the end.
+        """
+        for size in x.shape:
+            if not self.can_guard(size):
+                self.decide(size == 1, likely=True)
+        return self.reshape(x, [size if self.can_guard(size) else 1 for size in x.shape])
 
     def is_whole(self, x: Value) -> bool:
         """Whether a tensor plainly holds whole numbers, whatever its type, so that `sizes_of` loses nothing."""

@@ -6,12 +6,16 @@ import math
 
 import numpy as np
 
+from upcreek.errors import ModelError
 from upcreek.frontends.paddle.boxes import (
+    clip_boxes,
     column,
     counts_of_images,
+    decode_boxes,
     first_of_each_image,
     halves,
     image_offsets,
+    image_sizes,
     offsets_of_images,
     order_of,
     require_boxes,
@@ -109,6 +113,63 @@ def matrix_nms(
     return _detections(g, bboxes, scores.shape[0], image, label, index, score, has_offsets=has_offsets)
 
 
+@operator("retinanet_detection_output", inputs=["BBoxes", "Scores", "Anchors", "ImInfo"])
+def retinanet_detection_output(
+    g: Lowering,
+    bboxes: list[Tensor],
+    scores: list[Tensor],
+    anchors: list[Tensor],
+    im_info: Tensor,
+    *,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float,
+    nms_eta: float = 1.0,
+) -> Sequences:
+    """Decode the best `nms_top_k` pairs of anchor and class on each level, and suppress overlaps within each class.
+
+    The last level takes any score above 0. Boxes are scaled back to the original image, and clipped to it. Each
+    image's rows of class (from 1), score and box come best first.
+    """
+    if not len(bboxes) == len(scores) == len(anchors):
+        raise ModelError("its boxes, scores and anchors are for different numbers of levels")
+    thresholds = [score_threshold] * (len(scores) - 1) + [0]
+    levels = [_best_of_level(g, *level, nms_top_k) for level in zip(bboxes, scores, anchors, thresholds)]
+    boxes, label, score = (g.concat(parts, 1) for parts in zip(*levels))
+    (images, count), classes = score.shape, scores[0].shape[2]
+    sizes, scale = g.unsqueeze(image_sizes(g, im_info), 1), g.unsqueeze(g.part(im_info, 1, 2, 1), 1)
+    boxes = clip_boxes(g, boxes / scale, g.apply("floor", sizes / scale + 0.5) - 1)
+
+    is_of_class = g.equal(g.unsqueeze(label, 1), g.iota(classes, axis=1, rank=3))
+    suppress = NonMaxSuppression(-math.inf, None, nms_threshold, min(nms_eta, 1), pixel_offset=1)
+    found = g.emit(suppress, boxes, g.where(is_of_class, g.unsqueeze(score, 1), -math.inf))
+    image = column(g, found, 0)
+    index = image * count + column(g, found, 2)
+    score = g.gather(g.flatten(score), index)
+    ranked = _ranked_by_image(g, image, images, score, keep_top_k)
+    kept = (g.gather(values, ranked) for values in (image, column(g, found, 1) + 1, index, score))
+    return _detections(g, boxes, images, *kept, has_offsets=True)[0]
+
+
+def _best_of_level(
+    g: Lowering, codes: Tensor, scores: Tensor, anchors: Tensor, threshold: float, top_k: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The boxes, classes and scores of each image's best pairs. A score that fails the threshold is -inf."""
+    require_boxes(g, codes, 3)
+    require_boxes(g, anchors, 2)
+    complaint = ("the boxes {}, scores {} and anchors {} do not match", codes.shape, scores.shape, anchors.shape)
+    g.require(scores.rank == 3, *complaint)
+    images, count, classes = scores.shape
+    for have, want in zip((*codes.shape[:2], anchors.shape[0]), (images, count, count)):
+        g.require(have == want, *complaint)
+    scores = g.reshape(g.where(scores > threshold, scores, -math.inf), (images, count * classes))
+    best = order_of(g, scores, None if top_k < 0 else minimum(count * classes, top_k), descending=True)
+    anchor = best // classes
+    boxes = decode_boxes(g, g.gather(anchors, anchor), g.gather_nd(codes, g.coordinates_along(anchor, 1)), 1)
+    return boxes, best - anchor * classes, g.gather_nd(scores, g.coordinates_along(best, 1))
+
+
 @operator("nms", inputs=["Boxes"], outputs=["KeepBoxesIdxs"], pir="nms", aliases={"threshold": "iou_threshold"})
 def nms(g: Lowering, boxes: Tensor, *, threshold: float = 1.0) -> Tensor:
     """The positions of the boxes, given best first, that overlap no box kept before them by more than `threshold`."""
@@ -150,13 +211,17 @@ def _suppress_own(g: Lowering, suppress: NonMaxSuppression, boxes: Tensor, score
 
 def _best_of_each_image(g: Lowering, image: Tensor, images: Size, score: Tensor, limit: int) -> Tensor:
     """The rising positions of the `limit` best rows of each image."""
-    if same(images, 1):
-        best = order_of(g, score, minimum(score.size, limit), descending=True)
-    else:
-        by_score = order_of(g, score, descending=True)
-        by_image = g.gather(by_score, order_of(g, g.gather(image, by_score)))
-        best = g.gather(by_image, first_of_each_image(g, image, limit))
+    best = _ranked_by_image(g, image, images, score, limit)
     return g.gather(best, order_of(g, best))
+
+
+def _ranked_by_image(g: Lowering, image: Tensor, images: Size, score: Tensor, limit: int) -> Tensor:
+    """The same positions, by image and then best first. A negative `limit` keeps all."""
+    if same(images, 1):
+        return order_of(g, score, None if limit < 0 else minimum(score.size, limit), descending=True)
+    by_score = order_of(g, score, descending=True)
+    by_image = g.gather(by_score, order_of(g, g.gather(image, by_score)))
+    return by_image if limit < 0 else g.gather(by_image, first_of_each_image(g, image, limit))
 
 
 def _detections(

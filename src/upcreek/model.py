@@ -6,7 +6,7 @@ import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from upcreek.engine.feed import (
     Input,
     blame_inputs,
     flatten,
-    group,
     hand_over,
     hand_over_on,
     read_cotangents,
@@ -125,6 +124,10 @@ class Model:
                 TensorInfo(info.name, data.dtype, tuple(n if isinstance(n, int) else None for n in data.shape), levels)
                 for info, data, levels in zip(self._outputs, plan.outputs, plan.output_levels)
             ]
+            for position, _, alternatives in plan.output_choices:
+                dtypes = {plan.outputs[place].dtype for place in alternatives.values()}
+                dtype = dtypes.pop() if len(dtypes) == 1 else None
+                self._outputs[position] = replace(self._outputs[position], dtype=dtype, shape=None)
         self._trimmer = HeapTrimmer()
 
     @property
@@ -156,8 +159,8 @@ class Model:
         except RUN_FAILURES as error:
             blame_inputs(error, feed, self._declared)
         if device.keeps_arrays and not all(isinstance(array, np.ndarray) for array in arrays):
-            return hand_over_on(device, group(results, plan.output_levels), arrays)
-        return hand_over(group(results, plan.output_levels), arrays)
+            return hand_over_on(device, plan.returned(results), arrays)
+        return hand_over(plan.returned(results), arrays)
 
     def grad(self, inputs: Mapping[str, Any] | Any, cotangents: Sequence[Any]) -> dict[str, Any]:
         """The gradient of the sum of `output * cotangent` over all outputs, for each float input by name.
@@ -168,6 +171,8 @@ class Model:
         arrays = flatten(feed)
         with self._blaming(feed):
             forward, _ = self._plans.select(feed, arrays)
+        if forward.output_choices:
+            raise UnsupportedError("a model has no gradient if the rank or type of an output depends on data")
         given = read_cotangents([info.name for info in self._outputs], forward.outputs, cotangents)
         with self._blaming(feed):
             plan, bindings = self._plans.select_gradient(forward, tuple(given), feed, arrays)

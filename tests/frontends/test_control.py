@@ -77,6 +77,54 @@ def test_a_loop_that_adds_an_axis_on_every_trip_is_refused(load):
         run(True)
 
 
+WIDEN = op("unsqueeze2", {"X": "x"}, {"Out": "y"}, axes=[0])
+TO_INT = op("cast", {"X": "x"}, {"Out": "y"}, in_dtype=5, out_dtype=2)
+
+
+@pytest.mark.parametrize(
+    ("block", "changed"),
+    [
+        (when("flag", WIDEN), X[None]),
+        (when("flag", TO_INT), X.astype(np.int32)),
+        (when("flag", when("flag", WIDEN)), X[None]),
+        (while_flag(WIDEN, STOP), X[None]),
+    ],
+    ids=["rank", "type", "nested", "loop"],
+)
+def test_an_output_has_the_rank_and_type_of_the_branch_taken(load, block, changed):
+    run = load(copy("x", "y"), block)
+    np.testing.assert_array_equal(run(False), X, strict=True)
+    np.testing.assert_array_equal(run(True), changed, strict=True)
+
+
+def test_an_operator_that_suits_one_rank_fails_only_the_runs_that_bring_the_other(load):
+    run = load(copy("x", "y"), when("flag", WIDEN), op("transpose2", {"X": "y"}, {"Out": "y"}, axis=[1, 0]))
+    np.testing.assert_array_equal(run(False), X.T)
+    with pytest.raises(InputError, match="transpose2"):
+        run(True)
+
+
+def test_an_output_of_two_ranks_has_no_shape_no_gradient_and_no_export(tmp_path):
+    model = upcreek.load(case_folder("rcnn/v2-lone-number-or-masks"), device="reference")
+    assert [(info.dtype, info.shape) for info in model.outputs] == [(np.float32, None)]
+    with pytest.raises(UnsupportedError, match="no gradient"):
+        model.grad(np.ones((1, 4), np.float32), [np.ones((1, 2, 2), np.float32)])
+    with pytest.raises(UnsupportedError, match="depends on the branch"):
+        model.export(tmp_path / "model.onnx")
+
+
+def test_a_shape_whose_length_depends_on_data_must_have_one_element(tmp_path, device):
+    operations = [
+        op("masked_select", {"X": "sizes", "Mask": "mask"}, {"Y": "shape"}),
+        op("fill_constant", {"ShapeTensor": "shape"}, {"Out": "y"}, dtype=5, value=1.0),
+    ]
+    inputs = {"sizes": declare([2], "int32"), "mask": declare([2], "bool")}
+    model = upcreek.load(write_model(tmp_path, operations, inputs, ["y"]), device=device)
+    assert model.run({"sizes": [2, 3], "mask": [False, True]})[0].shape == (3,)
+    with pytest.raises(UnsupportedError, match="only the run computes"):
+        model.run({"sizes": [2, 3], "mask": [True, True]})
+
+
 def test_an_assertion_stops_the_run(device):
     model = upcreek.load(case_folder("to_static/v3-assertion"), device=device)
     with pytest.raises(InputError, match="assertion of the model does not hold"):

@@ -48,7 +48,9 @@ def compile_plan(
     partitions = partition_plan(graph, signature, backends)
     description = describe_plan(signature, partitions)
     compiled = compile_graph(graph, partitions, backends, pool)
-    return CompiledPlan(signature, lowered.assumptions, size_check, levels, compiled, description)
+    return CompiledPlan(
+        signature, lowered.assumptions, size_check, levels, lowered.output_choices, compiled, description
+    )
 
 
 def partition_plan(graph: Graph, signature: Signature, backends: Sequence[Backend]) -> list[Partition]:

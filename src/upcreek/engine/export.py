@@ -82,6 +82,9 @@ def serialize(
     try:
         feed = None if example is None else read_feed(source.summary.inputs, example)
         lowered = _lower(source, feed, options)
+        if lowered.output_choices:
+            name, _ = source.summary.outputs[lowered.output_choices[0].position]
+            raise UnsupportedError(f"the rank or type of the output {name!r} depends on the branch that a run takes")
         inputs = [value.name for value in lowered.graph.inputs]
         outputs = _output_names([name for name, _ in source.summary.outputs], lowered.output_levels, inputs)
         more = [options] if chosen.takes_options else []

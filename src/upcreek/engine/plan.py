@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+import numpy as np
+
 from upcreek.engine.feed import Input, group
 from upcreek.ir import Array, Bindings, Value
 from upcreek.ir.assumptions import Assumptions
-from upcreek.ir.signature import Declaration, InputType, Signature
+from upcreek.ir.signature import Declaration, InputType, OutputChoice, Signature
 from upcreek.ir.sizes import bind
 from upcreek.limits import TENSOR_BYTES, Bound
 from upcreek.runtime import Backend
@@ -26,6 +28,7 @@ class CompiledPlan(NamedTuple):
     assumptions: Assumptions
     size_check: SizeCheck
     output_levels: tuple[int, ...]
+    output_choices: tuple[OutputChoice, ...]
     graph: CompiledGraph
     description: list[str]
     """Lines that give the signature, and what runs where."""
@@ -43,7 +46,7 @@ class Plan:
         self.executor = Executor.load(compiled.graph, backends)
         # The executables have what they need of the artifacts, and an accelerator's are its weights over again.
         self.compiled = compiled._replace(graph=compiled.graph._replace(parts=()))
-        self.output_levels = compiled.output_levels
+        self.output_levels, self.output_choices = compiled.output_levels, compiled.output_choices
         settle = partial(_settle, compiled.assumptions, compiled.size_check, TENSOR_BYTES.read())
         self._settle = lru_cache(_MAX_SHAPES)(settle)
 
@@ -51,6 +54,15 @@ class Plan:
     def outputs(self) -> list[Value]:
         """The outputs' tensors, without their offsets."""
         return [data for data, *_ in group(self.compiled.graph.border.outputs, self.output_levels)]
+
+    def returned(self, results: Sequence[Array]) -> list[list[Array]]:
+        """From what the executor gives, each output of the model together with its offsets."""
+        outputs = group(results, self.output_levels)
+        if not self.output_choices:
+            return outputs
+        for position, tag_position, alternatives in self.output_choices:
+            outputs[position] = outputs[alternatives[np.asarray(outputs[tag_position][0]).item()]]
+        return outputs[: -sum(len(choice.alternatives) for choice in self.output_choices)]
 
     def accept(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> Bindings | None:
         """The values of the symbols, if this plan is for such inputs. Raises if it is, and they are wrong."""

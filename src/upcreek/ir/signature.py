@@ -29,9 +29,20 @@ class InputType(NamedTuple):
 Signature: TypeAlias = Mapping[str, InputType]
 
 
+class OutputChoice(NamedTuple):
+    """An output whose rank or element type depends on data. The graph has an output for each that it may have."""
+
+    position: int
+    tag_position: int
+    """The graph's output, a scalar, that holds one of the keys of `alternatives`."""
+    alternatives: Mapping[int, int]
+    """For each tag, the position of the output to return. All but `position` come after the model's own outputs."""
+
+
 class Lowered(NamedTuple):
     """In the graph's inputs and outputs, each tensor is followed by its levels of offsets."""
 
     graph: Graph
     assumptions: Assumptions
     output_levels: tuple[int, ...]
+    output_choices: tuple[OutputChoice, ...] = ()

@@ -35,6 +35,12 @@ _Range: TypeAlias = tuple[float, float]
 _MOST_PEELED_TRIPS = 3
 
 
+class BranchTypeError(UnsupportedError):
+    """The two ways of a branch give different types or ranks for the results in `keys`."""
+
+    keys: Sequence[Any] = ()
+
+
 class Horizon:
     """Tells the symbols that exist now from those that a region is about to define."""
 
@@ -103,8 +109,13 @@ def equal_values(a: Value, b: Value) -> bool:
 # Branches
 
 
-def branch(g: Builder, condition: Value, then: Callable[[], State], otherwise: Callable[[], State]) -> dict[Any, Value]:
-    """What `then` gives where the condition holds, and what `otherwise` gives elsewhere."""
+def branch(
+    g: Builder, condition: Value, then: Callable[[], State], otherwise: Callable[[], State], *, strict: bool = False
+) -> dict[Any, Value]:
+    """What `then` gives where the condition holds, and what `otherwise` gives elsewhere.
+
+    A lone number takes the type and rank of the other way's result. If `strict`, that must be a lone number too.
+    """
     condition = _scalar(g, condition)
     if condition.constant is not None:
         return dict(then() if condition.constant else otherwise())
@@ -124,10 +135,10 @@ def branch(g: Builder, condition: Value, then: Callable[[], State], otherwise: C
         (taken,) = ways
         (flag,) = g.sizes_of(condition)
         g.emit_all(Check(flag >= 1 if taken else flag <= 0, "{}", (str(failures[0]),), type(failures[0]), assumed=True))
-    elif _types_differ(ways[True][1], ways[False][1]) and truth is not None and g.can_guard(truth):
+    elif _with_other_types(ways[True][1], ways[False][1]) and truth is not None and g.can_guard(truth):
         taken = g.decide(truth, likely=True)
     else:
-        return _join(g, condition, truth, ways[True], ways[False], horizon)
+        return _join(g, condition, truth, ways[True], ways[False], horizon, strict)
     g.nodes.extend(ways[taken][0])
     return ways[taken][1]
 
@@ -136,12 +147,19 @@ _Way: TypeAlias = tuple[list[Node], dict[Any, Value]]
 
 
 def _join(
-    g: Builder, condition: Value, truth: Truth | None, then: _Way, otherwise: _Way, horizon: Horizon
+    g: Builder, condition: Value, truth: Truth | None, then: _Way, otherwise: _Way, horizon: Horizon, strict: bool
 ) -> dict[Any, Value]:
     for (nodes, own), (_, other) in ((then, otherwise), (otherwise, then)):
         with g.nested() as added:
-            own.update({key: _conform(g, own.get(key), value, horizon) for key, value in other.items()})
+            for key, value in other.items():
+                if key not in own or not strict or same(value.size, 1):
+                    own[key] = _conform(g, own.get(key), value, horizon)
         nodes += added
+    if keys := _with_other_types(then[1], otherwise[1]):
+        a, b = then[1][keys[0]], otherwise[1][keys[0]]
+        error = BranchTypeError(f"one branch gives {a} and the other {b}, but a result needs one type and rank")
+        error.keys = keys
+        raise error
     inner = {value for nodes, _ in (then, otherwise) for node in nodes for value in node.outputs}
 
     def outside(value: Value) -> Value | None:
@@ -154,8 +172,6 @@ def _join(
     joined, pairs = {}, {}
     for key, a in then[1].items():
         b = otherwise[1][key]
-        if (a.dtype, a.rank) != (b.dtype, b.rank):
-            raise UnsupportedError(f"one branch gives {a} and the other {b}, but a result needs one type and rank")
         if equal_values(a, b):
             joined[key] = a
         elif same(a.size, 1) and same(b.size, 1) and (first := outside(a)) and (second := outside(b)):
@@ -199,8 +215,9 @@ def _scalar(g: Builder, condition: Value) -> Value:
     return g.cast(g.reshape(condition, ()), bool)
 
 
-def _types_differ(a: State, b: State) -> bool:
-    return any((a[key].dtype, a[key].rank) != (b[key].dtype, b[key].rank) for key in a if key in b)
+def _with_other_types(a: State, b: State) -> list[Any]:
+    """The keys whose values differ in element type or rank."""
+    return [key for key in a if key in b and (a[key].dtype, a[key].rank) != (b[key].dtype, b[key].rank)]
 
 
 # Loops
@@ -222,7 +239,7 @@ def loop(g: Builder, condition: Value, state: State, body: Body, *, peeled: int 
             again, given = body({key: _as_counter(g, value, guess.counters.get(key)) for key, value in inputs.items()})
             again = _scalar(g, again)
             results = {key: _respell(g, value, inputs.get(key)) for key, value in {**inputs, **given}.items()}
-        if not (changes_type := _types_differ(inputs, results)) and not guess.revise(again, results):
+        if not (changes_type := _with_other_types(inputs, results)) and not guess.revise(again, results):
             return guess.emit(condition, inputs, Graph((), nodes, (again,)), results)
         del g.assumptions.conditions[guards:]
         if changes_type:
@@ -232,7 +249,7 @@ def loop(g: Builder, condition: Value, state: State, body: Body, *, peeled: int 
     if peeled:
         # The first trip did not settle the types, so any later one may change them, as `return` does to its flag.
         starts = {key: _conform(g, value, results[key], guess.horizon) for key, value in state.items()}
-        if _types_differ(state, starts):
+        if _with_other_types(state, starts):
             return loop(g, condition, starts, body, peeled=peeled + 1)
 
     def first_trip_then_others() -> State:

@@ -30,7 +30,7 @@ from upcreek.formats.paddle.dtypes import dtype_of
 from upcreek.formats.paddle.program import Operation, Reference
 from upcreek.frontends.paddle.inert import is_inert
 from upcreek.frontends.paddle.registry import REQUIRED, Parameter, Spelling
-from upcreek.frontends.paddle.values import Sequences
+from upcreek.frontends.paddle.values import Sequences, Variant
 from upcreek.ir import DType, Size, Value
 from upcreek.ops.builder import Operand
 
@@ -143,6 +143,8 @@ def _from_variable(g: Lowering, content: Any, kind: Any, name: str) -> list[Any]
             return [kind(number) for number in g.pin_elements(tensor).flat]
         if kind == Operand:
             return [g.reshape(tensor, ())] if tensor.constant is None else tensor.constant.ravel().tolist()
+    if isinstance(content, Variant):
+        raise UnsupportedError(f"the rank or type of {name} depends on the branch that a run takes")
     raise ModelError(f"{name} holds the wrong kind of variable")
 
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from upcreek.errors import ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.paddle.program import Block, Operation, Program, Version
-from upcreek.frontends.paddle import arguments, flow, registry
+from upcreek.frontends.paddle import arguments, flow, regions, registry
 from upcreek.frontends.paddle.arrays import Listed, TensorArray
 from upcreek.frontends.paddle.precision import Precision
 from upcreek.frontends.paddle.prepare import prepare
-from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences
+from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Variant
 from upcreek.ir import Array, Value
 from upcreek.ir.assumptions import Assumptions
-from upcreek.ir.signature import InputType, Lowered, Signature
+from upcreek.ir.signature import InputType, Lowered, OutputChoice, Signature
 from upcreek.ir.sizes import symbol
 from upcreek.ops import Builder
 from upcreek.ops.indexing import INT64
@@ -61,9 +64,11 @@ class Lowering(Builder):
         content = self.scope[name]
         if not isinstance(content, PerhapsAssigned):
             return content
+        complaint = f"it reads the variable {name!r}, which is only assigned in a block that did not run"
+        if isinstance(content.content, Variant):
+            return replace(content.content, tag=self.ensure(content.content.tag, content.assigned, complaint))
         if not isinstance(content.content, Sequences):
             return content.content
-        complaint = f"it reads the variable {name!r}, which is only assigned in a block that did not run"
         return Sequences(self.ensure(content.content.data, content.assigned, complaint), content.content.offsets)
 
     def refuse_omitted(self, name: str) -> None:
@@ -103,7 +108,21 @@ class Lowering(Builder):
         finally:
             self.operation, self.origins, self.following, self._needed = outer
 
+    def _variant_operand(self, operation: Operation) -> str | None:
+        # These only pass their operands on, or leave it to their blocks to read them.
+        if operation.blocks or operation.type in ("select_input", "select_output"):
+            return None
+        for name in chain.from_iterable(operation.inputs.values()):
+            content = self.scope.get(name)
+            if isinstance(content.content if isinstance(content, PerhapsAssigned) else content, Variant):
+                return name
+        return None
+
     def _lower(self, operation: Operation) -> None:
+        if variant := self._variant_operand(operation):
+            results = self.read_later([*flow.assigned([operation]), *_overwritten(operation)])
+            regions.for_each_type(self, variant, results, partial(self._lower, operation))
+            return
         # ProgramDesc has one name for slicing a tensor and slicing a tensor array.
         sliced = operation.inputs.get("Input", ()) if operation.type == "slice" else ()
         on_array = any(isinstance(self.scope.get(name), TensorArray) for name in sliced)
@@ -192,9 +211,9 @@ def lower(
         for name, item in fed.items():
             g.scope[program.inputs[name].name] = Sequences(g.precision.widen(g, item.data), item.offsets)
         g.run(program.block, needed=[variable.name for _, variable in program.outputs])
-        outputs = [_fetch(g, name, variable.name) for name, variable in program.outputs]
+        outputs, choices = _spread_variants([_fetch(g, name, variable.name) for name, variable in program.outputs])
     graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
-    return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs))
+    return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs), choices)
 
 
 def _declare(name: str, type_: InputType) -> Sequences:
@@ -204,11 +223,30 @@ def _declare(name: str, type_: InputType) -> Sequences:
     return Sequences(Value(type_.dtype, shape, name=name), offsets)
 
 
-def _fetch(g: Lowering, name: str, variable: str) -> Sequences:
+def _fetch(g: Lowering, name: str, variable: str) -> Sequences | Variant:
     if variable not in g.scope and variable not in g.program.weights:
         g.refuse_omitted(variable)
         raise ModelError(f"nothing computes the output {name!r}")
     content = g.read(variable)
-    if not isinstance(content, Sequences):
+    if not isinstance(content, Sequences | Variant):
         raise UnsupportedError(f"the output {name!r} is not a tensor")
-    return Sequences(g.precision.output(g, variable, content.data), content.offsets)
+
+    def narrowed(item: Sequences) -> Sequences:
+        return Sequences(g.precision.output(g, variable, item.data), item.offsets)
+
+    if isinstance(content, Variant):
+        return Variant(content.tag, {tag: narrowed(item) for tag, item in content.alternatives.items()})
+    return narrowed(content)
+
+
+def _spread_variants(contents: Sequence[Sequences | Variant]) -> tuple[list[Sequences], tuple[OutputChoice, ...]]:
+    """A variant's first alternative takes its place. Its other alternatives and its tag go after the last output."""
+    outputs = [item if isinstance(item, Sequences) else next(iter(item.alternatives.values())) for item in contents]
+    choices = []
+    for position, content in enumerate(contents):
+        if isinstance(content, Variant):
+            _, *others = content.alternatives.values()
+            places = [position, *range(len(outputs), len(outputs) + len(others))]
+            outputs += [*others, Sequences(content.tag)]
+            choices.append(OutputChoice(position, len(outputs) - 1, dict(zip(content.alternatives, places))))
+    return outputs, tuple(choices)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.paddle.arrays import Column, ElementType, Listed, Packed, TensorArray, pack, with_levels
-from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Tensor
-from upcreek.ops.regions import Horizon, State, branch, loop
+from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Tensor, Variant, type_tag
+from upcreek.ops.regions import BranchTypeError, Horizon, State, branch, loop
+
+if TYPE_CHECKING:
+    from upcreek.frontends.paddle.lowering import Lowering
 
 _Form: TypeAlias = int | tuple[int, ...] | ElementType | None
 """How a variable travels: as a tensor with so many levels of offsets, as a list of those, or as a packed array.
@@ -34,7 +36,29 @@ def fork(
     def way(lower: Callable[[], None]) -> Callable[[], State]:
         return lambda: variables.after({}, lower)
 
-    variables.settle(lambda: branch(g, condition, way(then), way(otherwise)))
+    variables.settle(lambda: branch(g, condition, way(then), way(otherwise), strict=True))
+
+
+def switch(g: Lowering, number: Tensor, names: Sequence[str], arms: Mapping[int, Callable[[], None]]) -> None:
+    """Take the way that has this number, which one of them must. Otherwise like `fork`."""
+    (first, arm), *others = arms.items()
+    if others:
+        fork(g, g.equal(number, first), names, arm, partial(switch, g, number, names, dict(others)))
+    else:
+        arm()
+
+
+def for_each_type(g: Lowering, name: str, names: Sequence[str], lower: Callable[[], None]) -> None:
+    """Call `lower` for each alternative of the `Variant` in the variable `name`, which then holds that one."""
+    held, variant = g.scope[name], g.read(name)
+
+    def arm(alternative: Sequences) -> None:
+        g.scope[name] = alternative
+        lower()
+
+    switch(g, variant.tag, names, {tag: partial(arm, item) for tag, item in variant.alternatives.items()})
+    if name not in names:
+        g.scope[name] = held
 
 
 def repeat(
@@ -68,6 +92,8 @@ class _Variables:
     def __init__(self, g: Lowering, names: Sequence[str]) -> None:
         self.g, self.names, self.horizon = g, names, Horizon()
         self.forms: dict[str, _Form] = {}
+        self.variants: dict[str, dict[int, int]] = {}
+        """The variables that travel as a `Variant`, with the levels of offsets of each alternative by its tag."""
         for name in g.program.weights.keys() & names:
             g.read(name)
         self.uncertain = [name for name in names if name not in g.scope or isinstance(g.scope[name], PerhapsAssigned)]
@@ -75,8 +101,17 @@ class _Variables:
     def settle(self, build: Callable[[], State]) -> None:
         """Build until the forms suit every content, and assign the results."""
         while True:
-            with suppress(_Widened):
+            try:
                 return self._assign(build())
+            except _Widened:
+                pass
+            except BranchTypeError as error:
+                names = {name for name, _ in error.keys}
+                if not names or not all(isinstance(self.forms.get(name), int) for name in names):
+                    raise
+                for name in names:
+                    del self.forms[name]
+                    self.variants[name] = {}
 
     def after(self, state: State, lower: Callable[[], None]) -> State:
         """What the variables hold after `lower`, which starts from `state` in a scope of its own."""
@@ -94,12 +129,31 @@ class _Variables:
             content = g.scope[name]
             if isinstance(content, PerhapsAssigned):
                 state[name, "assigned"], content = content.assigned, content.content
-            if not _is_undefined(content):
+            if _is_undefined(content):
+                continue
+            if isinstance(content, Variant) or name in self.variants:
+                state.update(self._variant_values(name, content))
+            else:
                 contents[name] = content
         self._widen(contents)
         for name, content in contents.items():
             state.update(((name, index), value) for index, value in enumerate(self._values(content, self.forms[name])))
         return state
+
+    def _variant_values(self, name: str, content: Any) -> Iterator[tuple[Any, Tensor]]:
+        if isinstance(content, Sequences):
+            content = Variant(self.g.constant(type_tag(content.data)), {type_tag(content.data): content})
+        if not isinstance(content, Variant) or not isinstance(self.forms.get(name, 0), int):
+            raise UnsupportedError(f"the variable {name!r} changes, and is not always a tensor or always an array")
+        levels = self.variants.setdefault(name, {})
+        if self.forms.pop(name, None) is not None:
+            raise _Widened
+        yield (name, "tag"), content.tag
+        for tag, item in content.alternatives.items():
+            if len(item.offsets) > levels.setdefault(tag, len(item.offsets)):
+                levels[tag] = len(item.offsets)
+                raise _Widened
+            yield from (((name, (tag, index)), value) for index, value in enumerate(self._values(item, levels[tag])))
 
     def _widen(self, contents: Mapping[str, Any]) -> None:
         before = dict(self.forms)
@@ -136,13 +190,21 @@ class _Variables:
                 yield from (column.elements, column.shapes)
 
     def _assign(self, state: State) -> None:
-        for name, form in self.forms.items():
-            if (name, 0) not in state and form not in ((), None):
-                continue
-            content = _rebuild(form, (state[name, index] for index in range(len(state))))
+        for name, content in self._contents(state):
             flag = state.get((name, "assigned"))
             is_sure = flag is None or (flag.constant is not None and flag.constant.all())
             self.g.scope[name] = content if is_sure or flag is None else PerhapsAssigned(content, flag)
+
+    def _contents(self, state: State) -> Iterator[tuple[str, Any]]:
+        indices = range(len(state))
+        for name, form in self.forms.items():
+            if (name, 0) in state or form in ((), None):
+                yield name, _rebuild(form, (state[name, index] for index in indices))
+        for name, levels in self.variants.items():
+            tags = [tag for tag in sorted(levels, reverse=True) if (name, (tag, 0)) in state]
+            found = {tag: _rebuild(levels[tag], (state[name, (tag, index)] for index in indices)) for tag in tags}
+            if found:
+                yield name, Variant(state[name, "tag"], found) if len(found) > 1 else found[tags[0]]
 
 
 def _rebuild(form: _Form, values: Iterator[Tensor]) -> Any:

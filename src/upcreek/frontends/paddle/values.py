@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -33,3 +34,19 @@ class PerhapsAssigned:
 
     content: Any
     assigned: Tensor
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A tensor whose rank or element type depends on the branch that a run took.
+
+    It has an alternative for each `type_tag`. The scalar `tag` says which is meant, and the others are placeholders.
+    """
+
+    tag: Tensor
+    alternatives: Mapping[int, Sequences]
+
+
+def type_tag(tensor: Tensor) -> int:
+    """A number that stands for a rank and an element type, and rises with the rank."""
+    return tensor.rank << 16 | tensor.dtype.num

@@ -10,7 +10,7 @@ from upcreek.errors import ModelError
 from upcreek.formats.paddle.program import Block, Operation
 from upcreek.frontends.paddle import flow
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.regions import fork, repeat
+from upcreek.frontends.paddle.regions import fork, repeat, switch
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import same_shape
@@ -93,7 +93,7 @@ def conditional_block(
 
 @operator(outputs=[], pir="if", ignores="fake_false_branch")
 def if_(g: Lowering, condition: Tensor, *, true_block: Block, false_block: Block) -> None:
-    """Run one of two blocks, and give what it yields. Both must yield the same types and ranks."""
+    """Run one of two blocks, and give what it yields."""
     outputs = _outputs(g.operation)
 
     def take(block: Block, needed: Sequence[str]) -> None:
@@ -195,17 +195,7 @@ def _switch(g: Lowering, mask: Tensor, copies: Sequence[tuple[str, Sequence[str]
     if number.constant is not None and number.constant.size == 1:
         copy(number.constant.item())
     elif copies:
-        _choose(g, number, names, [partial(copy, index) for index in range(len(copies))])
-
-
-def _choose(
-    g: Lowering, number: Tensor, names: Sequence[str], arms: Sequence[Callable[[], None]], index: int = 0
-) -> None:
-    """Run the arm with that number, which is `index` or more."""
-    if index == len(arms) - 1:
-        arms[index]()
-    else:
-        fork(g, g.equal(number, index), names, arms[index], partial(_choose, g, number, names, arms, index + 1))
+        switch(g, number, names, {index: partial(copy, index) for index in range(len(copies))})
 
 
 @operator(

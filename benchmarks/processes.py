@@ -103,7 +103,7 @@ class Process:
 
 def _variables(engine: Engine, settings: Settings) -> dict[str, str]:
     variables = dict(os.environ)
-    # PYTHONPATH may choose another checkout of upcreek, but must not put a stand-in before a peer.
+    # PYTHONPATH may choose another checkout of upcreek, but must not put a shim before a peer.
     if engine.environment:
         variables.pop("PYTHONPATH", None)
     # An installed package has its bytecode, and without any, start-up would mostly time Python's compiler.

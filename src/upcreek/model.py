@@ -76,12 +76,13 @@ def load(
         delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
     """
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
-    with _collecting_rarely(), delaying_forks():
+    with _collecting_rarely():
         # First, as the model may be a long download.
         backends = open_device(device, threads, precision, fallback=fallback, delegate=delegate, **more)
         source = open_model(path, cached=stores_plans(backends))
-        check_names(backends[0].options, source)
-        return Model(source, backends)
+        with delaying_forks():
+            check_names(backends[0].options, source)
+            return Model(source, backends)
 
 
 @contextmanager
@@ -98,6 +99,7 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+@delaying_forks()
 def open_device(device: str, threads: int | None, precision: str, **more: Any) -> list[Backend]:
     """The device's back end and those that it falls back to, for the options of `load`."""
     options = read_options(threads, precision, **more)

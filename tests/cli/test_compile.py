@@ -78,6 +78,16 @@ def test_all_can_read_it_whatever_the_umask(command, tmp_path):
     assert modes == {(True, 0o755), (False, 0o644)}
 
 
+@posix
+def test_what_was_private_in_the_folder_stays_so(command, tmp_path, monkeypatch):
+    monkeypatch.setenv(cache.SETTING, "filled")
+    upcreek.load(write_scaler("secret", 7))
+    (secret,) = cache.folder().glob("model-*")
+    command("compile", write_scaler("model"), "--cache", "filled")
+    assert secret.stat().st_mode & 0o777 == 0o600
+    assert sorted(path.stat().st_mode & 0o777 for path in cache.folder().glob("model-*")) == [0o600, 0o644]
+
+
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root can become another user")
 def test_another_user_starts_from_what_root_compiled(command):
     script = """if True:

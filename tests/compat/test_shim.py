@@ -12,7 +12,7 @@ from tests.support.cases import case_folder, inputs_of, recorded_runs
 from tests.support.compare import assert_matches, typical
 from upcreek import DeviceError, InputError, UnsupportedError
 
-REFUSAL = r"is not provided\. This `paddle` is upcreek's stand-in, which runs exported models"
+REFUSAL = r"is not provided\. This `paddle` is upcreek's shim, which runs exported models"
 
 
 @pytest.fixture

@@ -89,6 +89,25 @@ def test_a_second_load_lowers_nothing_and_matches_paddle(case, lowerings):
     assert explanations[0] == explanations[1]
 
 
+def test_element_types_are_numpys_own(dense):
+    for model in (upcreek.load(dense), upcreek.load(dense)):
+        assert model.inputs[0].dtype is model.outputs[0].dtype is np.dtype("float32")
+
+
+def test_a_graph_over_the_limit_is_not_even_hashed(dense, monkeypatch):
+    monkeypatch.setenv("UPCREEK_MAX_GRAPH_BYTES", "5")
+    monkeypatch.setattr("upcreek.engine.opening.stream", None)
+    with pytest.raises(upcreek.ModelError, match="UPCREEK_MAX_GRAPH_BYTES"):
+        upcreek.load(dense)
+
+
+def test_a_release_that_changes_under_a_process_is_not_trusted(monkeypatch):
+    usual = release._release.__wrapped__()
+    monkeypatch.setattr(release, "_IMPORTED_AT", 0)
+    assert len({usual, release._release.__wrapped__(), release._release.__wrapped__()}) == 3
+    assert not cache.write("entry", b"code")
+
+
 def test_plans_of_later_sizes_are_kept_too(dense, lowerings):
     for _ in range(2):
         check_dense(upcreek.load(dense), 5)
@@ -254,8 +273,9 @@ def test_any_change_to_the_release_changes_every_key(tmp_path, python, build):
 def test_a_frozen_program_is_its_own_release(tmp_path, monkeypatch):
     monkeypatch.setattr(release, "_PACKAGE", str(tmp_path / "absent"))
     monkeypatch.setattr("sys.executable", str(tmp_path / "program"))
+    monkeypatch.setattr(release, "_IMPORTED_AT", float("inf"))
     digests = set()
-    for content in (b"one", b"two"):
+    for content in (b"one", b"two", b"one"):
         (tmp_path / "program").write_bytes(content)
         digests.add(release._release.__wrapped__())
     assert len(digests) == 2

@@ -1,5 +1,7 @@
 """`timeout`, and that one model's compilation holds up nothing else."""
 
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,9 +50,54 @@ def test_a_run_gives_up_on_a_new_plan_which_is_then_finished(tmp_path, stalled):
     with pytest.raises(upcreek.DeadlineError):
         model.run([1.0], timeout=0.05)
     assert reached.wait(120)
+    threads = set(sys._current_frames())
+    for _ in range(20):
+        with pytest.raises(upcreek.DeadlineError):
+            model.run([1.0], timeout=0.001)
+    assert set(sys._current_frames()) <= threads
     released.set()
     assert model.run([1.0], timeout=120)[0] == 4
     assert len(model._plans.plans) == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+def test_a_child_forked_just_after_a_timeout_exits(digits, python):
+    script = """
+        import contextlib, os, sys, numpy, upcreek
+        model = upcreek.load(sys.argv[1])
+        with contextlib.suppress(upcreek.DeadlineError):
+            model.run(numpy.ones((1, 1, 29, 29)), timeout=0)
+        if child := os.fork():
+            print(os.waitpid(child, 0)[1])
+    """
+    assert python(script, digits).communicate(timeout=120)[0] == "0\n"
+
+
+def test_a_cold_load_on_several_threads_after_gevent_has_patched(digits, python, tmp_path, monkeypatch):
+    monkeypatch.setenv(cache.SETTING, str(tmp_path))
+    script = """
+        import gevent.monkey
+        gevent.monkey.patch_all()
+        import sys, upcreek
+        from upcreek.backends.cpu.native import compiler
+        compiler.usable_cores = lambda: 4
+        print(upcreek.load(sys.argv[1]).inputs[0].name)
+    """
+    assert python(script, digits).communicate(timeout=120)[0] == "image\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_fork_does_not_wait_for_a_download(digits, monkeypatch):
+    reached, released = threading.Event(), threading.Event()
+    monkeypatch.setattr("upcreek.formats.hub.download", lambda _: reached.set() or (released.wait(120) and digits))
+    with ThreadPoolExecutor(1) as background:
+        loading = background.submit(upcreek.load, "hf://owner/name")
+        assert reached.wait(120)
+        os.waitpid(os.fork() or os._exit(0), 0)
+        assert not loading.done()
+        released.set()
+        assert loading.result().inputs
 
 
 def test_a_refusal_while_compiling_reaches_a_run_with_a_timeout(digits):

@@ -1,1 +1,1 @@
-"""Other projects' programs, run unmodified on real Paddle and on the stand-in."""
+"""Other projects' programs, run unmodified on real Paddle and on the shim."""

@@ -80,20 +80,17 @@ def compile_models(
 
 @contextmanager
 def _filling(folder: Path) -> Iterator[None]:
-    """Make the folder the cache, with no limit on its size, and open it to all, also after a failure."""
+    """Make the folder the cache, with no limit on its size, and let all read what is put there."""
     if folder.resolve() == cache.default_root().resolve():
         raise InputError(f"{folder} is this user's own cache, which stays private: name another folder")
     settings = {cache.SETTING: str(folder), CACHE_BYTES.variable: str(sys.maxsize)}
     before = {name: os.environ[name] for name in settings if name in os.environ}
     os.environ.update(settings)
     try:
-        cache.open_to_all()
-        if objection := cache.objection():
-            raise InputError(f"the cache would be ignored, since {objection}")
-        try:
+        with cache.shared():
+            if objection := cache.objection():
+                raise InputError(f"the cache would be ignored, since {objection}")
             yield
-        finally:
-            cache.open_to_all()
     finally:
         for name in settings:
             del os.environ[name]

@@ -20,7 +20,7 @@ def execute(
 ) -> None:
     """Run a Python program with upcreek standing in for Paddle.
 
-    In the program and in every Python that it starts, `import paddle` gives the stand-in, which provides inference
+    In the program and in every Python that it starts, `import paddle` gives the shim, which provides inference
     only. The exit code is the program's.
 
     \b

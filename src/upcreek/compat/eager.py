@@ -13,7 +13,7 @@ from upcreek.ir import Array, DType
 
 def refusal(name: str) -> str:
     return (
-        f"{name} is not provided. This `paddle` is upcreek's stand-in, which runs exported models through "
+        f"{name} is not provided. This `paddle` is upcreek's shim, which runs exported models through "
         "paddle.inference (and Fluid's AnalysisConfig) and answers questions about devices and versions. It has no "
         "training, eager arithmetic, layers or graph building: use NumPy, or run this code on real Paddle"
     )

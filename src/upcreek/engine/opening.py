@@ -14,14 +14,18 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from upcreek.errors import ModelError
+from upcreek.formats.byte_reader import open_reader
 from upcreek.formats.files import as_path, find_graph, usual_weights
 from upcreek.formats.original import Original, digest_of, stream
 from upcreek.formats.places import fetch
+from upcreek.formats.signatures import Content, recognise
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.source import PaddleSource
 from upcreek.frontends.source import ModelSource
 from upcreek.limits import FILE_BYTES, GRAPH_BYTES, NESTING
 from upcreek.runtime import cache
+from upcreek.runtime.constants import dumps
+from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.release import cache_key
 
 _LENGTH_BYTES = 8
@@ -32,6 +36,7 @@ def open_model(place: str | os.PathLike[str], *, cached: bool) -> ModelSource:
     return fetch(place, lambda path: open_files(path, cached=cached))
 
 
+@delaying_forks()
 def open_files(
     path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None, *, cached: bool
 ) -> ModelSource:
@@ -58,7 +63,7 @@ def open_files(
 def open_bytes(graph: bytes, weights: bytes) -> ModelSource:
     from upcreek.formats.paddle.reading import read_program_from_bytes
 
-    return PaddleSource.of(read_program_from_bytes(graph, weights), in_memory=True)
+    return PaddleSource.of(read_program_from_bytes(graph, weights))
 
 
 def _restore_unparsed(path: Path, weights: Path | None) -> PaddleSource | None:
@@ -66,10 +71,17 @@ def _restore_unparsed(path: Path, weights: Path | None) -> PaddleSource | None:
     with suppress(ModelError, OSError):
         graph = find_graph(path)
         weights = weights or usual_weights(graph)
-        files = [graph, weights] if graph.suffix != ".nb" and weights.is_file() else [graph]
-        if all(file.stat().st_size <= FILE_BYTES.read().most for file in files):
+        files = [graph, weights] if graph.suffix != ".nb" and weights.is_file() and weights.stat().st_size else [graph]
+        if all(map(_is_worth_hashing, files)):
             return _restore(digest_of([*map(stream, files), []][:2]), graph)
     return None
+
+
+def _is_worth_hashing(file: Path) -> bool:
+    """What the reader would refuse at a glance may be huge."""
+    with open_reader(file) as reader:
+        content = recognise(reader.head)
+        return content in (Content.LITE, Content.WEIGHTS) or bool(content and reader.size <= GRAPH_BYTES.read().most)
 
 
 def _entry(digest: str) -> str:
@@ -80,7 +92,7 @@ def _entry(digest: str) -> str:
 def _store(source: PaddleSource) -> bool:
     assert source.digest
     files = source.original.files
-    header = pickle.dumps((source.summary, source.original.weight_names, [sum(map(len, file)) for file in files]))
+    header = dumps((source.summary, source.original.weight_names, [sum(map(len, file)) for file in files]))
     pieces = (piece for file in files for piece in file)
     return cache.write(_entry(source.digest), len(header).to_bytes(_LENGTH_BYTES, "little"), header, *pieces)
 

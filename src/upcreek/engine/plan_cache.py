@@ -41,9 +41,12 @@ class PlanCache:
             raise KeyError(name)
         return self._pool.restore(self._prefix + name)
 
+    def __len__(self) -> int:
+        return len(self._entries())
+
     def __iter__(self) -> Iterator[CompiledPlan]:
         """Those of its plans that can still be read."""
-        for entry in cache.names(self._prefix) if self._prefix else ():
+        for entry in self._entries():
             with suppress(KeyError):
                 if plan := self._pool.restore(entry):
                     yield plan
@@ -53,3 +56,6 @@ class PlanCache:
         with suppress(KeyError):
             return self[name] if self._prefix and self._pool.store(self._prefix + name, plan) else None
         return None
+
+    def _entries(self) -> list[str]:
+        return cache.names(self._prefix) if self._prefix else []

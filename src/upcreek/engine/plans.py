@@ -54,7 +54,7 @@ class Plans:
         return None
 
     def select(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> Selection:
-        return _find(self.plans, feed, arrays) or deadline.wait_for(partial(self._add_for, feed, arrays))
+        return _find(self.plans, feed, arrays) or deadline.wait_for(partial(self._add_for, feed, arrays), self)
 
     def select_gradient(
         self, forward: Plan, cotangents: tuple[int, ...], feed: Mapping[str, Input], arrays: Sequence[Array]
@@ -102,7 +102,9 @@ class Plans:
 
     def _compile_for(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> CompiledPlan:
         compiled = self._compile(signature_for(feed, self._fixed), arrays)
-        return self._cache.store(name_of(compiled), compiled) or compiled
+        # A model that needs a plan for each size must not fill the cache, which is searched for each new plan.
+        has_room = len(self._cache) < MAX_PLANS
+        return (has_room and self._cache.store(name_of(compiled), compiled)) or compiled
 
     def _compile(
         self, signature: Signature, arrays: Sequence[Array], cotangents: Sequence[int] | None = None

@@ -72,7 +72,9 @@ class _Search:
     def add(self, signature: Signature, lowered: Lowered, name: str | None = None) -> None:
         compiled = compile_plan(signature, lowered, self._backends, self._pool)
         if not (stored := self._cache.store(name or name_of(compiled), compiled)):
-            raise OSError(f"a plan of {self._source.path} could not be stored in {cache.root()}: is the disk full?")
+            raise OSError(
+                f"a plan of {self._source.path} could not be stored in {cache.root()}, whose disk may be full"
+            )
         self.plans.append(stored)
 
     def add_general(self, signature: Signature) -> None:

@@ -30,11 +30,8 @@ class ModelSource(ABC):
     path: Path
     summary: Summary
 
-    in_memory: bool
-    """Whether it was given as bytes, and not read from files."""
-
     digest: str | None
-    """The hash of the files, if they alone settle what it computes and its plans may go in the cache."""
+    """The hash of the files, or None to keep its plans out of the cache, as for a model given in memory."""
 
     @abstractmethod
     def lower(

@@ -1,4 +1,4 @@
-"""The intermediate representation: graphs of typed values with symbolic sizes. It knows no operator set."""
+"""The intermediate representation: graphs of typed values with symbolic sizes. The core operators are in `ops`."""
 
 from upcreek.ir.graph import Array, DType, Graph, Node, Type, Value
 from upcreek.ir.op import Op, Permutation, Require

@@ -15,5 +15,5 @@ _RULES: Rules = {op: [rule for table in _TABLES for rule in table.get(op, ())] f
 
 
 def optimize(graph: Graph) -> Graph:
-    """Fold constants and sizes, merge twins, apply every portable rule and drop dead nodes, in place."""
+    """Fold constants, merge common subexpressions, apply every portable rule and drop dead nodes, in place."""
     return rewrite(graph, _RULES)

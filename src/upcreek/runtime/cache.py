@@ -11,15 +11,17 @@ from __future__ import annotations
 import mmap
 import os
 import stat
+import sys
 import time
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from upcreek.limits import CACHE_BYTES
+from upcreek.runtime.release import was_replaced
 
 SETTING = "UPCREEK_CACHE"
 """The environment variable that moves the cache."""
@@ -32,7 +34,9 @@ _CHECKED_AT_ONCE = 16 << 20
 _LONGEST_WRITE_SECONDS = 3600
 _SCANS_PER_FILL = 32
 """The folder is scanned whenever a process has written this fraction of the limit."""
+_WITHOUT_DESCRIPTOR: dict[str, Any] = {"trackfd": False} if sys.version_info >= (3, 13) and os.name == "posix" else {}
 
+_sharing: set[Path] = set()
 _ignored: set[Path] = set()
 _room: dict[tuple[Path, int], int] = {}
 """By folder and limit, the bytes that this process may write before it scans the folder again."""
@@ -64,7 +68,7 @@ def read(name: str) -> bytes | None:
 def map_read_only(name: str) -> memoryview | None:
     """An entry in memory that all processes share. It starts on a page, and only the pages in use are resident."""
     with suppress(OSError, ValueError), _opened(name) as file:  # an empty file cannot be mapped
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ, **_WITHOUT_DESCRIPTOR)
         content = memoryview(mapping)[:-_CHECKSUM_BYTES]
 
         def parts() -> Iterator[memoryview]:
@@ -78,17 +82,18 @@ def map_read_only(name: str) -> memoryview | None:
 
 
 def write(name: str, *parts: bytes | memoryview) -> bool:
-    """Store the parts, one after another, and say whether that worked. Only the user can read the entry."""
+    """Store the parts, one after another, and say whether that worked. Unless `shared`, only the user can read it."""
     size, limit = sum(memoryview(part).nbytes for part in parts) + _CHECKSUM_BYTES, CACHE_BYTES.read().most
     with suppress(OSError):
         _create()
-        if size > limit or not _is_trusted():
+        if size > limit or was_replaced() or not _is_trusted():
             return False
         _make_room(size, limit)
         partial = _path(f"{_PARTIAL}{os.urandom(8).hex()}")
         try:
             with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.writelines([*parts, _checksum(name, parts)])
+            _share(partial)
             os.replace(partial, _path(name))
         finally:
             partial.unlink(missing_ok=True)
@@ -118,18 +123,28 @@ def objection() -> str | None:
     return _unreadable(folder()) if folder().is_dir() and not os.access(folder(), os.R_OK | os.X_OK) else None
 
 
-def open_to_all() -> None:
-    """Let every user read the cache, and only its owner write it."""
-    for missing in [place for place in folder().parents if not place.exists()][::-1]:
+@contextmanager
+def shared() -> Iterator[None]:
+    """Let every user read the entries that are used or written inside the block. The others stay as they are."""
+    for missing in [place for place in (folder(), *folder().parents) if not place.exists()][::-1]:
         missing.mkdir(exist_ok=True)
         missing.chmod(0o755)
-    folder().mkdir(exist_ok=True)
-    for place in (root(), folder()):
-        if not place.stat().st_mode & stat.S_ISVTX:
-            place.chmod(0o755)
-    for entry in _entries():
-        if not entry.name.startswith(_PARTIAL):
-            os.chmod(entry, 0o644)
+    mode = stat.S_IMODE(root().stat().st_mode)
+    if list(root().iterdir()) == [folder()] and not mode & stat.S_ISVTX:
+        root().chmod(0o755)
+    elif not mode & stat.S_IXOTH:  # others may pass through a folder that holds more than the cache, but not list it
+        root().chmod(mode | 0o011)
+    folder().chmod(folder().stat().st_mode | 0o055)
+    _sharing.add(root())
+    try:
+        yield
+    finally:
+        _sharing.discard(root())
+
+
+def _share(path: Path) -> None:
+    if _sharing and root() in _sharing:
+        path.chmod(0o644)
 
 
 def _path(name: str) -> Path:
@@ -162,7 +177,7 @@ def _opened(name: str) -> Iterator[BinaryIO]:
     try:
         file = path.open("rb")
     except PermissionError:
-        _warn_once(_unreadable(path))
+        _warn_once(_unreadable(path), "a part of the cache")
         raise
     with file:
         status = os.fstat(file.fileno())
@@ -171,6 +186,7 @@ def _opened(name: str) -> Iterator[BinaryIO]:
             raise PermissionError
         with suppress(OSError):  # eviction goes by this time, which many file systems do not keep by themselves
             os.utime(path, ns=(time.time_ns(), status.st_mtime_ns))
+        _share(path)
         yield file
 
 
@@ -195,12 +211,10 @@ def _unreadable(path: Path) -> str:
     return f"this user cannot read {path}: `upcreek compile` fills a cache that everyone can read"
 
 
-def _warn_once(reason: str) -> None:
+def _warn_once(reason: str, what: str = "the cache") -> None:
     if root() not in _ignored:
         _ignored.add(root())
-        warnings.warn(
-            f"the cache is ignored, so models are compiled anew, since {reason}", RuntimeWarning, stacklevel=1
-        )
+        warnings.warn(f"{what} is ignored, so models are compiled anew, since {reason}", RuntimeWarning, stacklevel=1)
 
 
 # Eviction

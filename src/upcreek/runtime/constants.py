@@ -79,17 +79,17 @@ class ConstantPool:
         entry, parts, offset = f"constants-{cache_key(new)}", list[bytes | memoryview](), 0
         locations = dict(self._locations)
         for key in new:
-            content = _bytes_of(arrays[key])
-            locations[key], padding = _Location(entry, offset), -len(content) % CACHE_LINE
-            parts += [content, bytes(padding)]
-            offset += len(content) + padding
+            elements = _bytes_of(arrays[key])
+            locations[key], padding = _Location(entry, offset), -len(elements) % CACHE_LINE
+            parts += [elements, bytes(padding)]
+            offset += len(elements) + padding
         references = {id(array): (key, locations[key]) for key, array in arrays.items()}
         try:
-            _Pickler(stream := io.BytesIO(), references).dump(thing)
+            content = dumps(thing, references)
         except (pickle.PicklingError, AttributeError):  # it holds a local function
             return False
         is_written = not new or cache.map_read_only(entry) is not None or cache.write(entry, *parts)
-        return is_written and cache.write(name, stream.getvalue())
+        return is_written and cache.write(name, content)
 
     def restore(self, name: str) -> Any:
         """What `store` wrote, with its arrays mapped from the cache. Raises KeyError if a part of it is not there."""
@@ -115,10 +115,20 @@ class ConstantPool:
         return array
 
 
+def dumps(thing: Any, references: dict[int, tuple[_Key, _Location]] | None = None) -> bytes:
+    """A pickle for the cache."""
+    _Pickler(stream := io.BytesIO(), references or {}).dump(thing)
+    return stream.getvalue()
+
+
 class _Pickler(pickle.Pickler):
     def __init__(self, stream: io.BytesIO, references: dict[int, tuple[_Key, _Location]]) -> None:
         super().__init__(stream, protocol=5)
         self._references = references
+
+    def reducer_override(self, item: Any) -> Any:
+        """Element types come back as NumPy's own objects, not as copies, since runs compare them by identity first."""
+        return (np.dtype, (item.str,)) if isinstance(item, np.dtype) and item.isbuiltin == 1 else NotImplemented
 
     def persistent_id(self, item: Any) -> tuple[_Key, _Location] | None:
         return self._references.get(id(item))

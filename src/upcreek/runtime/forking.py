@@ -5,6 +5,7 @@ The locks are `_thread`'s, which gevent leaves alone.
 
 from __future__ import annotations
 
+import logging  # noqa: F401 (its own hook must come after ours, or a fork would hold its lock while it waits)
 import os
 from _thread import RLock
 from collections.abc import Iterator

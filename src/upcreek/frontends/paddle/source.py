@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class PaddleSource(ModelSource):
     def __init__(self, path: Path, summary: Summary, original: Original, custom: registry.Spellings) -> None:
         """A model that is known to be sound. Its bytes are parsed each time that it is lowered."""
-        self.path, self.summary, self.original, self.in_memory = path, summary, original, False
+        self.path, self.summary, self.original = path, summary, original
         names = {name for kind in summary.operator_types for name in registry.names_for(kind)}
         self._custom = {key: spelling for key, spelling in custom.items() if key[0] in names}
         self._program: Program | None = None
@@ -33,7 +33,7 @@ class PaddleSource(ModelSource):
         self.digest = None
 
     @staticmethod
-    def of(program: Program, custom: registry.Spellings | None = None, *, in_memory: bool = False) -> PaddleSource:
+    def of(program: Program, custom: registry.Spellings | None = None) -> PaddleSource:
         """Raises UnsupportedError unless all its operators are built in or `custom`, by default those registered."""
         from upcreek.frontends.paddle.lowering import require_supported
         from upcreek.frontends.paddle.prepare import prepare
@@ -43,7 +43,7 @@ class PaddleSource(ModelSource):
         require_supported(program)
         source = PaddleSource(program.path, _summarise(program), program.original, custom)
         # Its weights are views of the original bytes, so keeping it costs little.
-        source._program, source._keeps_program, source.in_memory = program, True, in_memory
+        source._program, source._keeps_program = program, True
         return source
 
     @staticmethod
@@ -56,7 +56,7 @@ class PaddleSource(ModelSource):
         for name, packed in state["operators"].items():
             custom |= registry.keyed(CustomOperator.unpack(name, packed, state["python"]).define())
         program = read_program_from_bytes(state["graph"], state["weights"], Path(state["path"]))
-        return PaddleSource.of(program, custom, in_memory=True)
+        return PaddleSource.of(program, custom)
 
     @property
     def has_custom_operators(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import weakref
+from _thread import RLock
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ import llvmlite.binding as llvm
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.runtime.forking import inside_llvm
 
+# If gevent had patched the process when llvmlite was imported, its lock is a greenlets' one, which hangs real threads.
+_guard: Any = getattr(llvm.ffi.lib, "_lock", None)
+if hasattr(_guard, "_lock") and not isinstance(_guard._lock, RLock):
+    _guard._lock = RLock()
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 if sys.platform == "win32":

@@ -59,6 +59,8 @@ class Builder(GraphBuilder):
         if isinstance(operand, Value):
             return self.cast(operand, dtype)
         self.require(not isinstance(operand, int) or -(1 << 63) <= operand < 1 << 64, "a number is too large to hold")
+        if isinstance(operand, complex):
+            return self.cast(self.constant(operand if operand.imag else operand.real), dtype)
         with np.errstate(all="ignore"):
             return self.constant(np.asarray(operand).astype(dtype))
 

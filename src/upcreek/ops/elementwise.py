@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from upcreek.errors import InputError
+from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Array, DType, Node, Op, Permutation, Require, Shape, Size, Type, Value, same, sizes
 from upcreek.ops.movement import sum_to
 
@@ -26,7 +26,7 @@ class Function:
 
     compute: Callable[..., Array]
     kinds: str = "f"
-    """The kinds of element that it takes, as NumPy's letters."""
+    """The kinds of element that it takes, as NumPy's letters. Only `reference` computes with complex numbers."""
     predicate: bool = False
     on_sizes: Callable[..., Any] | None = None
 
@@ -41,7 +41,7 @@ def _integer_division(divide: Callable[[Array, Array], Array]) -> Callable[[Arra
 
 
 def _power(base: Array, exponent: Array) -> Array:
-    if base.dtype.kind == "f":
+    if base.dtype.kind in "fc":
         return np.power(base, exponent)
     # NumPy refuses negative integer exponents. The true power truncates to zero unless the base is 1 or -1.
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, np.power(base, np.abs(exponent)))
@@ -59,50 +59,50 @@ def _flag(compare: Callable[[Size, Size], Any]) -> Callable[[Size, Size], Size]:
     return lambda a, b: sizes.choose(compare(a, b), 1, 0)
 
 
-_NUMBERS, _BITS, _ALL = "iuf", "biu", "biuf"
+_REALS, _NUMBERS, _INEXACT, _BITS, _ORDERED, _ALL = "iuf", "iufc", "fc", "biu", "biuf", "biufc"
 
 FUNCTIONS: dict[str, Function] = {
     "add": Function(np.add, _NUMBERS, on_sizes=operator.add),
     "subtract": Function(np.subtract, _NUMBERS, on_sizes=operator.sub),
     "multiply": Function(np.multiply, _NUMBERS, on_sizes=operator.mul),
-    "divide": Function(np.divide),
+    "divide": Function(np.divide, _INEXACT),
     "floor_divide": Function(_integer_division(np.floor_divide), "iu", on_sizes=sizes.floor_divide),
-    "remainder": Function(_integer_division(np.remainder), _NUMBERS, on_sizes=operator.mod),  # the divisor's sign
+    "remainder": Function(_integer_division(np.remainder), _REALS, on_sizes=operator.mod),  # the divisor's sign
     "power": Function(_power, _NUMBERS),
-    "maximum": Function(np.maximum, _ALL, on_sizes=sizes.maximum),  # NaN if either is
-    "minimum": Function(np.minimum, _ALL, on_sizes=sizes.minimum),
+    "maximum": Function(np.maximum, _ORDERED, on_sizes=sizes.maximum),  # NaN if either is
+    "minimum": Function(np.minimum, _ORDERED, on_sizes=sizes.minimum),
     "atan2": Function(np.arctan2),
     "equal": Function(np.equal, _ALL, predicate=True, on_sizes=_flag(operator.eq)),
-    "less": Function(np.less, _ALL, predicate=True, on_sizes=_flag(operator.lt)),
-    "less_equal": Function(np.less_equal, _ALL, predicate=True, on_sizes=_flag(operator.le)),
+    "less": Function(np.less, _ORDERED, predicate=True, on_sizes=_flag(operator.lt)),
+    "less_equal": Function(np.less_equal, _ORDERED, predicate=True, on_sizes=_flag(operator.le)),
     "and": Function(np.bitwise_and, _BITS),
     "or": Function(np.bitwise_or, _BITS),
     "xor": Function(np.bitwise_xor, _BITS),
     "not": Function(np.invert, _BITS),
     "where": Function(np.where, _ALL, on_sizes=lambda flag, a, b: sizes.choose(flag >= 1, a, b)),
     "negative": Function(np.negative, _NUMBERS, on_sizes=operator.neg),
-    "abs": Function(np.abs, _NUMBERS, on_sizes=lambda a: sizes.maximum(a, -a)),
+    "abs": Function(np.abs, _REALS, on_sizes=lambda a: sizes.maximum(a, -a)),
     "floor": Function(np.floor),
     "round": Function(np.rint),  # halves go to the even neighbour
-    "sqrt": Function(np.sqrt),
-    "exp": Function(np.exp),
-    "expm1": Function(np.expm1),
-    "log": Function(np.log),
-    "log1p": Function(np.log1p),
-    "sigmoid": Function(_sigmoid),
-    "tanh": Function(np.tanh),
+    "sqrt": Function(np.sqrt, _INEXACT),
+    "exp": Function(np.exp, _INEXACT),
+    "expm1": Function(np.expm1, _INEXACT),
+    "log": Function(np.log, _INEXACT),
+    "log1p": Function(np.log1p, _INEXACT),
+    "sigmoid": Function(_sigmoid, _INEXACT),
+    "tanh": Function(np.tanh, _INEXACT),
     "erf": Function(_erf),
-    "sin": Function(np.sin),
-    "cos": Function(np.cos),
-    "tan": Function(np.tan),
-    "asin": Function(np.arcsin),
-    "acos": Function(np.arccos),
-    "atan": Function(np.arctan),
-    "sinh": Function(np.sinh),
-    "cosh": Function(np.cosh),
-    "asinh": Function(np.arcsinh),
-    "acosh": Function(np.arccosh),
-    "atanh": Function(np.arctanh),
+    "sin": Function(np.sin, _INEXACT),
+    "cos": Function(np.cos, _INEXACT),
+    "tan": Function(np.tan, _INEXACT),
+    "asin": Function(np.arcsin, _INEXACT),
+    "acos": Function(np.arccos, _INEXACT),
+    "atan": Function(np.arctan, _INEXACT),
+    "sinh": Function(np.sinh, _INEXACT),
+    "cosh": Function(np.cosh, _INEXACT),
+    "asinh": Function(np.arcsinh, _INEXACT),
+    "acosh": Function(np.arccosh, _INEXACT),
+    "atanh": Function(np.arctanh, _INEXACT),
 }
 
 
@@ -197,6 +197,8 @@ class Elementwise(Op):
         found = [operand.dtype for operand in operands]
         if found != wanted:  # NumPy is slow to name its types
             require(False, "{} cannot mix {}", self.function, " and ".join(map(str, found)))
+        if dtype.kind == "c" and "c" not in function.kinds:
+            raise UnsupportedError(f"{self.function} of complex numbers is not supported")
         require(dtype.kind in function.kinds, "{} does not take {}", self.function, dtype)
         shape = broadcast_shape(require, [operand.shape for operand in operands if operand.rank])
         return Type(BOOL if function.predicate else dtype, shape)
@@ -222,11 +224,16 @@ class Elementwise(Op):
 
 @dataclass(frozen=True)
 class Cast(Op):
-    """Converts elements as C does: floats truncate towards zero, integers wrap, and anything but zero is true."""
+    """Converts elements as C does: floats truncate towards zero, integers wrap, and anything but zero is true.
+
+    It never drops an imaginary part, so that a lowering which was written for real numbers refuses complex ones.
+    """
 
     dtype: DType
 
     def infer(self, require: Require, x: Value) -> Type:
+        if x.dtype.kind == "c" and self.dtype.kind not in "cb":
+            raise UnsupportedError("complex numbers are not supported here")
         return Type(self.dtype, x.shape)
 
     def compute(self, x: Array) -> Array:

@@ -23,7 +23,7 @@ class MatMul(Op):
     """[..., rows, depth] times [..., depth, columns]. `b` is a matrix or has `a`'s rank; batch sizes of 1 repeat."""
 
     def infer(self, require: Require, a: Value, b: Value) -> Type:
-        require(a.dtype == b.dtype and a.dtype.kind in "iuf", "cannot multiply {} by {}", a.dtype, b.dtype)
+        require(a.dtype == b.dtype and a.dtype.kind in "iufc", "cannot multiply {} by {}", a.dtype, b.dtype)
         require(a.rank >= 2 and b.rank in (2, a.rank), "cannot multiply {} by {}", a.shape, b.shape)
         require(a.shape[-1] == b.shape[-2], "cannot multiply {} by {}", a.shape, b.shape)
         batch = a.shape[:-2] if b.rank == 2 else broadcast_shape(require, [a.shape[:-2], b.shape[:-2]])

@@ -52,14 +52,14 @@ class Reduce(Op):
     axes: tuple[int, ...]
 
     def infer(self, require: Require, x: Value) -> Type:
-        kinds = {"sum": "iuf", "prod": "iuf", "mean": "f"}.get(self.kind, "biuf")
+        kinds = {"sum": "iufc", "prod": "iufc", "mean": "fc"}.get(self.kind, "biuf")
         require(x.dtype.kind in kinds, "{} does not take {}", self.kind, x.dtype)
         return Type(x.dtype, tuple(1 if axis in self.axes else size for axis, size in enumerate(x.shape)))
 
     def compute(self, x: Array) -> Array:
         if self.kind in ("max", "min"):
             return getattr(np, self.kind)(x, self.axes, keepdims=True, initial=extreme(self.kind, x.dtype))
-        wide = np.float64 if x.dtype.kind == "f" else x.dtype
+        wide = np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
         total: Any = (np.prod if self.kind == "prod" else np.sum)(x, self.axes, dtype=wide, keepdims=True)
         return total / math.prod(x.shape[axis] for axis in self.axes) if self.kind == "mean" else total
 
@@ -127,7 +127,7 @@ class Cumsum(AlongAxis):
     reverse: bool = False
 
     def infer(self, require: Require, x: Value) -> Type:
-        require(x.dtype.kind in "iuf", "it does not take {}", x.dtype)
+        require(x.dtype.kind in "iufc", "it does not take {}", x.dtype)
         return x.type
 
     def compute(self, x: Array) -> Array:

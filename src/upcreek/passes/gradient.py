@@ -80,6 +80,8 @@ def _active_values(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value
 
 def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]) -> Sequence[Value | None]:
     try:
+        if any(value.dtype.kind == "c" for value in node.outputs):
+            raise UnsupportedError(f"{node.origin} has no gradient for complex numbers")
         return node.op.gradient(g, node, *cotangents)
     except UnsupportedError as error:
         raise UnsupportedError(f"{error}. Give None as the cotangent of each output that depends on it") from None

@@ -164,6 +164,12 @@ def _from_attribute(g: Lowering, item: Any, kind: Any, name: str) -> Any:
             return int(item)
         if kind in (Operand, Value):
             return g.constant(item) if kind is Value else item
+    elif isinstance(item, complex):
+        if kind == Operand:
+            return item
+        if item.imag:
+            raise UnsupportedError(f"{name} is {item}, but only real numbers are supported")
+        return _from_attribute(g, item.real, kind, name)
     elif isinstance(kind, type) and isinstance(item, kind):
         return item
     raise ModelError(f"{name} cannot be {item!r:.40}")

@@ -1,6 +1,7 @@
 """Activations. Each is also a plain function, for fused operators and recurrent layers.
 
-They multiply by constants instead of dividing, and use as few scalar functions as accuracy allows.
+They multiply by constants instead of dividing, and use as few scalar functions as accuracy allows. Those that take
+complex numbers compare them by their real parts, as Paddle does.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from typing import Literal
 from upcreek.errors import ModelError
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
+from upcreek.frontends.paddle.operators.fourier import magnitude, real
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
 from upcreek.ops import Softmax
@@ -95,16 +97,19 @@ def hard_sigmoid(g: Lowering, x: Tensor, *, slope: float = 0.2, offset: float = 
 @pointwise("hard_swish", "hardswish")
 def hard_swish(g: Lowering, x: Tensor, *, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0) -> Tensor:
     """`x * clip(x + offset, 0, threshold) / scale`."""
-    require_float(g, x)
     slope = _reciprocal(scale, "scale")
+    if x.dtype.kind == "c":
+        level = real(g, x) + offset
+        return x * g.where(level < 0, 0, g.where(level > threshold, threshold, x + offset)) * slope
+    require_float(g, x)
     return x * g.clip(affine(x, slope, offset / scale), *sorted([0, threshold / scale]))
 
 
 @pointwise("hard_shrink", "hardshrink")
 def hard_shrink(g: Lowering, x: Tensor, *, threshold: float = 0.5) -> Tensor:
     """Zero where `x` is within `threshold` of zero, and `x` elsewhere. From Paddle 3.1 on, the border keeps `x`."""
-    magnitude = g.apply("abs", x)
-    return g.where(magnitude <= threshold if g.written_before(3, 1) else magnitude < threshold, 0, x)
+    distance = g.apply("abs", x)
+    return g.where(distance <= threshold if g.written_before(3, 1) else distance < threshold, 0, x)
 
 
 @pointwise("softshrink", threshold="lambda")
@@ -206,8 +211,8 @@ def _exponential_tail(g: Lowering, x: Tensor, height: float, rate: float) -> Ten
 def softplus(g: Lowering, x: Tensor, *, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is above `threshold`."""
     scaled = affine(x, beta)
-    smooth = g.apply("log1p", g.apply("exp", g.minimum(scaled, threshold)))
-    return g.where(scaled > threshold, x, affine(smooth, _reciprocal(beta, "beta")))
+    smooth = g.apply("log1p", g.apply("exp", scaled if x.dtype.kind == "c" else g.minimum(scaled, threshold)))
+    return g.where(real(g, scaled) > threshold, x, affine(smooth, _reciprocal(beta, "beta")))
 
 
 @pointwise("soft_relu")
@@ -219,6 +224,10 @@ def soft_relu(g: Lowering, x: Tensor, *, threshold: float = 40.0) -> Tensor:
 @pointwise("logsigmoid")
 def log_sigmoid(g: Lowering, x: Tensor) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
+    if x.dtype.kind == "c":
+        # Later releases take the principal value of the logarithm, and earlier ones another branch.
+        low = g.where(real(g, x) < 0, x, 0) if g.written_before(3, 2) else g.tensor(0, x.dtype)
+        return low - g.apply("log", g.apply("exp", low) + g.apply("exp", low - x))
     return -softplus(g, -x, threshold=40.0)
 
 
@@ -236,7 +245,7 @@ def mish(g: Lowering, x: Tensor, *, threshold: float = 20.0) -> Tensor:
 @pointwise("softsign")
 def softsign(g: Lowering, x: Tensor) -> Tensor:
     """`x / (1 + abs(x))`."""
-    return x / (g.apply("abs", x) + 1)
+    return x / g.cast(magnitude(g, x) + 1, x.dtype)
 
 
 # Along an axis

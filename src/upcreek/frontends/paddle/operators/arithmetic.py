@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import leaky_relu, relu, relu6
 from upcreek.frontends.paddle.operators.elements import affine, beside, is_nan, is_paddle_1, line_up, promote, truncate
+from upcreek.frontends.paddle.operators.fourier import convert, each_part
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType
@@ -58,36 +59,28 @@ def _activate(g: Lowering, x: Tensor, activation: FusedActivation, alpha: float)
     return relu(g, x) if activation else x
 
 
-def _calculate(g: Lowering, function: str, x: Tensor, y: Tensor) -> Tensor:
-    """A scalar function that complex numbers have too. Only NumPy computes with those."""
-    if x.dtype.kind != "c":
-        return g.apply(function, x, y)
-    x, y = g.broadcast(x, y)
-    return g.opaque(getattr(np, function), [x, y], [x.type])[0]
-
-
 @_binary("elementwise_add grad_add", "add")
 def add(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     """`x + y`."""
-    return x | y if x.dtype == bool else _calculate(g, "add", x, y)
+    return x | y if x.dtype == bool else x + y
 
 
 @_binary("elementwise_sub minus", "subtract")
 def subtract(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     """`x - y`."""
-    return _calculate(g, "subtract", x, y)
+    return x - y
 
 
 @_binary("elementwise_mul", "multiply")
 def multiply(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     """`x * y`."""
-    return x & y if x.dtype == bool else _calculate(g, "multiply", x, y)
+    return x & y if x.dtype == bool else x * y
 
 
 @_binary("elementwise_div", "divide")
 def divide(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     """`x / y`. A quotient of integers is rounded towards zero."""
-    return _calculate(g, "divide", x, y) if x.dtype.kind in "fc" else truncating_divide(g, x, y)
+    return x / y if x.dtype.kind in "fc" else truncating_divide(g, x, y)
 
 
 @_binary("", "trunc_divide")
@@ -108,14 +101,23 @@ def floor_divide(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     if x.dtype.kind != "f":
         return x // y
     # The floor of a rounded quotient would disagree with the remainder: 1 // 0.1 is 9.
-    return g.where(g.equal(y, 0), x / y, g.apply("round", (x - x % y) / y))
+    rest = _truncated_remainder(g, x, y)
+    crossed = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
+    return g.where(g.equal(y, 0), x / y, g.apply("round", (x - rest) / y) - g.cast(crossed, x.dtype))
 
 
 @_binary("elementwise_mod", "remainder")
 def remainder(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
-    """The remainder of `x / y`, which has the sign of `y`. Before Paddle 2 it has the sign of `x`."""
-    if not is_paddle_1(g):
-        return x % y
+    """The remainder of `x / y`, which has the sign of `y`. Before Paddle 2 it has the sign of `x`.
+
+    For complex numbers, both parts of the quotient are rounded to the nearest whole number.
+    """
+    if x.dtype.kind == "c":
+        return x - y * each_part(g, partial(g.apply, "round"), x / y)
+    return _truncated_remainder(g, x, y) if is_paddle_1(g) else x % y
+
+
+def _truncated_remainder(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     magnitude = g.apply("abs", x) % g.apply("abs", y)
     return g.where(x < 0, -magnitude, magnitude)
 
@@ -223,7 +225,7 @@ def scale_(
     x: Tensor,
     *,
     scale: Operand = 1.0,
-    bias: float = 0.0,
+    bias: Operand = 0.0,
     bias_after_scale: bool = True,
     activation_type: FusedActivation = "",
     alpha: float = 6.0,
@@ -236,9 +238,6 @@ def scale_(
     Paddle Lite may fuse an activation after it and, with `fuse_scaleact`, a second scale and bias after that.
     """
     factor = beside(g, scale, x)
-    if x.dtype.kind == "c":
-        times, plus = g.tensor(factor, x.dtype), g.tensor(bias, x.dtype)
-        return add(g, multiply(g, x, times), plus) if bias_after_scale else multiply(g, add(g, x, plus), times)
     x = affine(x, factor, bias) if bias_after_scale else affine(affine(x, shift=bias), factor)
     x = _activate(g, x, activation_type, alpha)
     return affine(x, scale1, bias1) if fuse_scaleact else x
@@ -246,5 +245,8 @@ def scale_(
 
 @operator("cast", pir="cast", aliases={"dtype": "out_dtype"}, ignores="in_dtype", offsets="x")
 def cast(g: Lowering, x: Tensor, *, dtype: DType) -> Tensor:
-    """Convert the elements to `dtype`. Floats are rounded towards zero, and anything but zero is true."""
-    return g.cast(x, dtype)
+    """Convert the elements to `dtype`. Floats are rounded towards zero, and anything but zero is true.
+
+    A complex number gives its real part.
+    """
+    return convert(g, x, dtype)

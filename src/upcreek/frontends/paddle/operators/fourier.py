@@ -1,4 +1,4 @@
-"""Complex numbers and Fourier transforms. NumPy computes them, as core operators can only move complex numbers."""
+"""Complex numbers and Fourier transforms. NumPy computes them, since no device has complex numbers."""
 
 from __future__ import annotations
 
@@ -65,10 +65,29 @@ def complex_(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     return as_complex(g, g.stack(g.broadcast(x, y), -1))
 
 
+def parts(g: Lowering, x: Tensor) -> tuple[Tensor, Tensor]:
+    return real(g, x), imaginary(g, x)
+
+
+def each_part(g: Lowering, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """A function of real numbers, applied to the real and the imaginary parts separately."""
+    return complex_(g, *map(function, parts(g, x)))
+
+
+def magnitude(g: Lowering, x: Tensor) -> Tensor:
+    """The absolute value, which is real for a complex number too."""
+    return real_valued(g, np.abs, x) if x.dtype.kind == "c" else g.apply("abs", x)
+
+
+def convert(g: Lowering, x: Tensor, dtype: DType) -> Tensor:
+    """A conversion that the model asks for, which alone may drop the imaginary part."""
+    return g.cast(x if dtype.kind in "cb" else real(g, x), dtype)
+
+
 @pointwise("as_real")
 def as_real(g: Lowering, x: Tensor) -> Tensor:
     """Complex numbers as pairs of a real and an imaginary part, along a new last axis."""
-    return g.stack([real(g, x), imaginary(g, x)], -1)
+    return g.stack(parts(g, x), -1)
 
 
 @pointwise("as_complex")

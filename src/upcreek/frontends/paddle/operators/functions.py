@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import multiply
-from upcreek.frontends.paddle.operators.elements import as_float, early_offsets, is_paddle_1, pointwise, truncate
-from upcreek.frontends.paddle.operators.fourier import real_valued
+from upcreek.frontends.paddle.operators.elements import (
+    as_float,
+    early_offsets,
+    is_nan,
+    is_paddle_1,
+    pointwise,
+    truncate,
+)
+from upcreek.frontends.paddle.operators.fourier import each_part, magnitude
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 
@@ -49,14 +54,19 @@ for _name, _documentation in _SCALAR_FUNCTIONS.items():
 @pointwise("abs")
 def absolute(g: Lowering, x: Sequences) -> Sequences:
     """The absolute value, or the magnitude of a complex number."""
-    is_complex = x.data.dtype.kind == "c"
-    return early_offsets(g, real_valued(g, np.abs, x.data) if is_complex else g.apply("abs", x.data), x)
+    return early_offsets(g, magnitude(g, x.data), x)
 
 
 @pointwise("sign")
 def sign(g: Lowering, x: Tensor) -> Tensor:
-    """1 where `x` is positive, -1 where it is negative, and 0 elsewhere."""
-    return g.cast(x > 0, x.dtype) - g.cast(x < 0, x.dtype)
+    """1 where `x` is positive, -1 where it is negative, and 0 at zero. NaN stays NaN, but gives 0 before Paddle 2.
+
+    A complex number is divided by its magnitude.
+    """
+    if x.dtype.kind == "c":
+        return g.where(g.equal(x, 0), 0, x / g.cast(magnitude(g, x), x.dtype))
+    signs = g.cast(x > 0, x.dtype) - g.cast(x < 0, x.dtype)
+    return g.where(is_nan(g, x), math.nan, signs) if x.dtype.kind == "f" and not is_paddle_1(g) else signs
 
 
 @pointwise("square")
@@ -92,6 +102,8 @@ def log10(g: Lowering, x: Tensor) -> Tensor:
 def _logarithm(g: Lowering, x: Tensor, base: int) -> Tensor:
     # Models round log2 down to choose a level of a pyramid, so a power of the base must give its exact exponent.
     estimate = g.apply("log", x) * (1 / math.log(base))
+    if x.dtype.kind == "c":
+        return estimate
     whole = g.clip(g.apply("round", estimate), -32, 32) if x.dtype.itemsize > 2 else g.tensor(0, x.dtype)
     return whole + g.apply("log", x / base**whole) * (1 / math.log(base))
 
@@ -126,6 +138,8 @@ def round_(g: Lowering, x: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to `decimals` places. Halves go to the even neighbour, but from Paddle 2.0 to 3.0 away from zero."""
     if x.dtype.kind in "iu":
         return x
+    if x.dtype.kind == "c":
+        return each_part(g, lambda part: round_(g, part, decimals=decimals), x)
     if decimals:
         unit = g.tensor(10, x.dtype) ** decimals
         return round_(g, x * unit) / unit
@@ -134,4 +148,5 @@ def round_(g: Lowering, x: Tensor, *, decimals: int = 0) -> Tensor:
 
 def round_half_away(g: Lowering, x: Tensor) -> Tensor:
     # Adding a half and truncating would round the float just below 0.5 up.
-    return g.where(g.equal(g.apply("abs", x - truncate(g, x)), 0.5), x + sign(g, x) * 0.5, g.apply("round", x))
+    is_half = g.equal(g.apply("abs", x - truncate(g, x)), 0.5)
+    return g.where(is_half, g.where(x < 0, x - 0.5, x + 0.5), g.apply("round", x))

@@ -8,27 +8,53 @@ from typing import Any
 
 from upcreek.errors import ModelError
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.elements import is_nan, line_up, pointwise, promote
+from upcreek.frontends.paddle.operators.elements import is_nan, is_paddle_1, line_up, pointwise, promote
+from upcreek.frontends.paddle.operators.fourier import magnitude, parts
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 
+_EQUAL_WITHIN = 1e-8
 
-def _comparison(name: str, sign: str, compare: Callable[[Lowering, Tensor, Tensor], Tensor]) -> None:
+
+def _comparison(name: str, sign: str, compare: Callable[[Lowering, Tensor, Tensor], Tensor], remark: str) -> None:
     def definition(g: Lowering, x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
         return compare(g, *line_up(g, x, y, axis))
 
     definition.__name__ = name
-    definition.__doc__ = f"`x {sign} y`. The operands broadcast as in `elementwise_add`."
+    definition.__doc__ = f"`x {sign} y`. The operands broadcast as in `elementwise_add`.\n\n{remark}"
     operator(name, inputs=["X", "Y"], pir=name, offsets="x")(definition)
 
 
-_comparison("equal", "==", lambda g, x, y: g.equal(x, y))
-_comparison("not_equal", "!=", lambda g, x, y: ~g.equal(x, y))
-_comparison("less_than", "<", lambda g, x, y: x < y)
-_comparison("less_equal", "<=", lambda g, x, y: x <= y)
-_comparison("greater_than", ">", lambda g, x, y: x > y)
-_comparison("greater_equal", ">=", lambda g, x, y: x >= y)
+def _equal(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.kind == "c":
+        (a, b), (c, d) = parts(g, x), parts(g, y)
+        return _equal(g, a, c) & _equal(g, b, d)
+    if x.dtype.char not in "fd" or not g.written_before(3, 1):
+        return g.equal(x, y)
+    distance = g.apply("abs", x - y)
+    # Paddle compares in float64, where the float32 nearest to the bound lies below it.
+    close = distance <= _EQUAL_WITHIN if x.dtype.char == "f" else distance < _EQUAL_WITHIN
+    return close if is_paddle_1(g) else close | g.equal(x, y)
+
+
+def _less(g: Lowering, x: Tensor, y: Tensor, *, or_equal: bool = False) -> Tensor:
+    if x.dtype.kind != "c":
+        return x <= y if or_equal else x < y
+    (a, b), (c, d) = parts(g, x), parts(g, y)
+    ordered = ~(is_nan(g, b) | is_nan(g, d))
+    return ((a < c) & ordered) | (g.equal(a, c) & _less(g, b, d, or_equal=or_equal))
+
+
+_EQUALITY = "Before Paddle 3.1, floats less than 1e-8 apart are equal. In Paddle 1, infinity equals nothing."
+_ORDER = "Complex numbers are ordered by their real parts, and then by their imaginary parts."
+
+_comparison("equal", "==", _equal, _EQUALITY)
+_comparison("not_equal", "!=", lambda g, x, y: ~_equal(g, x, y), _EQUALITY)
+_comparison("less_than", "<", _less, _ORDER)
+_comparison("less_equal", "<=", lambda g, x, y: _less(g, x, y, or_equal=True), _ORDER)
+_comparison("greater_than", ">", lambda g, x, y: _less(g, y, x), _ORDER)
+_comparison("greater_equal", ">=", lambda g, x, y: _less(g, y, x, or_equal=True), _ORDER)
 
 
 def _connective(function: str, meaning: str) -> None:
@@ -76,13 +102,17 @@ def isnan(g: Lowering, x: Tensor) -> Tensor:
 
 @operator("isinf_v2", pir="isinf")
 def isinf(g: Lowering, x: Tensor) -> Tensor:
-    """Whether each element is infinite."""
+    """Whether each element is infinite. A complex number is if either part is."""
+    if x.dtype.kind == "c":
+        return g.apply("or", *(isinf(g, part) for part in parts(g, x)))
     return g.equal(g.apply("abs", x), math.inf) if x.dtype.kind == "f" else g.full(x.shape, False, bool)
 
 
 @operator("isfinite_v2", pir="isfinite")
 def isfinite(g: Lowering, x: Tensor) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
+    if x.dtype.kind == "c":
+        return g.apply("and", *(isfinite(g, part) for part in parts(g, x)))
     return g.apply("abs", x) < math.inf if x.dtype.kind == "f" else g.full(x.shape, True, bool)
 
 
@@ -106,9 +136,9 @@ def all_finite(g: Lowering, x: Tensor) -> Tensor:
 
 @operator("equal_all", inputs=["X", "Y"], pir="equal_all")
 def equal_all(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
-    """Whether two tensors have the same shape and the same elements."""
+    """Whether two tensors have the same shape and elements that are `equal`."""
     alike = x.rank == y.rank and all(g.decide(a == b, likely=True) for a, b in zip(x.shape, y.shape))
-    return at_least_vector(g, g.reduce("min", g.equal(*promote(g, x, y))) if alike else g.constant(False))
+    return at_least_vector(g, g.reduce("min", _equal(g, *promote(g, x, y))) if alike else g.constant(False))
 
 
 _CLOSENESS: dict[str, Any] = {"inputs": ["Input", "Other"], "aliases": {"rtol": "Rtol", "atol": "Atol"}}
@@ -119,9 +149,10 @@ def isclose(
     g: Lowering, x: Tensor, y: Tensor, *, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether each element of `x` is within `atol + rtol * abs(y)` of `y`. `equal_nan` makes NaN close to NaN."""
-    x, y = g.cast(x, "float64"), g.cast(y, "float64")
-    allowed = _tolerance(g, atol) + _tolerance(g, rtol) * g.apply("abs", y)
-    close = g.equal(x, y) | ((g.apply("abs", x - y) <= allowed) & isfinite(g, y))
+    wide = "complex128" if "c" in (x.dtype.kind, y.dtype.kind) else "float64"
+    x, y = g.cast(x, wide), g.cast(y, wide)
+    allowed = _tolerance(g, atol) + _tolerance(g, rtol) * magnitude(g, y)
+    close = g.equal(x, y) | ((magnitude(g, x - y) <= allowed) & isfinite(g, y))
     return close | (is_nan(g, x) & is_nan(g, y)) if equal_nan else close
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from upcreek.errors import ModelError
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import early_offsets, is_nan
+from upcreek.frontends.paddle.operators.fourier import convert, magnitude
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, prod
@@ -50,7 +51,7 @@ def reduction(names: str, pir: str) -> Callable[[Combine], Combine]:
         ) -> Sequences:
             named = axis if axis is not None else [] if g.is_pir else [0]
             axes = chosen_axes(g, x.data, [] if reduce_all else named)
-            data = x.data if dtype is None else g.cast(x.data, dtype)
+            data = x.data if dtype is None else convert(g, x.data, dtype)
             result = drop_axes(g, combine(g, data, axes), axes, keepdim)
             result = result if dtype is None else g.cast(result, dtype)
             return Sequences(result) if 0 in axes else early_offsets(g, result, x)
@@ -84,7 +85,7 @@ def total_of_numbers(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
 @reduction("reduce_mean", "mean")
 def mean(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
     """The mean along `axis`. That of integers is rounded towards zero."""
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         return g.reduce("mean", x, axes, keep=True)
     return g.cast(g.reduce("mean", g.cast(x, np.float64), axes, keep=True), x.dtype)
 
@@ -142,7 +143,9 @@ def spread(g: Lowering, x: Tensor, *, axis: list[int], keepdim: bool = False, co
     """The variance along `axis`, or for `std` its square root. `correction` is taken off the count in the divisor."""
     axes = chosen_axes(g, x, axis)
     centred = x - mean(g, x, axes)
-    count = g.tensor(prod(x.shape[axis] for axis in axes), x.dtype)
+    if x.dtype.kind == "c":
+        centred = magnitude(g, centred)
+    count = g.tensor(prod(x.shape[axis] for axis in axes), centred.dtype)
     variance = total(g, centred * centred, axes) / g.maximum(count - correction, 0)
     return drop_axes(g, g.apply("sqrt", variance) if g.spelling == "std" else variance, axes, keepdim)
 

@@ -68,8 +68,24 @@ def test_rounding_by_a_large_shift_survives():
 
 
 def test_a_residual_gate_touches_the_image_once():
-    graph = rewritten(optimize, lambda g, x, y: x + x * y, (1, 4, 6, 6), (1, 4, 1, 1))
-    assert [(node.op.name, node.output.size) for node in graph.nodes] == [("add", 4), ("multiply", 144)]
+    def network(g, x, y):
+        return x + x * g.apply("sigmoid", convolve(g, y, normal(4, 4, 1, 1)))
+
+    graph = rewritten(optimize, network, (1, 4, 6, 6), (1, 4, 1, 1))
+    assert [(node.op.name, node.output.size) for node in graph.nodes[2:]] == [("add", 4), ("multiply", 144)]
+
+
+def test_a_gate_that_may_be_exact_is_left_alone():
+    assert names(rewritten(optimize, lambda g, x, y: x + x * y, (1, 4, 6, 6), (1, 4, 1, 1))) == ["multiply", "add"]
+
+
+def test_two_scales_merge_only_inside_learned_weights():
+    def left_of(layer):
+        return names(rewritten(optimize, lambda g, x: layer(g, x) * (1 / 41) * 43, (3, 4)))
+
+    assert left_of(lambda g, x: x) == ["multiply", "multiply"]
+    assert left_of(lambda g, x: g.matmul(x, g.constant(normal(4, 5).round()))) == ["mat_mul", "multiply", "multiply"]
+    assert left_of(lambda g, x: g.matmul(x, g.constant(normal(4, 5)))) == ["mat_mul"]
 
 
 @pytest.mark.parametrize(("pad", "order"), [(0, ["reduce", "conv"]), (1, ["conv", "reduce"])])

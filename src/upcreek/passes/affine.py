@@ -1,6 +1,7 @@
 """Rules that fold constant scales and shifts, batch norm among them, into the weights next to them.
 
 A folded weight is always a new constant, so a weight that several layers share stays right for each.
+Every rule here changes rounding, so it applies only where `passes.rounding` allows.
 """
 
 from __future__ import annotations
@@ -13,8 +14,11 @@ from upcreek.ir import Array, Node, Value, same, same_shape
 from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul, Reduce
 from upcreek.ops.linear import Convolution
 from upcreek.passes.rewrite import Rewriter, Rules
+from upcreek.passes.rounding import are_learned, is_approximate
 
 ADD, MULTIPLY = Elementwise("add"), Elementwise("multiply")
+_MAX_BIAS = 2.0**15
+"""A larger shift is there to mask, or to round as in `(x + large) - large`."""
 
 
 class WithConstant(NamedTuple):
@@ -34,6 +38,12 @@ def with_constant(node: Node | None, op: Elementwise) -> WithConstant | None:
     return None
 
 
+def with_bias(node: Node | None) -> WithConstant | None:
+    """Match `x + c` for a constant that is small enough to be added at any point of a layer's sum."""
+    shift = with_constant(node, ADD)
+    return shift if shift and float(np.abs(shift.elements).max(initial=0)) <= _MAX_BIAS else None
+
+
 def layer(node: Node | None) -> tuple[Array, int] | None:
     """The constant weights of a convolution or of a product with a matrix, and the axis of its channels."""
     if node is None or not isinstance(node.op, Convolution | MatMul) or (weights := node.inputs[1].constant) is None:
@@ -50,6 +60,7 @@ def per_channel(match: WithConstant, axis: int, channels: int) -> Array | None:
     return np.broadcast_to(match.elements.reshape(-1), channels)
 
 
+@np.errstate(all="ignore")
 def _scaled(node: Node, weights: Array, factors: Array, *, outputs: bool) -> Array:
     """The weights that multiply each output channel, or each input channel, by a factor."""
     if not isinstance(node.op, Convolution):
@@ -60,31 +71,44 @@ def _scaled(node: Node, weights: Array, factors: Array, *, outputs: bool) -> Arr
     return (grouped * factors.reshape((groups, -1, 1, 1) if leading else (groups, 1, -1, 1))).reshape(weights.shape)
 
 
-def merge_constants(g: Rewriter, node: Node) -> Value | None:
-    """Two scales or two shifts in a row are one, where that loses no range or precision that matters."""
-    for op in (ADD, MULTIPLY):
-        if (outer := with_constant(node, op)) and (inner := with_constant(g.only_producer(outer.x), op)):
-            if op == ADD and not _follows_layer(g, inner.x):
-                return None  # (x + large) - large is a way to round
-            merged = g.apply(op.function, inner.constant, outer.constant)
-            elements, sizes = merged.constant, (inner.elements.size, outer.elements.size)
-            if elements is not None and elements.size <= max(sizes) and np.isfinite(elements).all():
-                g.absorb(inner.node)
-                return g.apply(op.function, inner.x, merged)
-    return None
+def _learned_layer(node: Node | None) -> tuple[Array, int] | None:
+    found = layer(node)
+    return found if found and are_learned(found[0]) else None
 
 
-def _follows_layer(g: Rewriter, x: Value) -> bool:
-    return layer(g.only_producer(x)) is not None
+def _is_in_range(array: Array) -> bool:
+    """Whether the largest magnitude leaves half of the exponent's range on each side, for what it multiplies."""
+    limits, peak = np.finfo(array.dtype), max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    return float(limits.smallest_normal) ** 0.5 <= peak <= float(limits.max) ** 0.5
+
+
+def _with_scaled_weights(g: Rewriter, node: Node, x: Value, weights: Array) -> Value | None:
+    return g.emit(node.op, x, g.constant(weights)) if _is_in_range(weights) else None
+
+
+def merge_biases(g: Rewriter, node: Node) -> Value | None:
+    """Two shifts after a layer are one. Two scales are never merged with each other: each goes into the weights."""
+    outer = with_bias(node)
+    if not (outer and (inner := with_bias(g.only_producer(outer.x)))):
+        return None
+    if not _learned_layer(g.only_producer(inner.x)):
+        return None
+    merged = (inner.constant + outer.constant).constant
+    if merged is None or merged.size > max(inner.elements.size, outer.elements.size) or not np.isfinite(merged).all():
+        return None
+    g.absorb(inner.node)
+    return inner.x + g.constant(merged)
 
 
 def scale_before_shift(g: Rewriter, node: Node) -> Value | None:
     """`(layer + b) * a` is `layer * a + b * a`, which brings the scale next to the weights."""
     scale = with_constant(node, MULTIPLY)
-    if not (scale and (shift := with_constant(g.only_producer(scale.x), ADD))):
+    if not (scale and (shift := with_bias(g.only_producer(scale.x)))):
         return None
-    found = layer(g.only_producer(shift.x))
+    found = _learned_layer(g.only_producer(shift.x))
     if not found or per_channel(scale, found[1], _channels(shift.x, found[1])) is None:
+        return None
+    if not _is_in_range(scale.elements):
         return None
     g.absorb(shift.node)
     return shift.x * scale.constant + shift.constant * scale.constant
@@ -97,27 +121,23 @@ def _channels(x: Value, axis: int) -> int:
 
 def fold_scale_after(g: Rewriter, node: Node) -> Value | None:
     scale = with_constant(node, MULTIPLY)
-    if not (scale and (source := g.only_producer(scale.x)) and (found := layer(source))):
+    if not (scale and (source := g.only_producer(scale.x)) and (found := _learned_layer(source))):
         return None
     weights, axis = found
-    if not weights.size or (factors := per_channel(scale, axis, _channels(scale.x, axis))) is None:
+    if (factors := per_channel(scale, axis, _channels(scale.x, axis))) is None:
         return None
     g.absorb(source)
-    return g.emit(source.op, source.inputs[0], g.constant(_scaled(source, weights, factors, outputs=True)))
+    return _with_scaled_weights(g, source, source.inputs[0], _scaled(source, weights, factors, outputs=True))
 
 
 def fold_affine_before(g: Rewriter, node: Node) -> Value | None:
     """A scale of the input goes into the weights. So does its shift, unless zeros of padding would be shifted too."""
-    if (
-        not (found := layer(node))
-        or not found[0].size
-        or not isinstance(channels := node.inputs[0].shape[found[1]], int)
-    ):
+    if not (found := _learned_layer(node)) or not isinstance(channels := node.inputs[0].shape[found[1]], int):
         return None
     (weights, axis), source = found, g.only_producer(node.inputs[0])
     if (scale := with_constant(source, MULTIPLY)) and (factors := per_channel(scale, axis, channels)) is not None:
-        return g.emit(node.op, scale.x, g.constant(_scaled(node, weights, factors, outputs=False)))
-    shift = with_constant(source, ADD)
+        return _with_scaled_weights(g, node, scale.x, _scaled(node, weights, factors, outputs=False))
+    shift = with_bias(source)
     # A bias stays with the layer that it follows, where it costs nothing.
     if not (shift and with_constant(g.only_producer(shift.x), MULTIPLY) and _is_unpadded(node)):
         return None
@@ -132,17 +152,17 @@ def fold_affine_before(g: Rewriter, node: Node) -> Value | None:
 def merge_products(g: Rewriter, node: Node) -> Value | None:
     """Two products with nothing but a bias between them are one, where that takes no more multiplications."""
     source = g.only_producer(node.inputs[0])
-    if shift := with_constant(source, ADD):
+    if shift := with_bias(source):
         source = g.only_producer(shift.x)
-    if not (source and source.op == node.op and (inner := layer(source)) and (outer := layer(node))):
+    if not (source and source.op == node.op and (inner := _learned_layer(source)) and (outer := layer(node))):
         return None
     (first, axis), (second, _) = inner, outer
     amounts = per_channel(shift, axis, len(second)) if shift else np.zeros(len(second))
-    if amounts is None or first.dtype.kind != "f" or len(first) * second.shape[1] > first.size + second.size:
+    if amounts is None or len(first) * second.shape[1] > first.size + second.size:
         return None
     with np.errstate(all="ignore"):
         merged = (np.vstack([first, amounts], dtype=np.float64) @ second).astype(first.dtype)
-    if not np.isfinite(merged).all():
+    if not (np.isfinite(merged).all() and _is_in_range(merged[:-1])):
         return None
     g.absorb(source)
     return g.matmul(source.inputs[0], g.constant(merged[:-1])) + g.constant(merged[-1])
@@ -161,7 +181,7 @@ def factor_gate(g: Rewriter, node: Node) -> Value | None:
     for x, gated in (node.inputs, node.inputs[::-1]):
         if (product := g.only_producer(gated)) and product.op == MULTIPLY and x in product.inputs:
             gate = product.inputs[product.inputs[0] is x]
-            if not same_shape(gate.shape, gated.shape):
+            if not same_shape(gate.shape, gated.shape) and is_approximate(gate):
                 g.absorb(product)
                 return x * (gate + 1)
     return None
@@ -175,7 +195,7 @@ def average_before_widening(g: Rewriter, node: Node) -> Value | None:
     """
     op, source = node.op, node.inputs[0].producer
     assert isinstance(op, Reduce)
-    if op.kind != "mean" or not (source and isinstance(conv := source.op, Conv) and (found := layer(source))):
+    if op.kind != "mean" or not (source and isinstance(conv := source.op, Conv) and (found := _learned_layer(source))):
         return None
     (weights, axis), x = found, source.inputs[0]
     pointwise = set(weights.shape[2:]) == set(conv.strides) == {1} and _is_unpadded(source)
@@ -185,7 +205,7 @@ def average_before_widening(g: Rewriter, node: Node) -> Value | None:
 
 
 RULES: Rules = {
-    Elementwise: [merge_constants, scale_before_shift, fold_scale_after, factor_gate],
+    Elementwise: [merge_biases, scale_before_shift, fold_scale_after, factor_gate],
     Conv: [fold_affine_before],
     ConvTranspose: [fold_affine_before],
     MatMul: [fold_affine_before, merge_products],

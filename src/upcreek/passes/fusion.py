@@ -20,6 +20,7 @@ from upcreek.ir import Array, DType, Graph, Node, Op, Require, Symbol, Type, Val
 from upcreek.ir.builder import compute
 from upcreek.ops import Cast, Elementwise
 from upcreek.ops.elementwise import FUNCTIONS, broadcast_shape
+from upcreek.passes.rounding import contractible
 
 _MAX_OPERATIONS = 48
 _MAX_OPERANDS = 12
@@ -31,13 +32,15 @@ class ScalarOp(NamedTuple):
     """One operation of a scalar expression.
 
     `function` is "operand", which reads the operand whose index is `number`; "literal", which is `number` itself; or
-    "cast" or an elementwise function, whose `arguments` are the indices of earlier operations.
+    "cast" or an elementwise function, whose `arguments` are the indices of earlier operations. A multiplication and
+    an addition may be contracted into an FMA, which rounds once, only if both are `contractible`.
     """
 
     function: str
     dtype: DType
     arguments: tuple[int, ...] = ()
     number: float = 0
+    contractible: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class ScalarExpression:
 
     def compute(self, operands: Sequence[Array]) -> Array:
         results: list[Array] = []
-        for function, dtype, arguments, number in self.operations:
+        for function, dtype, arguments, number, _ in self.operations:
             if function == "operand":
                 result = operands[int(number)]
             elif function in ("literal", "cast"):
@@ -194,10 +197,11 @@ def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
             operations.append(ScalarOp("operand", value.dtype, number=operands.index(value)))
         return indices[value]
 
+    may_contract = contractible(group)
     for node in group:
         arguments = tuple(index_of(value, node.op.name) for value in node.inputs)
         indices[node.output] = len(operations)
-        operations.append(ScalarOp(node.op.name, node.output.dtype, arguments))
+        operations.append(ScalarOp(node.op.name, node.output.dtype, arguments, contractible=node in may_contract))
     origins = tuple(dict.fromkeys(name for node in ([anchor, *group] if anchor else group) for name in node.origins))
     if anchor is None:
         return Node(Fused(ScalarExpression(tuple(operations))), tuple(operands), group[-1].outputs, origins)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.failures import assert_refused_alike
-from tests.support.gpu.graphs import OnCuda
+from tests.support.gpu.graphs import OnCuda, weights
 from tests.support.kernels import floats, sample, spoiled, tensor
 from upcreek import InputError
 from upcreek.backends.cuda.kernels.expression import supports
@@ -127,3 +127,19 @@ def test_pooling_sequences(kind, dtype):
     pool.check(spoiled(rows, 0.002) if dtype == "float32" else rows, [0, 1, 1, 38, 40])
     for offsets in ([1, 40], [0, 41], [0, 1 << 40, 40], [0, -5, 40], [0]):
         assert_refused_alike(pool, rows, offsets)
+
+
+@pytest.mark.parametrize("length", [100, "n"])
+def test_a_constant_line_normalises_to_zero(length):
+    normalize = OnCuda(lambda g, x: g.emit(Normalize((1,), 1e-5), x), floats(3, length))
+    (result,) = normalize(np.full((3, 100), 12345.678, np.float32))
+    assert not result.any()
+
+
+@pytest.mark.parametrize(
+    ("epilogue", "fused"), [(lambda y, z: y * y - z * z, False), (lambda y, z: (y + z) * 0.3 + 0.1, True)]
+)
+def test_an_epilogue_rounds_products_that_may_cancel(epilogue, fused):
+    layer = OnCuda(lambda g, x, z: epilogue(g.matmul(x, weights(g, 8, 8)), z), floats(4, 8), floats(4, 8))
+    (launch,) = layer.launches
+    assert dict(launch.source.options)["enable_fp_fusion"] is fused

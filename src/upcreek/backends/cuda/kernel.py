@@ -52,7 +52,7 @@ class KernelSource:
 @dataclass(frozen=True, eq=False)
 class Kernel:
     allows_fma: ClassVar[bool] = False
-    """Whether multiplications and additions may be fused. That changes rounding, and so could change a `floor`."""
+    """Whether multiplications and additions may be fused, unless an epilogue has a product that must be rounded."""
 
     def generate(self, k: KernelCode) -> None:
         """Write the code, starting with `k.grid`."""
@@ -93,13 +93,14 @@ class KernelCode:
         self.reads: list[Address] = []
         self.writes: list[Address] = []
         self.may_fail = False
+        self.allows_fma = kernel.allows_fma
         self._status = status
         self._parameters: dict[Any, tuple[str, str, int]] = {}
         self._lines: list[list[str]] = [[]]
         self._known: list[dict[str, str]] = [{}]
         self._depths: dict[str, int] = {}
         kernel.generate(self)
-        options = ("num_warps", self.warps), ("num_stages", self.stages), ("enable_fp_fusion", kernel.allows_fma)
+        options = ("num_warps", self.warps), ("num_stages", self.stages), ("enable_fp_fusion", self.allows_fma)
         title = type(kernel).__name__.lower()
         self.source = KernelSource(title, tuple(self._parameters.values()), "\n".join(self._lines[0]), options)
 

@@ -8,10 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from upcreek.ir import Node, Op, Value
-from upcreek.ops import (
-    Builder,
-    Normalize,
-)
+from upcreek.ops import Builder, Normalize, Slice
 from upcreek.ops.elementwise import BOOL
 from upcreek.passes.rewrite import Rewriter
 
@@ -27,8 +24,19 @@ def booleans_as_int32(g: Rewriter, op: Op, node: Node) -> Sequence[Value] | None
     return [result > 0 if result.dtype == np.int32 else result for result in results]
 
 
+def shifted_to_zero(g: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """`x` less its first element along the axes, or less its mean if there may be none. Normalising ignores the shift.
+
+    A float32 mean of large equal numbers is off by a few bits, which a variance of zero would magnify to about 0.3.
+    """
+    if not all((x.shape[axis] > 0) is True for axis in axes):
+        return x - g.reduce("mean", x, axes, keep=True)
+    firsts = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return x - g.emit(Slice((0,) * x.rank, (1,) * x.rank, firsts), x)
+
+
 def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
-    (x,) = node.inputs
+    x = shifted_to_zero(g, node.inputs[0], op.axes)
     centred = x - g.reduce("mean", x, op.axes, keep=True)
     return centred / g.apply("sqrt", g.reduce("mean", centred * centred, op.axes, keep=True) + op.epsilon)
 

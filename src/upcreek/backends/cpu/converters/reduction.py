@@ -10,6 +10,7 @@ from upcreek.backends.codegen.table import PostOps
 from upcreek.backends.cpu.converters.elementwise import destination, epilogue_and_output
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernels.functions import FLOAT64
 from upcreek.backends.cpu.kernels.lines import ACCUMULATORS, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix, without_outer_extent
 from upcreek.backends.cpu.kernels.normalization import NormalizeRows, SoftmaxLines
@@ -74,7 +75,7 @@ def _reduce(e: Emitter, kind: str, x: View, axes: Sequence[int], output: View, m
     kind, groups = "sum" if kind == "mean" else kind, _groups(x.shape, axes)
     for group in groups:
         last = group is groups[-1]
-        result = output if last else e.temporary(x.dtype, _without(x.shape, group))
+        result = output if last else e.temporary(output.dtype, _without(x.shape, group))
         lines, source = _lines(e, x, group, COLUMNS_PER_ITEM)
         reduction = ReduceLines(
             kind,
@@ -175,7 +176,9 @@ def normalize(e: Emitter, op: Normalize, inputs: Sequence[Value], post_ops: Post
     dtype = x.dtype
     reduced_shape = _without(x.shape, op.axes)
     broadcast_shape = _without(x.shape, _groups(x.shape, op.axes)[0])
-    mean = e.dense(_reduce(e, "mean", x, op.axes, e.temporary(dtype, reduced_shape)).broadcast(broadcast_shape))
+    # Summed in float64, a constant channel has exactly its own mean.
+    wide_mean = _reduce(e, "mean", x, op.axes, e.temporary(FLOAT64, reduced_shape))
+    mean = e.cast(wide_mean, e.temporary(dtype, broadcast_shape))
     variance = _reduce(e, "mean", x, op.axes, e.temporary(dtype, reduced_shape), mean.address)
     scale = e.map(_inverse_deviation(dtype, op.epsilon), [variance], e.temporary(dtype, broadcast_shape))
     operands = [x, *map(e.view, post_ops.operands)]

@@ -48,9 +48,6 @@ _FLOAT32: dict[str, Callable[..., SimdValue]] = {
     **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
 }
 
-_DISCONTINUOUS = frozenset(["floor", "round", "cast", "less", "less_equal", "equal", "remainder"])
-"""After these, the last bit of a product can change the result by a whole unit, so no FMA is formed."""
-
 
 def _table(dtype: DType) -> dict[str, Callable[..., SimdValue]]:
     return _ANY_TYPE | (_FLOAT if dtype.kind == "f" else _INTEGER) | (_FLOAT32 if dtype == FLOAT32 else {})
@@ -62,8 +59,9 @@ def supports(function: str, dtype: DType) -> bool:
 
 def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[SimdValue], mask: TailMask) -> SimdValue:
     results: list[SimdValue] = []
-    k.contracting = _DISCONTINUOUS.isdisjoint(expression.functions)
-    for function, dtype, positions, number in expression.operations:
+    for function, dtype, positions, number, contractible in expression.operations:
+        # Inside an approximation, such as that of exp, an FMA only gains accuracy.
+        k.contracting = contractible or function not in _ANY_TYPE
         arguments = [results[position] for position in positions]
         if function == "operand":
             results.append(operands[int(number)].splat(mask.lanes))

@@ -106,12 +106,20 @@ class NormalizeRows(Kernel):
         count = k.index(k.size(self.lines.length)).to(dtype)
         for group in self.lines.groups(k):
             for line in group:
-                means[line] = line.sum(line.of(self.source).load, dtype) / count
+                means[line] = self._mean(line, count)
             for line in group:
                 variance = line.sum(line.of(self.source).squared_distance(means[line]), dtype) / count
                 scales[line] = 1 / square_root(variance + self.epsilon)
             for line in group:
                 self._write(k, line, means[line], scales[line])
+
+    def _mean(self, line: Line, count: SimdValue) -> SimdValue:
+        """Summed as offsets from the first element, so that a constant line has exactly its own mean."""
+        x, mean = line.of(self.source), line.k.variable(line.k.constant(0, count.dtype))
+        with line.k.when(line.count > 0):
+            first = x.start.load()
+            mean.value = first + line.sum(lambda position, mask: x.load(position, mask) - first, count.dtype) / count
+        return mean.value
 
     def _write(self, k: KernelCode, line: Line, mean: SimdValue, scale: SimdValue) -> None:
         x = line.of(self.source)

@@ -32,7 +32,10 @@ _COMBINE: dict[str, Combine] = {
 
 @dataclass(frozen=True, eq=False)
 class ReduceLines(Kernel):
-    """Gives [outer, parts, inner]: each line is split into `parts` of `part_length`, so that threads can share it."""
+    """Gives [outer, parts, inner]: each line is split into `parts` of `part_length`, so that threads can share it.
+
+    The output's type may be wider than the source's. Elements are then widened before they are summed.
+    """
 
     kind: str
     lines: Lines
@@ -77,7 +80,8 @@ class ReduceLines(Kernel):
     def _reduce_line(self, line: Line, mean: Pointer | None) -> SimdValue:
         x = line.of(self.source)
         if self.kind == "sum":
-            return line.sum(x.squared_distance(mean.load()) if mean else x.load, self.output.dtype)
+            element = x.squared_distance(mean.load()) if mean else x.load
+            return line.sum(lambda *at: element(*at).to(self.output.dtype), self.output.dtype)
         identity = _identity(line.k, self.kind, self._accumulator_type)
         return line.reduce(lambda *at: x.load(*at).to(self._accumulator_type), _COMBINE[self.kind], identity)
 
@@ -94,7 +98,7 @@ class ReduceLines(Kernel):
                 for offset, mask in k.vectors(width):
                     column = StridedPointer(x.start + offset, x.step)
                     element = column.squared_distance((mean + offset).load(mask)) if mean else column.load
-                    values = [element(row + i, mask) for i in range(rows)]
+                    values = [element(row + i, mask).to(self.output.dtype) for i in range(rows)]
                     total = reduce(combine, [value.to(dtype) for value in values] if self.kind == "prod" else values)
                     (totals + offset).store(combine(total.to(dtype), (totals + offset).load(TailMask(mask.lanes))))
         for offset, mask in k.vectors(width):

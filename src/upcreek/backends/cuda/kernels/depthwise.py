@@ -82,7 +82,7 @@ class Depthwise(Kernel):
                         k(f"total{n} = {apply('maximum' if self.kind == 'max' else 'add', FLOAT, f'total{n}', term)}")
         for n, (output, loaded) in enumerate(zip(outputs, operands)):
             if self.kind == "mean":
-                k(f"total{n} = total{n} / ({self._divisor(k, [rows[n].code, *across])} * 1.0)")
+                k(f"total{n} = tl.div_rn(total{n}, {self._divisor(k, [rows[n].code, *across])} * 1.0)")
             result = self.epilogue.apply(k, f"total{n}", shaped, *output, loaded=loaded)
             k.store(self.output, result, shaped, *output)
 

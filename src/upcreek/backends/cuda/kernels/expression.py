@@ -67,7 +67,10 @@ def apply(function: str, dtype: DType, *arguments: str) -> str:
 
 def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[str], indices: Sequence[Index]) -> str:
     names: list[str] = []
-    for function, dtype, places, number in expression.operations:
+    for function, dtype, places, number, contractible in expression.operations:
+        if function in ("add", "subtract") and dtype.kind == "f" and not contractible:
+            # Triton has one switch for the whole kernel.
+            k.allows_fma &= not any(_is_product(expression, place) for place in places)
         arguments = [names[place] for place in places]
         taken = expression.operations[places[-1]].dtype if places else dtype
         if function == "operand":
@@ -81,6 +84,11 @@ def evaluate(k: KernelCode, expression: ScalarExpression, operands: Sequence[str
         else:
             names.append(k.value(apply(function, taken, *arguments)))
     return names[-1]
+
+
+def _is_product(expression: ScalarExpression, place: int) -> bool:
+    function, _, arguments, *_ = expression.operations[place]
+    return _is_product(expression, arguments[0]) if function == "negative" else function == "multiply"
 
 
 def _cast(x: str, source: DType, target: DType) -> str:

@@ -138,7 +138,7 @@ class Reduction(Kernel):
         loop = LineLoop(k, self.lines, self.parts)
         total = loop.reduce(self.kind, start=neutral(self.kind, computed_type(self.lines.view.dtype)))
         if self.divisor is not None:
-            total = f"{total} / ({k.size(self.divisor)} * 1.0)"
+            total = f"tl.div_rn({total}, {k.size(self.divisor)} * 1.0)"
         k.store(self.output, total, loop.part, loop.rows)
 
 
@@ -182,7 +182,11 @@ class Normalize(Kernel):
 
     def generate(self, k: KernelCode) -> None:
         loop, length = LineLoop(k, self.lines), k.value(f"{k.size(self.lines.length)} * 1.0")
-        mean = k.value(f"tl.div_rn({loop.reduce('sum')}, {length})")
+        # Summed as offsets from the first element, a constant line has exactly its own mean.
+        exists = "" if (self.lines.length > 0) is True else f"(tl.arange(0, 1)[None, :] < {k.size(self.lines.length)})"
+        first = loop.load(Index("tl.arange(0, 1)[None, :]", exists, self.lines.axes))
+        offsets = loop.reduce("sum", f"{{x}} - {first}")
+        mean = k.value(f"{first} + tl.div_rn({offsets}, {length})")
         squares = loop.reduce("sum", f"({{x}} - {mean}) * ({{x}} - {mean})")
         scale = k.value(f"1.0 / tl.sqrt_rn({squares} / {length} + {literal(self.epsilon, FLOAT)})")
         with loop.along() as (steps, x):

@@ -11,7 +11,7 @@ from upcreek.backends.litert.operators import FLOAT32, emit, numbers, reemit
 from upcreek.ir import Node, Type, Value, prod, same
 from upcreek.ops import Builder, Conv, ConvTranspose, Elementwise, MatMul
 from upcreek.ops.linear import Convolution
-from upcreek.passes.affine import ADD, per_channel, with_constant
+from upcreek.passes.affine import per_channel, with_bias
 from upcreek.passes.decompositions.convolution import as_2d, crop
 from upcreek.passes.rewrite import Rewriter
 
@@ -79,7 +79,7 @@ def _strides(op: Convolution) -> dict[str, Any]:
 
 @rewrites(Elementwise)
 def bias(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
-    shift = with_constant(node, ADD)
+    shift = with_bias(node)
     if not (shift and (layer := g.only_producer(shift.x)) and layer.op.name in _WITH_BIAS):
         return None
     *operands, old = layer.inputs

@@ -96,6 +96,7 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
             kind, shape, settings = "LayerNormalization", x.shape[first:], {"axis": first}
         elif first == 2 and isinstance(x.shape[1], int):
             kind, shape, settings = "InstanceNormalization", x.shape[1:2], {}
+            x = arithmetic.shifted_to_zero(g, x, op.axes)  # ONNX Runtime's LayerNormalization needs no such help
         else:
             return arithmetic.normalize(g, op, node)
         scale, shift = (g.full(shape, number, x.dtype) for number in (1, 0))

@@ -193,14 +193,17 @@ class Resize(Resampling):
             return at(below) * (1 - fraction) + at(below + 1) * fraction
         return np.sum([at(below + step) * _cubic_weight(np.abs(fraction - step)) for step in (-1, 0, 1, 2)], 0)
 
-    def taps(self, g: Builder, x: Value, position: int, divide: Callable[..., Value] = truediv) -> tuple[Value, Value]:
+    def taps(
+        self, g: Builder, x: Value, position: int, divide: Callable[..., Value] = truediv, ratio: Value | None = None
+    ) -> tuple[Value, Value]:
+        """`ratio` takes the place of the operator's own."""
         size, extent = (g.tensor(n, np.float32) for n in (x.shape[self.axes[position]], self.extents[position]))
         steps, given = g.cast(g.iota(self.extents[position], rank=2), np.float32), self.ratios[position]
         if self.alignment == "corners":
             places = steps * divide(size - 1, g.maximum(extent - 1, 1))
         else:
-            ratio = divide(size, extent) if given is None else given
-            places = ratio * (steps + 0.5) - 0.5 if self.alignment == "centres" else ratio * steps
+            step = ratio if ratio is not None else divide(size, extent) if given is None else given
+            places = step * (steps + 0.5) - 0.5 if self.alignment == "centres" else step * steps
         if self.method == "nearest":
             nearest = g.apply("floor", places + UNDER_HALF if self.alignment == "corners" else places)
             return g.cast(nearest, np.int64), g.full(nearest.shape, 1, x.dtype)

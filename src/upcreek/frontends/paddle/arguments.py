@@ -32,6 +32,7 @@ from upcreek.frontends.paddle.inert import is_inert
 from upcreek.frontends.paddle.registry import REQUIRED, Parameter, Spelling
 from upcreek.frontends.paddle.values import Sequences, Variant
 from upcreek.ir import DType, Size, Value
+from upcreek.limits import MAX_RANK
 from upcreek.ops.builder import Operand
 
 if TYPE_CHECKING:
@@ -110,6 +111,8 @@ def _convert(g: Lowering, stored: Any, annotation: Any, name: str) -> Any:
         annotation = Union[tuple(kind for kind in get_args(annotation) if kind is not NoneType)]  # noqa: UP007
     if annotation == DType and optional and stored in (-1, "undefined", "Undefined(ALL_DTYPE)", ""):
         return None
+    if annotation == list[Operand] and isinstance(stored, _Variables):
+        stored = _Variables([element for content in stored.contents for element in _elements(g, content)])
     if get_origin(annotation) is list:
         return _items(g, stored, get_args(annotation)[0], name)
     if annotation is Any and not isinstance(stored, _Variables):
@@ -122,6 +125,15 @@ def _convert(g: Lowering, stored: Any, annotation: Any, name: str) -> Any:
     if len(items) != 1:
         raise ModelError(f"{name} must be one value, not {len(items)}")
     return items[0]
+
+
+def _elements(g: Lowering, content: Any) -> list[Any]:
+    """A small tensor that is not constant, as one tensor for each element."""
+    if not isinstance(content, Sequences) or content.data.constant is not None:
+        return [content]
+    count = g.pin(content.data.size)
+    g.require(count <= MAX_RANK, "a tensor of {} elements is too large to give one for each axis", count)
+    return [Sequences(part) for part in g.split(g.reshape(content.data, [count]), 0, [1] * count)]
 
 
 def _items(g: Lowering, stored: Any, kind: Any, name: str) -> list[Any]:

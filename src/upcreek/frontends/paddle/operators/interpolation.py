@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache, reduce
 from typing import Literal
@@ -10,13 +12,16 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.paddle import resizing
 from upcreek.frontends.paddle.images import DataFormat, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
-from upcreek.ir import Size, same_shape
-from upcreek.ir.sizes import both, choose, minimum
+from upcreek.ir import Size, Value, same_shape
+from upcreek.ir.sizes import both, choose, maximum, minimum
 from upcreek.ops import Resize
+from upcreek.ops.builder import Operand
+from upcreek.ops.image import Resampling
 from upcreek.ops.regions import branch
 
 _METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
@@ -29,11 +34,14 @@ _METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
 _NAMES = [f"{method}_interp" for method in _METHODS]
 _SIZES_TRIED = 1 << 16
 
+Factor = float | Value
+"""A tensor where only the run knows it."""
+
 
 @operator(
     *_NAMES,
     *(f"{name}_v2" for name in _NAMES),
-    pir=[f"{name}(x, out_size, size_tensor, Scale)" for name in _NAMES],
+    pir=[f"{name}(x, out_size, size_tensor, Scale)" for name in [*_NAMES, "interp_antialias"]],
     aliases={"out_size": "OutSize", "size_tensor": "SizeTensor", "scale": "Scale", "data_format": "data_layout"},
 )
 def interpolate(
@@ -42,7 +50,7 @@ def interpolate(
     *,
     size_tensor: list[Size] | None = None,
     out_size: list[Size] | None = None,
-    scale: list[float] | None = None,
+    scale: list[Operand] | None = None,
     out_d: int = 0,
     out_h: int = 0,
     out_w: int = 0,
@@ -55,75 +63,133 @@ def interpolate(
 
     The first of these that is given wins. With `align_corners` the first and last pixels keep their places.
     Otherwise the bicubic method, and linear ones with `align_mode` 0, align the centres of pixels, and the others
-    the first pixel alone.
+    the first pixel alone. `interp_antialias` widens the filter to cover every pixel of an image that shrinks.
     """
     x = channels_first(g, x, data_format, 3, 4, 5)
     sizes, axes = x.shape[2:], tuple(range(2, x.rank))
-    factors = [] if size_tensor else _factors(scale or [], len(axes))
+    factors = [] if size_tensor else _factors(g, scale or [], len(axes))
     extents: Sequence[Size] = (
         size_tensor or out_size or [_scaled(g, size, factor) for size, factor in zip(sizes, factors)]
     )
-    extents = extents or [out_d, out_h, out_w][-len(axes) :]
-    g.require(len(extents) == len(axes), "{} are not sizes for the spatial axes of {}", tuple(extents), x.shape)
+    extents = tuple(extents or [out_d, out_h, out_w][-len(axes) :])
+    g.require(len(extents) == len(axes), "{} are not sizes for the spatial axes of {}", extents, x.shape)
 
     # Before Paddle 3, the first generation of these operators uses a factor for nothing but the size.
-    only_sizes = g.written_before(3) and not g.spelling.endswith("_v2")
-    ratios = [] if only_sizes else [float(np.float32(1 / factor)) for factor in factors]
+    if g.written_before(3) and not g.spelling.endswith("_v2"):
+        factors = []
+    if g.spelling == "interp_antialias" and interp_method not in ("bilinear", "bicubic"):
+        raise ModelError(f"interp_method must be bilinear or bicubic, not {interp_method}")
+    method = _METHODS[interp_method or g.spelling.partition("_")[0]]
+    centred = not align_corners and (method == "cubic" or (method == "linear" and align_mode == 0))
+    alignment: Literal["corners", "centres", "origin"]
+    alignment = "corners" if align_corners else "centres" if centred else "origin"
+    resize = Resize(axes, tuple(extents), method, alignment, (None,) * len(axes))
+
     # Paddle copies an image that keeps its size, whatever the factor.
-    barely_grows = bool(ratios) and all(1 <= factor < 2 for factor in factors)
+    barely_grows = bool(factors) and all(isinstance(factor, Value) or 1 <= factor < 2 for factor in factors)
     keeps = [a == b for a, b in zip(extents, sizes)]
     guarded = barely_grows and g.should_guard(*sizes, *extents)
     if same_shape(extents, sizes) or (guarded and all(map(g.decide, keeps))):
         return in_format(g, x, data_format)
-    original = x
-
-    method = _METHODS[interp_method or g.spelling.partition("_")[0]]
-    centred = not align_corners and (method == "cubic" or (method == "linear" and align_mode == 0))
-    if centred and (x.rank == 4 or g.written_before(3, 3)):
-        for axis, extent in zip(axes, extents):
-            x = _collapse(g, x, axis, extent, cubic=method == "cubic")
-    alignment: Literal["corners", "centres", "origin"]
-    alignment = "corners" if align_corners else "centres" if centred else "origin"
-    resize = Resize(axes, tuple(extents), method, alignment, tuple(ratios) or (None,) * len(axes))
-    x = g.emit(resize, x)
+    resized = _resize(g, x, resize, [] if align_corners else factors)
     if barely_grows and not guarded:
         is_copy = g.sizes(choose(reduce(both, keeps), 1, 0), bool)
-        x = branch(g, is_copy, lambda: {0: g.reshape(original, x.shape)}, lambda: {0: x})[0]
-    return in_format(g, x, data_format)
+        resized = branch(g, is_copy, lambda: {0: g.reshape(x, resized.shape)}, lambda: {0: resized})[0]
+    return in_format(g, resized, data_format)
 
 
-def _factors(scale: list[float], count: int) -> list[float]:
+def _resize(g: Lowering, x: Tensor, op: Resize, factors: Sequence[Factor]) -> Tensor:
+    shape = Resampling.infer(op, g.require, x).shape
+    cubic, centred = op.method == "cubic", op.alignment == "centres"
+    if g.spelling == "interp_antialias":
+        g.require(x.dtype.kind == "f" or x.dtype == np.uint8, "it takes floats or uint8, not {}", x.dtype)
+        for axis, extent, ratio in reversed(list(zip(op.axes, op.extents, _ratios(g, x, op, factors)))):
+            x = resizing.antialiased(g, x, axis, extent, ratio, cubic=cubic)
+        return x
+    collapses = centred and (x.rank == 4 or g.written_before(3, 3))
+    if op.method == "linear" and x.dtype.kind in "iu":
+        ratios = _ratios(g, x, op, factors)
+        if collapses:
+            ratios = [ratio * g.tensor(choose(n == 1, 0, 1), np.float32) for ratio, n in zip(ratios, op.extents)]
+        settings = op.extents, centred, _place_types(g, x.rank)
+        return g.opaque(resizing.linear_of_integers, [x, g.stack(ratios, 0)], [(x.dtype, shape)], *settings)[0]
+    if collapses:
+        for axis, extent in zip(op.axes, op.extents):
+            x = _collapse(g, x, axis, extent, cubic=cubic)
+    numbers = [float(np.float32(1 / factor)) for factor in factors if not isinstance(factor, Value)]
+    if len(numbers) < len(factors):
+        op.infer(g.require, x)
+        return resizing.by_ratios(g, x, op, _ratios(g, x, op, factors))
+    return g.emit(replace(op, ratios=tuple(numbers) or op.ratios), x)
+
+
+def _ratios(g: Lowering, x: Tensor, op: Resize, factors: Sequence[Factor]) -> list[Tensor]:
+    """For each axis, how many input pixels an output pixel spans, as a float32 scalar."""
+    if factors:
+        return [g.tensor(1 / factor, np.float32) for factor in factors]
+    spans = [(x.shape[axis], extent) for axis, extent in zip(op.axes, op.extents)]
+    if op.alignment == "corners":
+        spans = [(choose(extent == 1, 0, size - 1), maximum(extent - 1, 1)) for size, extent in spans]
+    return [g.tensor(size, np.float32) / g.tensor(extent, np.float32) for size, extent in spans]
+
+
+def _place_types(g: Lowering, rank: int) -> tuple[str, ...]:
+    """For each axis of an image of integers, the type in which Paddle works out where to sample."""
+    if g.written_before(3, 3):
+        return ("float64" if g.written_before(2, 4) else "float32",) * (rank - 2)
+    return {3: ("integer",), 4: ("float64", "float32"), 5: ("float32",) * 3}[rank]
+
+
+def _factors(g: Lowering, scale: Sequence[Operand], count: int) -> list[Factor]:
     """A factor for each axis, or none: files write 0 or -1 for a scale that they do not use."""
-    if not any(factor > 0 for factor in scale):
+    given = [_factor(g, item) for item in scale]
+    if not any(isinstance(factor, Value) or factor > 0 for factor in given):
         return []
-    factors = scale * count if len(scale) == 1 else scale[:count]
-    if len(factors) < count or not all(0 < factor < 2**31 for factor in factors):
-        raise ModelError(f"scale must be 1 or {count} positive numbers, not {scale}")
+    factors = given * count if len(given) == 1 else given[:count]
+    if len(factors) < count or not all(isinstance(factor, Value) or 0 < factor < 2**31 for factor in factors):
+        raise ModelError(f"scale must be 1 or {count} positive numbers, not {given}")
     return factors
 
 
-def _scaled(g: Lowering, size: Size, factor: float) -> Size:
+def _factor(g: Lowering, item: Operand) -> Factor:
+    if isinstance(item, int | float):
+        return float(item)
+    factor = g.tensor(item, np.float32)
+    return g.ensure(factor, (factor > 0) & (factor < 2**31), "a scale must be a positive number")
+
+
+def _scaled(g: Lowering, size: Size, factor: Factor) -> Size:
     """`size * factor`, multiplied in floating point as Paddle does and rounded down."""
     precision = "float32" if g.written_before(3, 3) else "float64"
-    if not isinstance(size, int):
-        fraction, limit = _as_fraction(factor, precision)
-        if g.for_any_size and limit is not None:
-            return g.sizes_of(g.tensor(size, precision) * factor, low=0)[0]
-        if limit is None or g.decide(size < limit, likely=True):
+    if not isinstance(factor, Value):
+        if isinstance(size, int):
+            return int(np.array([size, factor], precision).prod())
+        fraction, changes, limit = _as_fraction(factor, precision)
+        if limit is None:
             return size * fraction.numerator // fraction.denominator
-    return int(np.array([g.pin(size), factor], precision).prod())
+        if g.should_guard(size) and g.decide(size < limit, likely=True):
+            passed = bisect_left(changes, True, key=lambda change: g.decide(size < change, likely=True))
+            return (size * fraction.numerator - passed % 2) // fraction.denominator
+    return g.sizes_of(g.tensor(size, precision) * g.tensor(factor, precision), low=0)[0]
 
 
 @cache
-def _as_fraction(factor: float, precision: str) -> tuple[Fraction, int | None]:
-    """A simple fraction that scales sizes as the factor does, and the size from which on it may not."""
+def _as_fraction(factor: float, precision: str) -> tuple[Fraction, list[int], int | None]:
+    """A simple fraction that scales sizes as the factor does, where it changes, and the size from which it may not.
+
+    A product that should be whole may fall just short, as 90 * 0.7 does. That holds for long stretches of sizes, so
+    a plan serves a stretch. The list has the sizes at which such a stretch starts or ends.
+    """
     fraction = Fraction(factor).limit_denominator(1000)
     if fraction == factor:
-        return fraction, None
+        return fraction, [], None
     sizes = np.arange(_SIZES_TRIED)
     products = sizes.astype(precision) * np.array(factor, precision)
-    differing = np.flatnonzero(products.astype(np.int64) != sizes * fraction.numerator // fraction.denominator)
-    return fraction, int(differing.min(initial=_SIZES_TRIED))
+    errors = products.astype(np.int64) - sizes * fraction.numerator // fraction.denominator
+    falls_short = (errors == -1) & (sizes % fraction.denominator == 0)
+    limit = int(np.flatnonzero((errors != 0) & ~falls_short).min(initial=_SIZES_TRIED))
+    changes = np.flatnonzero(np.diff(falls_short[: limit : fraction.denominator])) + 1
+    return fraction, (changes * fraction.denominator).tolist(), limit
 
 
 def _collapse(g: Lowering, x: Tensor, axis: int, extent: Size, *, cubic: bool) -> Tensor:

@@ -12,23 +12,40 @@ from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import DType, Shape, Size, same, same_shape
+from upcreek.ir import DType, Shape, Size, prod, same, same_shape
 from upcreek.ir.sizes import choose, maximum
-from upcreek.ops import Slice, UpdateSlice
+from upcreek.ops import Scatter, Slice, UpdateSlice
 from upcreek.ops.builder import slice_range
+from upcreek.ops.movement import with_size
 
 _BOUNDS = {"starts": "StartsTensor StartsTensorList", "ends": "EndsTensor EndsTensorList"}
 
 
 class _Region(NamedTuple):
     starts: Shape
-    steps: tuple[int, ...]
+    steps: Shape
     shape: Shape
     indexed: frozenset[int]
     """The axes of which one entry is picked, and which the part does not show."""
 
     def covers(self, x: Tensor) -> bool:
-        return same_shape(self.shape, x.shape) and all(same(n, 0) for n in self.starts) and set(self.steps) <= {1}
+        return (
+            same_shape(self.shape, x.shape)
+            and all(same(n, 0) for n in self.starts)
+            and all(same(step, 1) for step in self.steps)
+        )
+
+    @property
+    def fixed_steps(self) -> tuple[int, ...]:
+        """With 1 for each step that only the run knows. The core slice cannot take those, so they become indices."""
+        return tuple(step if isinstance(step, int) else 1 for step in self.steps)
+
+    @property
+    def indexed_by_run(self) -> list[int]:
+        return [axis for axis, step in enumerate(self.steps) if not isinstance(step, int)]
+
+    def indices(self, g: Lowering, axis: int) -> Tensor:
+        return g.iota(self.shape[axis]) * self.steps[axis] + self.starts[axis]
 
     @property
     def visible_shape(self) -> Shape:
@@ -41,15 +58,17 @@ def _region(
     axes: Sequence[int],
     starts: Sequence[Size],
     ends: Sequence[Size],
-    steps: Sequence[int],
+    steps: Sequence[Size],
     decreased: Sequence[int] | None,
 ) -> _Region:
     if not len(axes) == len(starts) == len(ends) == len(steps):
         raise ModelError(f"it has {len(axes)} axes for {len(starts)} starts, {len(ends)} ends and {len(steps)} steps")
-    g.require(all(steps), "a step is zero")
+    for step in steps:
+        g.require(step != 0, "a step is zero")
     indexed = frozenset(g.axis(axis, x.rank) for axis in decreased or [])
     firsts: list[Size] = [0] * x.rank
-    strides, counts = [1] * x.rank, list(x.shape)
+    strides: list[Size] = [1] * x.rank
+    counts = list(x.shape)
     for stored, start, end, step in zip(axes, starts, ends, steps):
         axis = g.axis(stored, x.rank)
         size = x.shape[axis]
@@ -57,9 +76,18 @@ def _region(
             # The end adds nothing here, and is even wrong for an index of -1 that a run computes.
             firsts[axis], counts[axis] = choose(start < 0, start + size, start), 1
         else:
-            stop = _old_backward_end(g, size, end) if step < 0 and g.written_before(3) else end
-            (firsts[axis], counts[axis]), strides[axis] = slice_range(size, start, stop, step), step
+            (firsts[axis], counts[axis]), strides[axis] = _range(g, size, start, end, step), step
     return _Region(tuple(firsts), tuple(strides), tuple(counts), indexed)
+
+
+def _range(g: Lowering, size: Size, start: Size, end: Size, step: Size) -> tuple[Size, Size]:
+    """The first index, and the number of indices."""
+    backward_end = _old_backward_end(g, size, end) if g.written_before(3) else end
+    if isinstance(step, int):
+        return slice_range(size, start, end if step > 0 else backward_end, step)
+    ways = zip(slice_range(size, start, end), slice_range(size, start, backward_end, -1))
+    first, span = (choose(step > 0, forward, backward) for forward, backward in ways)
+    return first, maximum((span - 1) // maximum(maximum(step, -step), 1) + 1, 0)
 
 
 def _old_backward_end(g: Lowering, size: Size, end: Size) -> Size | None:
@@ -72,7 +100,11 @@ def _old_backward_end(g: Lowering, size: Size, end: Size) -> Size | None:
 
 
 def _read(g: Lowering, x: Tensor, region: _Region) -> Tensor:
-    part = x if region.covers(x) else g.emit(Slice(region.starts, region.steps, region.shape), x)
+    starts = region.starts
+    for axis in region.indexed_by_run:
+        x, starts = g.gather(x, region.indices(g, axis), axis), with_size(starts, axis, 0)
+    region = region._replace(starts=starts, steps=region.fixed_steps)
+    part = x if region.covers(x) else g.emit(Slice(starts, region.fixed_steps, region.shape), x)
     return g.reshape(part, region.visible_shape or ((1,) if g.written_before(2, 5) else ()))
 
 
@@ -104,7 +136,7 @@ def strided_slice(
     axes: list[int],
     starts: list[Size],
     ends: list[Size],
-    strides: list[int],
+    strides: list[Size],
     decrease_axis: list[int] | None,
 ) -> Tensor:
     """`x[start:end:stride]` along each of `axes`. Those in `decrease_axis` are indexed, and dropped.
@@ -153,7 +185,7 @@ def set_value(
     axes: list[int],
     starts: list[Size] | None,
     ends: list[Size] | None,
-    steps: list[int] | None,
+    steps: list[Size] | None,
     decrease_axes: list[int] | None,
     none_axes: list[int] | None,
     values: Any = (),
@@ -173,7 +205,14 @@ def set_value(
         seen += [1] * (none_axes or []).count(axis)
         seen += [] if axis in region.indexed else region.shape[axis : axis + 1]
     update = g.reshape(fit(g, value, x.dtype, seen), region.shape)
-    return update if region.covers(x) else g.emit(UpdateSlice(region.starts, region.steps), x, update)
+    if not region.indexed_by_run:
+        return update if region.covers(x) else g.emit(UpdateSlice(region.starts, region.fixed_steps), x, update)
+    # The axes after the last that is sliced move as whole rows.
+    rank = 1 + max(g.axis(axis, x.rank) for axis in axes)
+    coordinates = [g.reshape(region.indices(g, a), with_size((1,) * rank, a, region.shape[a])) for a in range(rank)]
+    rows, width = g.flatten(g.flat_index(coordinates, x.shape[:rank])), prod(x.shape[rank:])
+    matrix, updates = g.reshape(x, (prod(x.shape[:rank]), width)), g.reshape(update, (rows.size, width))
+    return g.reshape(g.emit(Scatter(), matrix, rows, updates), x.shape)
 
 
 def fit(g: Lowering, value: Tensor, dtype: DType, shape: Sequence[Size]) -> Tensor:

@@ -14,6 +14,9 @@ def convert(folder: Path, target: str, form: str = "") -> None:
     optimiser.set_param_file(str(weights[0]) if weights else "/dev/null")
     if form == "fp16":
         optimiser.enable_fp16()
+    elif form == "sparse":
+        optimiser.set_sparse_model(True)
+        optimiser.set_sparse_threshold(0.5)
     elif form:
         optimiser.set_quant_model(True)
         optimiser.set_quant_type(f"QUANT_{form.upper()}")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from upcreek.formats.paddle.program import Operation
 from upcreek.frontends.paddle.lite.chain import Chain
 
 Activations = Mapping[str, Mapping[str, str]]
@@ -36,6 +37,10 @@ def split(chain: Chain) -> None:
         _elementwise(chain)
     elif operator == "fc":
         _fully_connected(chain)
+    elif operator == "sparse_conv2d":
+        _sparse_convolution(chain)
+    elif operator == "fused_attention" and "Residual" in chain.first.inputs:
+        chain.first.type = "lite_fused_attention"  # Paddle has another operator of that name
     elif operator == "mul":
         chain.drop(_OF_MATMUL)
     elif operator in ("scale", "instance_norm"):
@@ -71,6 +76,19 @@ def _convolution(chain: Chain) -> None:
         chain.then("elementwise_add", {"Y": "SecondInput"})
         if chain.take("fuse_elementwise_op_type") != "elementwise_add":
             chain.then("relu")
+
+
+def _sparse_convolution(chain: Chain) -> None:
+    operation = chain.first
+    stored = {slot: operation.inputs.pop(slot, ()) for slot in ("NonZeroWeights", "OcNonZeros", "Diffs")}
+    settings = {"first_ic": chain.take("first_ic", 0), "flag_semi": chain.take("flag_semi", 0)}
+    if operation.attributes.get("enable_int8"):
+        settings["scales"] = chain.take("Filter0_scale", [])
+    dense = tuple(f"{name}/filter" for name in operation.outputs.get("Output", ()))
+    operation.type, operation.inputs["Filter"] = "conv2d", dense
+    _convolution(chain)
+    inputs = {"Input": operation.inputs.get("Input", ()), **stored}
+    chain.operations.insert(0, Operation("lite_sparse_filter", inputs, {"Out": dense}, settings))
 
 
 def _elementwise(chain: Chain) -> None:

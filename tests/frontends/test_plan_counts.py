@@ -18,7 +18,7 @@ def plans(model):
 def test_one_plan_serves_every_scale_and_step(case):
     model = upcreek.load(case_folder(case), device="reference")
     for run in recorded_runs(case):
-        check_outputs(model, run, case)
+        check_outputs(model, case, run, case)
     assert plans(model) == 1
 
 

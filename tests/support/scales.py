@@ -29,7 +29,7 @@ _CANCELLING_PADDLE_OPERATORS = re.compile(
     r"|inverse|^det"
     # Other sums, and weighted means
     r"|add|sub|sum|mean|trace|norm|^lrn$|pool|^fold$|(linear|cubic)_interp|lerp|linspace|grid|roi_align|^scale$"
-    r"|affine_channel|scatter|put_along|index_put|viterbi"
+    r"|interp_antialias|roi_perspective|affine_channel|scatter|put_along|index_put|viterbi"
     # Corners of boxes
     r"|box|proposals"
     # Functions that Paddle computes through a difference, such as 1 + erf(x) or log(1 + exp(x))

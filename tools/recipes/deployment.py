@@ -22,7 +22,9 @@ def beam_step(case, paddle, accumulated):
 
 
 @recipe("v1")
-def beam_decoder(case, paddle):
+@recipe("v1", variant="lite", lite="arm")
+def beam_decoder(case, paddle, lite=None):
+    case.lite = lite
     layers, words, beam = paddle.fluid.layers, 7, 3
 
     def starts(*columns):

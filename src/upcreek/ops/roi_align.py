@@ -44,8 +44,8 @@ class RoiAlign(Op):
         sizes = boxes[:, 2:] - boxes[:, :2] if self.aligned else np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
         samples = np.full_like(sizes, self.samples) if self.samples > 0 else np.ceil(sizes / grid)
         valid = (np.isfinite(boxes[:, :2] + sizes) & (samples <= MOST_SAMPLES)).all(1)
-        for region in np.flatnonzero(~valid | (images < 0) | (images >= len(x))):
-            raise InputError(NOT_A_BOX.format(region))
+        if (wrong := np.flatnonzero(~valid | (images < 0) | (images >= len(x)))).size:
+            raise InputError(NOT_A_BOX.format(wrong[0]))
         means = np.zeros((len(boxes), x.shape[1], *self.grid), x.dtype)
         for region, ((left, top), (width, height)) in enumerate(zip(boxes[:, :2], sizes)):
             rows, down = _sampling_weights(top, height, self.grid[0], samples[region, 1], x.shape[2])

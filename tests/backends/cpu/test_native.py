@@ -44,11 +44,15 @@ def image_network(g, x):
 
 def other_operators(g, x, offsets, boxes):
     rows, states = g.gather(x, offsets), g.full((offsets.size - 1, 4), 0, x.dtype)
+    scores, corners = g.transpose(g.unsqueeze(x, 0), (0, 2, 1)), g.squeeze(boxes, 0)
     return [
         *g.emit_all(ops.Recurrent("lstm"), x, offsets, g.constant(normal(4, 16)), states, states),
         g.emit(ops.SegmentReduce("max"), x, offsets),
         *g.emit_all(ops.Viterbi(), x, offsets, *map(g.constant, [normal(16, 16), normal(16), normal(16)])),
-        g.emit(ops.NonMaxSuppression(0.1, 40, 0.5), boxes, g.transpose(g.unsqueeze(x, 0), (0, 2, 1))),
+        g.emit(ops.NonMaxSuppression(0.1, 40, 0.5), boxes, scores),
+        g.emit(ops.PolygonSuppression(0.1, 40, 0.5), g.concat([boxes, boxes], 2), scores),
+        *g.emit_all(ops.MatrixSuppression(0.1, 0.1, 40, 20, 2.0, 0), boxes, scores),
+        g.emit(ops.RoiAlign((2, 2), 0.5, 0, True), g.reshape(x, (1, x.shape[0], 4, 4)), corners, g.iota(x.shape[0])),
         *g.emit_all(ops.Sort(1, 3), x),
         g.emit(ops.Scatter("add"), x, offsets, rows),
         g.emit(ops.SearchSorted(False), offsets, g.iota(x.shape[0])),

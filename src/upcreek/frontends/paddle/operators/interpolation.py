@@ -161,16 +161,31 @@ def _factor(g: Lowering, item: Operand) -> Factor:
 def _scaled(g: Lowering, size: Size, factor: Factor) -> Size:
     """`size * factor`, multiplied in floating point as Paddle does and rounded down."""
     precision = "float32" if g.written_before(3, 3) else "float64"
-    if not isinstance(factor, Value):
-        if isinstance(size, int):
-            return int(np.array([size, factor], precision).prod())
-        fraction, changes, limit = _as_fraction(factor, precision)
-        if limit is None:
-            return size * fraction.numerator // fraction.denominator
-        if g.should_guard(size) and g.decide(size < limit, likely=True):
-            passed = bisect_left(changes, True, key=lambda change: g.decide(size < change, likely=True))
-            return (size * fraction.numerator - passed % 2) // fraction.denominator
-    return g.sizes_of(g.tensor(size, precision) * g.tensor(factor, precision), low=0)[0]
+    if isinstance(factor, Value):
+        return g.sizes_of(_whole_product(g, g.tensor(size, precision), g.cast(factor, precision)), low=0)[0]
+    if isinstance(size, int):
+        return int(np.array([size, factor], precision).prod())
+    fraction, changes, limit = _as_fraction(factor, precision)
+    if limit is None:
+        return size * fraction.numerator // fraction.denominator
+    if g.should_guard(size) and g.decide(size < limit, likely=True):
+        passed = bisect_left(changes, True, key=lambda change: g.decide(size < change, likely=True))
+        return (size * fraction.numerator - passed % 2) // fraction.denominator
+    # Integers serve as far as they are known to, since some runtimes of exported models narrow float64.
+    sizes = g.sizes(size)
+    falls_short = g.reduce("sum", g.cast(g.constant([*changes, limit], np.int64) <= sizes, np.int64)) % 2
+    by_fraction = (sizes * fraction.numerator - falls_short) // fraction.denominator
+    by_factor = g.cast(g.cast(sizes, precision) * factor, np.int64)
+    return g.sizes_of(g.where(sizes < limit, by_fraction, by_factor), low=0)[0]
+
+
+def _whole_product(g: Lowering, size: Tensor, factor: Tensor) -> Tensor:
+    """`floor(size * factor)`. In float64 that is exact, and stays so for images in a runtime that narrows it."""
+    whole = g.apply("floor", size * factor)
+    if factor.dtype == np.float32:
+        return whole
+    high = g.apply("floor", factor * 4096) / 4096
+    return g.where(size * (factor - high) < whole - size * high, whole - 1, whole)
 
 
 @cache

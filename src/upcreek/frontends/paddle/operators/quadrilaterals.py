@@ -50,7 +50,7 @@ def roi_perspective_transform(
     g.require(min(grid) > 0, "the size {} is not positive", grid)
     offsets, count = image_offsets(g, quads, None), corners.shape[0]
     g.require(offsets.size - 1 <= x.shape[0], "the regions are for {} images, not {}", offsets.size - 1, x.shape[0])
-    types = [(x.dtype, (count, x.shape[1], *grid)), (np.int32, (count, 1, *grid)), (x.dtype, (count, 9))]
+    types = [(x.dtype, (count, x.shape[1], *grid)), (np.dtype(np.int32), (count, 1, *grid)), (x.dtype, (count, 9))]
     inputs = [x, corners, sequence_numbers(g, offsets, count)]
     warped, mask, matrices = g.opaque(_warp, inputs, types, grid, spatial_scale)
     return Sequences(warped, quads.offsets), mask, matrices

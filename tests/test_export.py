@@ -18,7 +18,7 @@ from tests.support.programs import declare, op, write_model
 from tests.support.scaler import write_scaler
 
 CASES = list_cases()
-NOT_EXPORTED = "depends on the branch|serve as axes|computed by NumPy|complex numbers|in float64"
+NOT_EXPORTED = "depends on the branch|serve as axes|computed by NumPy|NMS of polygons|complex numbers|in float64"
 # Their later feeds have sizes that call for another graph, so the export must stop.
 LIMITED = "unique-(rows|columns)|im2sequence-true-sizes"
 # OpenVINO computes in int32 and float32, and does not always carry NaN through. In the last case it

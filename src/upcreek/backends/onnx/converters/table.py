@@ -11,6 +11,7 @@ from upcreek.ops.linear import Convolution
 
 _SINGLE_PRECISION = {"erf", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"}
 """The functions that ONNX Runtime has for float32 alone."""
+_MISSING = {ops.PolygonSuppression: "ONNX has no NMS of polygons"}
 _LEFT_TO_THE_WRITER = (ops.Sizes, ops.ReadSizes, ops.Check, ops.Ensure, ops.If, ops.While)
 
 
@@ -23,5 +24,5 @@ def _unsupported_dtype(node: Node) -> str | None:
     return None
 
 
-TABLE = ConverterTable(__package__, unless=[_unsupported_dtype], unconverted=_LEFT_TO_THE_WRITER)
+TABLE = ConverterTable(__package__, unless=[_unsupported_dtype], unconverted=_LEFT_TO_THE_WRITER, missing=_MISSING)
 converts, rewrites = TABLE.converts, TABLE.rewrites

@@ -120,8 +120,8 @@ class Lowering(Builder):
 
     def _lower(self, operation: Operation) -> None:
         if variant := self._variant_operand(operation):
-            results = self.read_later([*flow.assigned([operation]), *_overwritten(operation)])
-            regions.for_each_type(self, variant, results, partial(self._lower, operation))
+            assigned = self.read_later([*flow.assigned([operation]), *_overwritten(operation)])
+            regions.for_each_type(self, variant, assigned, partial(self._lower, operation))
             return
         # ProgramDesc has one name for slicing a tensor and slicing a tensor array.
         sliced = operation.inputs.get("Input", ()) if operation.type == "slice" else ()

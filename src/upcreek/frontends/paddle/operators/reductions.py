@@ -10,7 +10,7 @@ import numpy as np
 from upcreek.errors import ModelError
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import early_offsets, is_nan
-from upcreek.frontends.paddle.operators.fourier import convert, magnitude
+from upcreek.frontends.paddle.operators.fourier import convert
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, prod
@@ -143,9 +143,7 @@ def spread(g: Lowering, x: Tensor, *, axis: list[int], keepdim: bool = False, co
     """The variance along `axis`, or for `std` its square root. `correction` is taken off the count in the divisor."""
     axes = chosen_axes(g, x, axis)
     centred = x - mean(g, x, axes)
-    if x.dtype.kind == "c":
-        centred = magnitude(g, centred)
-    count = g.tensor(prod(x.shape[axis] for axis in axes), centred.dtype)
+    count = g.tensor(prod(x.shape[axis] for axis in axes), x.dtype)
     variance = total(g, centred * centred, axes) / g.maximum(count - correction, 0)
     return drop_axes(g, g.apply("sqrt", variance) if g.spelling == "std" else variance, axes, keepdim)
 

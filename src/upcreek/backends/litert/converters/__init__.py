@@ -26,7 +26,8 @@ def translate(graph: Graph) -> Graph:
 
 
 def declines(node: Node) -> str | None:
-    return TABLE.declines(node, unless=[_fails_to_convert])
+    # The converters rely on their restrictions, so those are checked before a conversion is tried.
+    return TABLE.declines(node) or TABLE.declines(node, unless=[_fails_to_convert])
 
 
 def _fails_to_convert(node: Node) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from upcreek.backends.registry import ConverterTable, Function, Restriction, dtype_outside
 from upcreek.ir import Node, Op, Value
+from upcreek.ops import Cast
 from upcreek.passes.fusion import Fused, ScalarExpression
 
 
@@ -29,8 +30,14 @@ def take_apart(node: Node) -> tuple[Op, Sequence[Value], PostOps]:
 class KernelTable(ConverterTable):
     """Its converters get an emitter, and give a view of each output. A fused node goes to its anchor's converter."""
 
-    def __init__(self, package: str, dtypes: Sequence[str]) -> None:
-        super().__init__(package, unless=[dtype_outside(*dtypes)])
+    def __init__(self, package: str, dtypes: Sequence[str], *, storage_dtypes: Sequence[str] = ()) -> None:
+        """The back end computes in `dtypes`, and only converts `storage_dtypes` to and from float32."""
+        cannot_compute, cannot_convert = dtype_outside(*dtypes), dtype_outside("float32", *storage_dtypes)
+
+        def unsupported_dtype(node: Node) -> str | None:
+            return None if isinstance(node.op, Cast) and not cannot_convert(node) else cannot_compute(node)
+
+        super().__init__(package, unless=[unsupported_dtype])
         self._with_epilogue: set[type[Op]] = set()
 
     def converts(

@@ -2,5 +2,7 @@
 
 from upcreek.backends.codegen.table import KernelTable
 
-TABLE = KernelTable(__package__, ["bool", "int8", "uint8", "int16", "int32", "int64", "float32", "float64"])
+TABLE = KernelTable(
+    __package__, ["bool", "int8", "uint8", "int16", "int32", "int64", "float32", "float64"], storage_dtypes=["float16"]
+)
 converts = TABLE.converts

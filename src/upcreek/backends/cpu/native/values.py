@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from upcreek.backends.cpu.native import float16
 from upcreek.ir import DType
 
 if TYPE_CHECKING:
@@ -24,13 +25,15 @@ BOOL, UINT8, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "uint8", "int32", "i
 
 def type_name(dtype: DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
-        element = {4: "float", 8: "double"}[dtype.itemsize]
+        element = {2: "i16", 4: "float", 8: "double"}[dtype.itemsize]
     else:
         element = "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
 def literal(number: Any, dtype: DType) -> str:
+    if dtype == float16.FLOAT16:
+        return str(np.float16(number).view(np.int16))
     if dtype.kind == "f":
         # LLVM spells every float as the bits of a double.
         return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
@@ -126,6 +129,10 @@ class SimdValue:
         source = self.dtype
         if dtype == source:
             return self
+        if source == float16.FLOAT16:
+            return float16.widen(self).to(dtype)
+        if dtype == float16.FLOAT16:
+            return float16.narrow(self.to(FLOAT32))
         if dtype.kind == "b":
             return self.differs(0)
         if dtype.kind == "f":

@@ -13,7 +13,8 @@ from tools.recording.recipes import Ragged
 class Case:
     """A model under construction in Paddle's default program, and the values to feed it."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, cuda: bool = False) -> None:
+        self.cuda = cuda
         self.era, _, recipe = name.partition("-")
         # Every era of a recipe draws the same numbers, so that their outputs can be compared.
         self.random = np.random.RandomState(zlib.crc32(recipe.encode()))

@@ -14,6 +14,8 @@ import numpy as np
 ERAS = {"v1": "paddle1", "v2": "paddle2", "v3": "paddle3"}
 # The file in which a worker leaves the settings for Lite's optimiser, which runs in another environment.
 LITE_REQUEST = "lite.txt"
+# The files of the plain form of a model from a CUDA build, as bytes by name.
+PLAIN_FORM = "plain.npz"
 
 
 class Ragged(NamedTuple):
@@ -31,13 +33,17 @@ def from_pixels(pixels: np.ndarray) -> np.ndarray:
 class Recipe(NamedTuple):
     era: str
     build: Callable
+    cuda: bool
 
 
 _recipes: dict[str, dict[str, Recipe]] = defaultdict(dict)
 
 
-def recipe(*eras: str, variant: str = "", **arguments: object) -> Callable:
-    """Declare that `function(case, paddle, **arguments)` builds the case ERA-FUNCTION[-VARIANT] in each era."""
+def recipe(*eras: str, variant: str = "", cuda: bool = False, **arguments: object) -> Callable:
+    """Declare that `function(case, paddle, **arguments)` builds the case ERA-FUNCTION[-VARIANT] in each era.
+
+    With `cuda`, the model is the one that a CUDA build of Paddle saves, and the outputs are those of its plain form.
+    """
     if not eras or not set(eras) <= set(ERAS):
         raise ValueError(f"A recipe names one or more of the eras {', '.join(ERAS)}, not {eras}")
 
@@ -47,7 +53,7 @@ def recipe(*eras: str, variant: str = "", **arguments: object) -> Callable:
             name = f"{era}-{function.__name__}-{variant}".rstrip("-").replace("_", "-")
             if name in family:
                 raise ValueError(f"Two recipes are called {name}: give each a variant")
-            family[name] = Recipe(era, partial(function, **arguments))
+            family[name] = Recipe(era, partial(function, **arguments), cuda)
         return function
 
     return declare

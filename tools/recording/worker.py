@@ -5,15 +5,16 @@ from __future__ import annotations
 import multiprocessing
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import paddle
 
 from tools.archives import model_folder
-from tools.recording import eras
+from tools.recording import cuda_build, eras
 from tools.recording.case import Case
-from tools.recording.recipes import LITE_REQUEST, Ragged, from_pixels, recipes_of
+from tools.recording.recipes import LITE_REQUEST, PLAIN_FORM, Ragged, from_pixels, recipes_of
 
 
 def record(folder: Path) -> None:
@@ -32,6 +33,22 @@ def record(folder: Path) -> None:
         np.savez(folder / f"case{number}.npz", **run)
 
 
+def export_from_cuda_build(folder: Path) -> None:
+    """Replace a recorded case's model with what a CUDA build saves, and feed that its own types of inputs."""
+    plain = {path.name: np.fromfile(path, np.uint8) for path in sorted(folder.glob("inference.*"))}
+    for name in plain:
+        (folder / name).unlink()
+    np.savez(folder / PLAIN_FORM, **plain)
+    case = Case(folder.name, cuda=True)
+    eras.seed(1)
+    with cuda_build.pretend():
+        outputs = recipes_of(folder.parent.name)[folder.name].build(case, paddle)
+        _save(case, outputs, folder)
+    for number, feed in enumerate(case.feeds()):
+        run = {**np.load(folder / f"case{number}.npz"), **_entries(feed, "in", "lod")}
+        np.savez(folder / f"case{number}.npz", **run)
+
+
 def _run_published(case: Case) -> list[dict]:
     runs = []
     for pixels in case.pixels:
@@ -40,14 +57,18 @@ def _run_published(case: Case) -> list[dict]:
     return runs
 
 
-def _save_and_run(case: Case, outputs, folder: Path) -> list[dict]:
+def _save(case: Case, outputs, folder: Path):
     if callable(outputs):
         eras.export(folder, outputs, list(case.variables.values()))
     else:
         outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
         eras.initialise(case.weights)
         eras.save(folder, list(case.variables.values()), outputs)
+    return outputs
 
+
+def _save_and_run(case: Case, outputs, folder: Path) -> list[dict]:
+    outputs = _save(case, outputs, folder)
     feeds = case.feeds()
     results = [eras.predict(folder, feed) for feed in feeds]
     runs = [{**_entries(feed, "in", "lod"), **_output_entries(result)} for feed, result in zip(feeds, results)]
@@ -81,17 +102,23 @@ def _add_gradients(case: Case, outputs: list, results: list[list[Ragged]], runs:
         run.update({f"grad/{name}": value.data for name, value in zip(case.differentiated, values)})
 
 
+def _in_child(step: Callable[[Path], None], folder: Path) -> bool:
+    """A child gives each recipe empty programs and fresh variable names, and survives Paddle's crashes."""
+    child = multiprocessing.get_context("fork").Process(target=step, args=(folder,), name=folder.name)
+    child.start()
+    child.join()
+    return child.exitcode == 0
+
+
 def main(root: str, *cases: str) -> None:
     for case in cases:
         folder = Path(root, case)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        # A child gives each recipe empty programs and fresh variable names, and survives Paddle's crashes.
-        child = multiprocessing.get_context("fork").Process(target=record, args=(folder,), name=case)
-        child.start()
-        child.join()
-        print(f"{'FAILED' if child.exitcode else 'ok'} {case}", flush=True)
-        if child.exitcode:
+        steps = [record, export_from_cuda_build] if recipes_of(folder.parent.name)[folder.name].cuda else [record]
+        succeeded = all(_in_child(step, folder) for step in steps)
+        print(f"{'ok' if succeeded else 'FAILED'} {case}", flush=True)
+        if not succeeded:
             shutil.rmtree(folder)
 
 

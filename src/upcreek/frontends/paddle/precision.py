@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from upcreek.formats.paddle.dtypes import NARROW_FLOATS, NarrowFloat, name_of
-from upcreek.formats.paddle.program import Block, Operation, Program
+from upcreek.formats.paddle.program import Operation, Program
 from upcreek.ir import DType, Value
 from upcreek.ops import Builder
 
@@ -32,7 +32,7 @@ _LAYERS = re.compile(
 class Precision:
     def __init__(self, program: Program) -> None:
         # Lite's fp16 kernels have already been replaced, and what it declares of their variables is stale.
-        self._declared = {} if program.format == "Lite" else dict(_narrow_variables(program.block))
+        self._declared = {} if program.format == "Lite" else dict(_narrow_variables(program))
         operations = list(program.block.walk()) if self._declared else []
         self.is_mixed = any(
             self._declared.get(name) in _16_BITS
@@ -78,7 +78,8 @@ def round_to(g: Builder, x: Value, target: NarrowFloat, *, truncate: bool = Fals
 
     Every step is exact float32 arithmetic, which all back ends have, and the gradient is that of a cast.
     """
-    magnitude = g.apply("abs", x)
+    sign = g.where(x < 0, -1.0, 1.0)
+    magnitude = x * sign
     # A binary search for the power of two at or below the magnitude. Subnormal numbers share the lowest one.
     power = g.constant(2.0**target.min_exponent, FLOAT32)
     for bit in reversed(range((target.max_exponent - target.min_exponent).bit_length())):
@@ -93,7 +94,7 @@ def round_to(g: Builder, x: Value, target: NarrowFloat, *, truncate: bool = Fals
     rounded = whole * 2.0**-target.mantissa_bits * power
     overflow = target.largest if target.saturates else np.inf
     rounded = g.where((rounded > target.largest) | g.equal(magnitude, np.inf), overflow, rounded)
-    return g.where(g.equal(x, 0), x, g.where(x < 0, -rounded, rounded))
+    return g.where(g.equal(x, 0), x, rounded * sign)
 
 
 def _is_cast(operation: Operation) -> bool:
@@ -104,6 +105,8 @@ def _operands(operation: Operation) -> Iterator[str]:
     return (name for names in operation.inputs.values() for name in names)
 
 
-def _narrow_variables(block: Block) -> Iterator[tuple[str, str]]:
-    for each in (block, *(inner for operation in block.walk() for inner in operation.blocks)):
-        yield from ((name, item.narrow_float) for name, item in each.variables.items() if item.narrow_float)
+def _narrow_variables(program: Program) -> Iterator[tuple[str, str]]:
+    for block in (program.block, *(inner for operation in program.block.walk() for inner in operation.blocks)):
+        yield from ((name, item.narrow_float) for name, item in block.variables.items() if item.narrow_float)
+    # A weight's record has its own type, which wins over the declared one.
+    yield from ((name, "float16") for name, weight in program.weights.items() if weight.dtype == FLOAT16)

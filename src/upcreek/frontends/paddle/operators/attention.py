@@ -48,7 +48,7 @@ def attend(
     mask = g.cast(mask, scores.dtype)
     if not zero_masked_rows:
         return g.matmul(softmax(g, scores + mask), v)
-    is_masked = g.equal(g.reduce("max", mask, [-1], keep=True), -np.inf)
+    is_masked = g.reduce("min", g.equal(mask, -np.inf), [-1], keep=True)
     return g.where(is_masked, 0, g.matmul(softmax(g, scores + g.where(is_masked, 0, mask)), v))
 
 

@@ -313,15 +313,16 @@ def self_attention(
     batch, length, _ = x.shape
     hidden = _normalised(g, x, scale1, shift1, epsilon) if pre_layer_norm else x
     projected = g.reshape(_biased(g, g.matmul(hidden, qkv_weight), qkv_bias), (batch, length, 3, heads, width))
-    q, k, v = (g.transpose(g.squeeze(part, 2), [0, 2, 1, 3]) for part in g.split(projected, 2, [1, 1, 1]))
+    q, keys_and_values = g.split(g.transpose(projected, [2, 0, 3, 1, 4]), 0, [1, 2])
     if cache is not None:
         g.require(cache.rank == 5 and cache.shape[0] == 2, "the cache cannot have the shape {}", cache.shape)
-        k, v = (g.concat([g.squeeze(old, 0), new], 2) for old, new in zip(g.split(cache, 0, [1, 1]), (k, v)))
+        keys_and_values = g.concat([cache, keys_and_values], 3)
+    q, k, v = (g.squeeze(part, 0) for part in (q, *g.split(keys_and_values, 0, [1, 1])))
     attended = _dropout(attend(g, q, k, v, mask), attn_dropout_rate, attn_dropout_implementation)
     merged = g.reshape(g.transpose(attended, [0, 2, 1, 3]), (batch, length, heads * width))
     result = _dropout(_biased(g, g.matmul(merged, weight), bias), dropout_rate, dropout_implementation)
     result = x + result if add_residual else result
-    return result if pre_layer_norm else _normalised(g, result, scale2, shift2, ln_epsilon), g.stack([k, v], 0)
+    return result if pre_layer_norm else _normalised(g, result, scale2, shift2, ln_epsilon), keys_and_values
 
 
 @operator(
@@ -361,6 +362,19 @@ def rotary_embedding(
         tables = [_rows_of(g, g.cast(table, q.dtype), length, positions) for table in (sin, cos)]
     sines, cosines = (g.unsqueeze(g.move_axis(table, 1, 0) if time_major else table, 2) for table in tables)
     return tuple(None if x is None else _rotate(g, x, sines, cosines, use_neox_rotary_style) for x in (q, k, v))
+
+
+@operator(inputs=["x", "cos", "sin"], pir="fused_partial_rope")
+def partial_rotary_embedding(g: Lowering, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Rotate the last features of [batch, length, heads, width], as many as the tables have, in pairs of neighbours.
+
+    The result has the first of every pair, and then the second of every pair.
+    """
+    g.require(x.rank == cos.rank == 4, "it cannot rotate {} by angles of the shape {}", x.shape, cos.shape)
+    width = cos.shape[3]
+    kept, turned = g.split(x, 3, [x.shape[3] - width, width])
+    halves = g.concat([g.part(turned, 3, start, width // 2, 2) for start in (0, 1)], 3)
+    return g.concat([kept, _rotate(g, halves, sin, cos, pairs_neighbours=False)], 3)
 
 
 def _rows_of(g: Lowering, table: Tensor, length: Size, positions: Tensor | None) -> Tensor:

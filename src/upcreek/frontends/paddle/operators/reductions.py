@@ -171,6 +171,13 @@ def _position(kind: Literal["max", "min"], extreme: str) -> None:
     operator(f"arg_{kind}", pir=f"arg{kind}(x, axis)")(definition)
 
 
+@operator(outputs=["Min", "Max"], pir="aminmax(x, axis)")
+def extremes(g: Lowering, x: Tensor, *, axis: list[int] | None, keepdim: bool = False) -> tuple[Tensor, ...]:
+    """The smallest and the largest element along `axis`."""
+    axes = chosen_axes(g, x, axis or [])
+    return tuple(drop_axes(g, extreme(g, x, axes), axes, keepdim) for extreme in (smallest, largest))
+
+
 @operator(outputs=["Out", "Indices"], pir=["max_with_index(x, dim)", "min_with_index(x, dim)"])
 def extreme_with_position(g: Lowering, x: Tensor, *, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The largest element along the axis `dim`, or for `min_with_index` the smallest, and its first position."""

@@ -1,7 +1,10 @@
 import gzip
 import io
+import stat
 import tarfile
 import tempfile
+import zipfile
+from contextlib import suppress
 
 import pytest
 
@@ -46,6 +49,21 @@ def pack(tmp_path):
         return tmp_path / name
 
     return pack
+
+
+@pytest.fixture
+def pack_zip(tmp_path):
+    """Write a zip of members that are bytes, or the target of a link."""
+
+    def pack_zip(members, compression=zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(tmp_path / "模型.zip", "w") as archive:
+            for path, content in members.items():
+                member = zipfile.ZipInfo(path)
+                member.external_attr = (stat.S_IFLNK if isinstance(content, str) else stat.S_IFREG) << 16
+                archive.writestr(member, content, compression)
+        return tmp_path / "模型.zip"
+
+    return pack_zip
 
 
 @pytest.mark.parametrize("prefix", ["", "./", "det_infer/", "./output/检测/det_infer/"])
@@ -140,3 +158,62 @@ def test_the_unpacked_size_is_limited(pack, files, monkeypatch):
     monkeypatch.setenv("UPCREEK_MAX_FILE_BYTES", "100000")
     with pytest.raises(upcreek.ModelError, match="UPCREEK_MAX_FILE_BYTES"):
         upcreek.load(pack(files() | {"a": bytes(60000), "b": bytes(60000)}, mode="w:gz"))
+
+
+def test_models_in_a_hidden_folder(pack, files):
+    cached = files(".paddleocr/whl/det/ch/infer/", 2)
+    assert factor_of(upcreek.load(pack(cached))) == 2
+    archive = pack(cached | files(".paddleocr/whl/rec/ch/infer/", 3))
+    with pytest.raises(upcreek.ModelError, match=r"several models: \.paddleocr/whl/det/ch/infer, "):
+        upcreek.load(archive)
+    assert factor_of(upcreek.load(archive / ".paddleocr/whl/rec")) == 3
+
+
+def test_a_hidden_backup_gives_way(pack, files):
+    assert factor_of(upcreek.load(pack(files("work/.backup/", 3) | files("work/det/", 2)))) == 2
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("prefix", ["", "检测/det/", "windows\\det\\"])
+def test_a_zip(pack_zip, files, prefix, compression):
+    extras = {"__MACOSX/det/._inference.pdmodel": APPLE_DOUBLE, prefix or "empty/": b""}
+    assert factor_of(upcreek.load(pack_zip(extras | files(prefix), compression))) == 2
+
+
+def test_choosing_inside_a_zip(pack_zip, files):
+    assert factor_of(upcreek.load(pack_zip(files("a/", 2) | files("b/", 3)) / "b")) == 3
+
+
+def test_a_zips_links_stay_inside_it(pack_zip, files, tmp_path):
+    members, weights = files("m/"), "m/inference.pdiparams"
+    assert factor_of(upcreek.load(pack_zip(members | {"blob": members[weights], weights: "../blob"}))) == 2
+    with pytest.raises(upcreek.ModelError, match="its weights are missing"):
+        upcreek.load(pack_zip(members | {weights: str(tmp_path / "source2/inference.pdiparams")}))
+
+
+@pytest.mark.parametrize("name", ["../../stray", "{}/stray", "..\\..\\stray", "a/C:stray"])
+def test_a_zips_names_that_lead_outside(pack_zip, files, tmp_path, name):
+    with pytest.raises(upcreek.ModelError, match="leads outside the archive"):
+        upcreek.load(pack_zip(files() | {name.format(tmp_path): b"x"}))
+    assert not list(tmp_path.rglob("*stray"))
+
+
+def test_a_zips_unpacked_size_is_limited(pack_zip, files, monkeypatch):
+    monkeypatch.setenv("UPCREEK_MAX_FILE_BYTES", "100000")
+    with pytest.raises(upcreek.ModelError, match="UPCREEK_MAX_FILE_BYTES"):
+        upcreek.load(pack_zip(files() | {"a": bytes(60000), "b": bytes(60000)}))
+
+
+def test_a_damaged_zip_is_refused_or_whole(pack_zip, files):
+    archive = pack_zip(files())
+    data = archive.read_bytes()
+    for position in range(4, len(data), 11):
+        for damaged in (data[:position], data[:position] + bytes([data[position] ^ 0xFF]) + data[position + 1 :]):
+            archive.write_bytes(damaged)
+            with suppress(upcreek.ModelError):
+                assert factor_of(upcreek.load(archive, device="reference")) == 2
+
+
+def test_a_zip_of_another_compression(pack_zip, files):
+    with pytest.raises(upcreek.ModelError, match=r"otherwise than by deflate.*unpack it"):
+        upcreek.load(pack_zip(files(), zipfile.ZIP_BZIP2))

@@ -17,6 +17,11 @@ from upcreek.ir import Array
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_ONE_PICTURE_IN_FRAMES = ("MPO", "PSD")
+"""A camera's JPEG has previews and depth maps as further frames, and a Photoshop file has its layers."""
+_AT_MOST_16_BITS = ("PPM", "PNG")
+"""Formats whose 16-bit grey Pillow may hold in 32-bit integers, from 0 to 65535."""
+
 
 class Channels(str, Enum):
     RGB = "rgb"
@@ -69,16 +74,24 @@ def read_picture(path: Path, info: TensorInfo, preparation: Preparation) -> Arra
 def _open(path: Path) -> Image:
     """The picture as a viewer shows it: upright, and with white behind any transparent parts."""
     try:
-        from PIL import Image, ImageOps
+        from PIL import ExifTags, Image, ImageOps
     except ImportError:
         advice = "if it is a picture, pip install 'upcreek[images]'"
         raise UnsupportedError(f"{path} is not a .npy or .npz file: {advice}") from None
     try:
         with Image.open(path) as stored:
-            picture = ImageOps.exif_transpose(stored)
+            if (count := getattr(stored, "n_frames", 1)) > 1 and stored.format not in _ONE_PICTURE_IN_FRAMES:
+                raise InputError(f"{path} has {count} pages or frames, and an input is one: save each as its own file")
+            # Pillow writes the other tags back after turning a picture, which fails on one of the wrong type.
+            exif = stored.getexif()
+            for tag in set(exif) - {ExifTags.Base.Orientation}:
+                del exif[tag]
+            ImageOps.exif_transpose(stored, in_place=True)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is not a .npy, a .npz or a readable picture: {error}") from error
-    if picture.mode.startswith("I;16"):  # `convert` would clip it to white
+    picture: Image.Image = stored
+    if picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format in _AT_MOST_16_BITS):
+        # `convert` would clip it to white.
         picture = Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
     elif picture.mode in ("I", "F"):
         raise InputError(f"{path} has 32-bit pixels, whose range is unknown: scale them and save them as .npy")

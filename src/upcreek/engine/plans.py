@@ -12,8 +12,10 @@ import numpy as np
 from upcreek.engine.feed import RUN_FAILURES, Input
 from upcreek.engine.plan import CompiledPlan, Plan, signature_for
 from upcreek.engine.plan_cache import DECLARED, PlanCache, name_of
+from upcreek.errors import InputError, UpcreekError
 from upcreek.frontends.source import ModelSource
 from upcreek.ir import Array, Bindings
+from upcreek.ir.assumptions import Assumptions, FeedNeeded
 from upcreek.ir.signature import Declaration, InputType, Signature
 from upcreek.runtime import Backend, deadline
 from upcreek.runtime.constants import ConstantPool
@@ -38,6 +40,8 @@ class Plans:
         """The same, each with the outputs whose cotangents it takes."""
         self._fixed: Mapping[str, Declaration | InputType] = source.summary.inputs
         """A declared size stays fixed until an input differs from it."""
+        self._advised: tuple[Signature | None, Assumptions | None] = None, None
+        """The signature of the last inputs that were refused, and the conditions on its sizes."""
         self._pool = ConstantPool()
         self._cache = PlanCache(source, backends, self._pool)
         self._lock, self._has_compiled = RLock(), False
@@ -54,7 +58,12 @@ class Plans:
         return None
 
     def select(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> Selection:
-        return _find(self.plans, feed, arrays) or deadline.wait_for(partial(self._add_for, feed, arrays), self)
+        try:
+            return _find(self.plans, feed, arrays) or deadline.wait_for(partial(self._add_for, feed, arrays), self)
+        except InputError as error:
+            if advice := deadline.wait_for(partial(self._advise, feed, arrays), self):
+                raise InputError(f"{error}. {advice}") from error.__cause__
+            raise
 
     def select_gradient(
         self, forward: Plan, cotangents: tuple[int, ...], feed: Mapping[str, Input], arrays: Sequence[Array]
@@ -88,6 +97,19 @@ class Plans:
                 found = _find(self.plans, feed, arrays)
         assert found, "a plan refuses the inputs that it was made for"
         return found
+
+    def _advise(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> str | None:
+        """Lowering for refused inputs stops at the first fault, so only one without inputs shows all the conditions."""
+        signature = signature_for(feed, self.source.summary.inputs)
+        with delaying_forks(), self._lock, suppress(FeedNeeded, UpcreekError, RecursionError):
+            from upcreek.engine.size_advice import advise_sizes
+
+            if signature != self._advised[0]:
+                self._advised = signature, None  # in case it cannot be lowered
+                self._advised = signature, self.source.lower(signature).assumptions
+            if assumptions := self._advised[1]:
+                return advise_sizes(assumptions, arrays, self.source.summary.inputs)
+        return None
 
     def _stored_for(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> CompiledPlan | None:
         fitting = (plan for plan in self._cache if plan.fits(feed, arrays))

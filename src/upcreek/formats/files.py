@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path, PurePath
 
 from upcreek.errors import InputError, ModelError
 from upcreek.formats.byte_reader import HEAD_BYTES
-from upcreek.formats.signatures import WEIGHT_CONTENTS, Content, recognise
+from upcreek.formats.signatures import SAFETENSORS_ADVICE, WEIGHT_CONTENTS, Content, recognise
 
 _GRAPH_NAMES = {
     ".json": Content.PIR,
@@ -20,7 +22,10 @@ _GRAPH_NAMES = {
 _PREFIX_SUFFIXES = (".json", ".pdmodel", ".nb")
 _WEIGHTS_SUFFIXES = (".pdiparams", ".pdparams", ".params")
 _DROPPING_ENDS = ("~", "#", ".bak", ".orig", ".old", ".swp", ".tmp", ".part", ".crdownload", ".incomplete")
+_SETTINGS_SUFFIXES = (".yml", ".yaml")
+_GRAPH_FILE = "graph file (*.json, *.pdmodel, __model__ or *.nb)"
 _MOST_LISTED = 20
+_MOST_SEARCHED_FOLDERS = 256
 
 
 def content_by_name(path: Path) -> Content | None:
@@ -39,6 +44,10 @@ def as_path(path: str | os.PathLike[str]) -> Path:
 def find_graph(path: Path) -> Path:
     """The graph file that a folder, a file or a prefix stands for."""
     if os.path.isfile(path):
+        if path.suffix.lower() in _SETTINGS_SUFFIXES and _content(path) is None:
+            graphs = _graphs_in(path.parent)
+            advice = f"give its folder, or {_listing(graphs)} beside it" if graphs else f"it needs a {_GRAPH_FILE}"
+            raise ModelError(f"this is a YAML configuration file, not the model itself; {advice}")
         return path
     graphs = _graphs_in(path) if os.path.isdir(path) else []
     if not graphs:
@@ -55,11 +64,14 @@ def find_graph(path: Path) -> Path:
 
 
 def find_model_folders(root: Path) -> list[Path]:
-    """The folders that hold a graph: `root` itself if it does, or else those at any depth below it."""
+    """The folders that hold a graph: `root` itself if it does, or else those at any depth below it.
+
+    A hidden folder may be a tool's backup or, as `.paddleocr` is, the very place: it counts where no other has one.
+    """
     if _graphs_in(root):
         return [root]
-    inner = (path for path in sorted(root.iterdir()) if path.is_dir() and not path.name.startswith("."))
-    return [found for folder in inner for found in find_model_folders(folder)]
+    found = [folder for inner in sorted(root.iterdir()) if inner.is_dir() for folder in find_model_folders(inner)]
+    return [folder for folder in found if not folder.relative_to(root).parts[0].startswith(".")] or found
 
 
 def usual_weights(graph: Path) -> Path:
@@ -160,11 +172,13 @@ def _may_be_damaged_graph(file: Path) -> bool:
 
 def _why_no_graph(path: Path) -> str:
     if os.path.isdir(path):
-        folders = [inner for inner in sorted(path.iterdir()) if os.path.isdir(inner) and os.access(inner, os.R_OK)]
-        if models := [inner for inner in folders if not inner.name.startswith(".") and _graphs_in(inner)]:
-            return f"the folder holds no model itself; give one of its subfolders: {_listing(models)}"
-        checkpoints = [file for file in _files_in(path) if file.suffix == ".pdparams"]
-        reason = "the folder holds no graph file (*.json, *.pdmodel, __model__ or *.nb)"
+        if models := [inner for inner in islice(_folders_below(path), _MOST_SEARCHED_FOLDERS) if _graphs_in(inner)]:
+            return f"the folder holds no model itself; give one of its subfolders: {_listing(models, path)}"
+        files, reason = _files_in(path), f"the folder holds no {_GRAPH_FILE}"
+        # The Hub's client is told to skip safetensors files, but it fetches their index.
+        if stored := [file for file in files if ".safetensors" in file.suffixes]:
+            return f"{reason}; it is a safetensors checkpoint ({stored[0].name}), which holds {SAFETENSORS_ADVICE}"
+        checkpoints = [file for file in files if file.suffix == ".pdparams"]
     elif os.path.lexists(path):
         return "not a regular file or a folder" if os.path.exists(path) else "the link leads nowhere"
     else:
@@ -175,7 +189,17 @@ def _why_no_graph(path: Path) -> str:
     return reason
 
 
-def _listing(paths: Iterable[Path]) -> str:
-    names = [path.name for path in paths]
+def _folders_below(root: Path) -> Iterator[Path]:
+    """Those that are readable and not hidden, nearest first. Links may make them endless."""
+    pending = deque([root])
+    while pending:
+        for inner in sorted(pending.popleft().iterdir()):
+            if not inner.name.startswith(".") and os.path.isdir(inner) and os.access(inner, os.R_OK | os.X_OK):
+                pending.append(inner)
+                yield inner
+
+
+def _listing(paths: Iterable[Path], root: Path | None = None) -> str:
+    names = [path.relative_to(root or path.parent).as_posix() for path in paths]
     more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
     return ", ".join(names[:_MOST_LISTED]) + more

@@ -12,7 +12,7 @@ from upcreek.errors import ModelError
 from upcreek.formats import hub
 from upcreek.formats.byte_reader import open_reader
 from upcreek.formats.files import as_path
-from upcreek.formats.signatures import TAR, recognise
+from upcreek.formats.signatures import TAR, ZIP, recognise
 
 
 class _HasPath(Protocol):
@@ -32,10 +32,10 @@ def fetch(place: str | os.PathLike[str], read: Callable[[Path], _Read]) -> _Read
     if file is not None:
         with open_reader(file) as reader:
             head = reader.head
-        if recognise(head) is None and re.match(TAR, head):
+        if recognise(head) is None and re.match(ZIP + b"|" + TAR, head):
             from upcreek.formats.archive import unpacked
 
-            with unpacked(file, path.relative_to(file)) as (root, start):
+            with unpacked(file, path.relative_to(file), is_zip=bool(re.match(ZIP, head))) as (root, start):
                 model = read(start)
             model.path = file / model.path.relative_to(root)
             return model

@@ -34,8 +34,13 @@ _SIGNATURES = {
     Content.PIR: rb'[^\x00{]{0,64}\{\s*"(base_code|program"\s*:\s*\{\s*"regions)"',
 }
 
+ZIP = rb"PK\x03\x04"
 TAR = rb"(?s:\x1f\x8b\x08|.{257}ustar[\x00 ])"
 """The start of a tar archive, plain or compressed with gzip."""
+_SAFETENSORS = rb'(?s:.{4})\x00{4}\{\s*"'
+"""The length of a JSON header, and its start."""
+
+SAFETENSORS_ADVICE = "weights without a graph; load them into the Paddle network and export it with paddle.jit.save"
 
 _IMPOSTORS = {
     rb"\Z": "the file is empty; download or export the model again",
@@ -47,11 +52,14 @@ _IMPOSTORS = {
         "this is a Python pickle, such as a training checkpoint (.pdparams), which upcreek never loads; "
         "export an inference model with paddle.jit.save"
     ),
-    rb"PK\x03\x04|BZh[1-9]1AY|\xfd7zXZ|" + TAR: "this is an archive; unpack it and give the folder",
+    _SAFETENSORS: f"this is a safetensors file, which holds {SAFETENSORS_ADVICE}",
+    ZIP + rb"|BZh[1-9]1AY|\xfd7zXZ|" + TAR: "this is an archive; unpack it and give the folder",
 }
 
 
 def recognise(head: bytes) -> Content | None:
+    if re.match(_SAFETENSORS, head):  # a short header starts as Lite's weights do
+        return None
     return next((content for content, pattern in _SIGNATURES.items() if re.match(pattern, head)), None)
 
 

@@ -24,6 +24,8 @@ LIMITED = "unique-(rows|columns)|im2sequence-true-sizes"
 # OpenVINO computes in int32 and float32, and does not always carry NaN through. In the last case it
 # overwrites the result of an If before it is read. ONNX Runtime gets all of these files right.
 BEYOND_OPENVINO = "(concat|cumsum|flatten).*int64|fill-from-tensors|creation|resize-rounding|medians|v1-fluid-if-else$"
+# It takes what follows a random draw of a fixed size for a constant, and these cases have such draws.
+BEYOND_OPENVINO += "|draws/v.-(certain-categories|draws-within-bounds|fluid-draws)"
 # Its optimiser also merges scales and forms FMAs, whatever that does to rounding, and its remainder by infinity is NaN.
 BEYOND_OPENVINO += "|numerics/v.-(equal-products|scales|special-floor-divide)"
 

@@ -27,9 +27,11 @@ from upcreek.engine.opening import open_model
 from upcreek.engine.options import check_names, read_options, read_timeout
 from upcreek.engine.plan_cache import stores_plans
 from upcreek.engine.plans import Plans
+from upcreek.engine.random_keys import RandomKeys
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.source import ModelSource
 from upcreek.ir import DType
+from upcreek.ir.random_key import RANDOM_KEY
 from upcreek.runtime import Backend, deadline
 from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.memory import HeapTrimmer
@@ -60,11 +62,12 @@ def load(
     exclude: Iterable[str] = (),
     keep_fp32: Iterable[str] = (),
     delegate: str | os.PathLike[str] | tuple[str | os.PathLike[str], Mapping[str, Any]] | None = None,
+    seed: int | None = None,
 ) -> Model:
     """Open a model from its folder, its graph file or the prefix of its files, and compile it.
 
     Args:
-        path: May also be a .tar or .tar.gz archive, or "hf://owner/name" for a model on the Hugging Face Hub.
+        path: May also be a .tar, .tar.gz or .zip archive, or "hf://owner/name" for a model on the Hugging Face Hub.
         device: "cpu", "reference" for plain NumPy, "cuda[:N]", "tensorrt[:N]", "litert" or "mlu[:N]".
         threads: How many threads one run may use; by default, one for each core that the process may use.
         precision: "fp32", or "fp16" on devices that have it.
@@ -74,7 +77,9 @@ def load(
         exclude: Operators that go to the next back end, by type or by the name of their output.
         keep_fp32: Operators, named in the same way, that keep float32 under precision="fp16".
         delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
+        seed: Makes the random operators draw the same in each sequence of runs. By default they never repeat.
     """
+    keys = RandomKeys(seed)
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
     with _collecting_rarely():
         # First, as the model may be a long download.
@@ -82,7 +87,7 @@ def load(
         source = open_model(path, cached=stores_plans(backends))
         with delaying_forks():
             check_names(backends[0].options, source)
-            return Model(source, backends)
+            return Model(source, backends, keys)
 
 
 @contextmanager
@@ -116,9 +121,9 @@ class Model:
 
     __module__ = "upcreek"  # what pickles record, so it must outlast any move of this file
 
-    def __init__(self, source: ModelSource, backends: Sequence[Backend]) -> None:
+    def __init__(self, source: ModelSource, backends: Sequence[Backend], keys: RandomKeys | None = None) -> None:
         self._source, self._device, self._declared = source, backends[0], source.summary.inputs
-        self._plans = Plans(source, backends)
+        self._plans, self._keys = Plans(source, backends), keys or RandomKeys()
         self._inputs = [TensorInfo(name, *declared) for name, declared in self._declared.items()]
         self._outputs = [TensorInfo(name, *declared) for name, declared in source.summary.outputs]
         if plan := self._plans.declared():
@@ -157,6 +162,8 @@ class Model:
         arrays = flatten(feed)
         try:  # not `_blaming`, whose microseconds a small model would feel
             plan, bindings = self._plans.select(feed, arrays)
+            if plan.is_random:
+                bindings[RANDOM_KEY] = self._keys.take()
             results = plan.executor(arrays, bindings)
         except RUN_FAILURES as error:
             blame_inputs(error, feed, self._declared)
@@ -168,6 +175,7 @@ class Model:
         """The gradient of the sum of `output * cotangent` over all outputs, for each float input by name.
 
         `cotangents` lists an array like each output, or None for zeros. A ragged input's gradient is `Ragged`.
+        Random operators draw as they would in the next run, and their draws count as constants.
         """
         feed = read_feed(self._declared, inputs)
         arrays = flatten(feed)
@@ -179,6 +187,8 @@ class Model:
         with self._blaming(feed):
             plan, bindings = self._plans.select_gradient(forward, tuple(given), feed, arrays)
             arrays += given.values()
+            if forward.is_random:
+                bindings[RANDOM_KEY] = self._keys.take()
             results = plan.executor(arrays, bindings)
         floats = {name: item for name, item in feed.items() if item.data.dtype.kind == "f"}
         gradients = [(result, *item.offsets) for result, item in zip(results, floats.values(), strict=True)]
@@ -215,12 +225,12 @@ class Model:
         return f"<upcreek.Model {str(self._source.path)!r} on {self._device.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.pack(self._source, self._device)
+        return pickling.pack(self._source, self._device, self._keys.seed)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with delaying_forks():
-            source, options = pickling.unpack(state)
-            Model.__init__(self, source, open_device(**options, in_memory=True))
+            source, options, seed = pickling.unpack(state)
+            Model.__init__(self, source, open_device(**options, in_memory=True), RandomKeys(seed))
 
     @contextmanager
     def _blaming(self, feed: Mapping[str, Input]) -> Iterator[None]:

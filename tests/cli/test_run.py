@@ -1,4 +1,5 @@
 import json
+import struct
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -169,6 +170,24 @@ def test_a_photograph_is_turned_upright(see):
     assert see(orange(), [1, 3, -1, -1], name="photo.jpg", exif=exif).shape == (1, 3, 40, 20)
 
 
+def test_a_mistyped_exif_tag_does_not_matter(see):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    assert see(orange(), [1, 3, -1, -1], name="photo.jpg", exif=exif).shape == (1, 3, 40, 20)
+
+
+def test_a_sixteen_bit_pgm(see):
+    picture = Image.fromarray(np.int32([[0, 51 * 257, 65535]]))
+    np.testing.assert_allclose(see(picture, [1, 1, -1, -1], name="scan.pgm").ravel(), [0, 0.2, 1])
+
+
+def test_several_pages_are_refused_but_a_cameras_previews_are_not(see):
+    more = {"save_all": True, "append_images": [orange(), orange()]}
+    assert "has 3 pages" in see(orange(), [1, 3, 1, 1], name="scan.tiff", code=2, **more)
+    assert see(orange(), [1, 3, 1, 1], name="photo.jpg", format="MPO", **more).shape == (1, 3, 1, 1)
+
+
 def test_pictures_that_do_not_suit(see):
     assert "takes float32[?, 10]" in see(orange(), [-1, 10], code=2)
     assert "one a channel (3)" in see(orange(), [1, 3, 1, 1], "--mean", "1,2", code=2)
@@ -179,3 +198,11 @@ def test_a_picture_without_the_extra(run, command, monkeypatch):
     orange().save("picture.png")
     monkeypatch.setitem(sys.modules, "PIL", None)
     assert "upcreek[images]" in command("run", "model", "picture.png", code=4).error
+
+
+def test_a_seed(command, tmp_path):
+    write_model(tmp_path / "noise", [op("gaussian_random", {}, {"Out": "y"}, shape=[3])], {}, ["y"])
+    first, again, other = (command("run", tmp_path / "noise", "--seed", seed) for seed in ("0", "0", "1"))
+    assert first == again != other
+    command("bench", tmp_path / "noise", "--seed", "0", "--runs", "1")
+    assert "draws random numbers" in command("export", tmp_path / "noise", "noise.onnx", "--verify", code=4).error

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 
 from upcreek.ir import Node, Op
-from upcreek.ops import Opaque
+from upcreek.ops import Opaque, RandomUniform
 
 if TYPE_CHECKING:
     from upcreek.passes.rewrite import Rules
@@ -48,7 +48,11 @@ class ConverterTable:
     ) -> None:
         self._package, self._is_loaded = package, False
         self._general_restrictions = unless
-        self._missing: dict[type[Op], str] = {Opaque: "it is computed by NumPy", **(missing or {})}
+        self._missing: dict[type[Op], str] = {
+            Opaque: "it is computed by NumPy",
+            RandomUniform: "it draws random numbers",
+            **(missing or {}),
+        }
         self._restrictions: dict[type[Op], list[Restriction]] = {op: [] for op in unconverted}
         """It has a key for every supported operator."""
         self._rewrites: _Stage = defaultdict(list)

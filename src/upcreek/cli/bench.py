@@ -15,7 +15,7 @@ import typer
 import upcreek
 from upcreek.cli.arrays import read_inputs
 from upcreek.cli.pictures import Preparation
-from upcreek.cli.text import AsJson, Device, ModelPath, Precision, print_json, print_table, progress
+from upcreek.cli.text import AsJson, Device, ModelPath, Precision, Seed, print_json, print_table, progress
 
 _WARM_UP_RUNS = 2
 _PLAIN_PICTURES = Preparation(None, None, 1, (0.0,), (1.0,), None)
@@ -35,6 +35,7 @@ def bench(
     device: Device = "cpu",
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
     precision: Precision = "fp32",
+    seed: Seed = None,
 ) -> None:
     """Time a model, on inputs from files or on made-up ones.
 
@@ -50,7 +51,7 @@ def bench(
         raise upcreek.InputError("give the inputs as files or by --shape, not both")
     with progress(f"Loading {model}"):
         start = time.perf_counter()
-        loaded = upcreek.load(model, device=device, threads=threads, precision=precision)
+        loaded = upcreek.load(model, device=device, threads=threads, precision=precision, seed=seed)
         report: dict[str, Any] = {"load_seconds": time.perf_counter() - start}
     feed = read_inputs(inputs, loaded.inputs, _PLAIN_PICTURES) if inputs else _made_up(loaded.inputs, shape or [])
     run = partial(loaded.run, feed)

@@ -17,6 +17,7 @@ from upcreek.cli.text import (
     Inputs,
     ModelPath,
     Precision,
+    Seed,
     Threads,
     print_json,
     printable,
@@ -25,6 +26,7 @@ from upcreek.cli.text import (
     show_type,
 )
 from upcreek.engine.plan_cache import stores_plans
+from upcreek.engine.random_keys import RandomKeys
 from upcreek.engine.writing import check_place
 from upcreek.model import open_device
 
@@ -42,6 +44,7 @@ def run(
     device: Device = "cpu",
     threads: Threads = None,
     precision: Precision = "fp32",
+    seed: Seed = None,
     fallback: Annotated[bool, typer.Option(help="Give what the device cannot run to the next back end.")] = True,
     height: Annotated[int | None, typer.Option(min=1, metavar="N", help="Resize pictures to this height.")] = None,
     width: Annotated[int | None, typer.Option(min=1, metavar="N", help="Resize pictures to this width.")] = None,
@@ -75,7 +78,7 @@ def run(
     backends = open_device(device, threads, precision, fallback=fallback)
     source = read_model(model, cached=stores_plans(backends))
     with progress(f"Compiling for {device}"):
-        loaded = upcreek.Model(source, backends)
+        loaded = upcreek.Model(source, backends, RandomKeys(seed))
     with progress("Running"):
         results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
     named = [(info.name, result) for info, result in zip(loaded.outputs, results)]

@@ -19,7 +19,7 @@ from upcreek.formats import hub
 from upcreek.frontends.source import ModelSource
 
 ModelPath = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A folder, a graph file, a prefix, a .tar archive or hf://owner/name.")
+    str, typer.Argument(metavar="MODEL", help="A folder, a graph file, a prefix, an archive or hf://owner/name.")
 ]
 Inputs = Annotated[
     list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE: a .npy, a .npz or a picture.")
@@ -27,6 +27,7 @@ Inputs = Annotated[
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where to run. `upcreek doctor` lists the devices.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use. By default, one a core.")]
 Precision = Annotated[str, typer.Option(metavar="fp32|fp16", help="fp16 is for devices that have it.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Make the model's random operators repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 _UNLIMITED_WIDTH = 10_000

@@ -34,6 +34,8 @@ def verify_export(
     if runtime == "ONNX Runtime" and not find_spec("onnxruntime"):
         raise UnsupportedError("--verify needs ONNX Runtime: pip install 'upcreek[onnx]'")
     runs = [_run(model, example)] if example else _made_up_runs(model, options.shapes or {})
+    if any(plan.is_random for plan in model._plans.plans):
+        raise UnsupportedError(f"the model draws random numbers, and {runtime}'s would differ: export without --verify")
     execute = _in_onnx_runtime if runtime == "ONNX Runtime" else _in_litert
     try:
         results = list(execute(content, [inputs for inputs, _ in runs]))

@@ -13,6 +13,7 @@ from upcreek.compat.tensorrt import TensorRT, read_converted
 from upcreek.engine.opening import open_bytes, open_files
 from upcreek.engine.options import Ranges, checked_range, operator_names
 from upcreek.engine.plan_cache import stores_plans
+from upcreek.engine.random_keys import RandomKeys
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.frontends.source import ModelSource
 from upcreek.model import Model
@@ -21,6 +22,9 @@ from upcreek.runtime.cores import usable_cores
 from upcreek.runtime.forking import delaying_forks
 
 _PRECISIONS = {PrecisionType.Float32: "fp32", PrecisionType.Half: "fp16"}
+
+PREDICTOR_KEYS = RandomKeys()
+"""All predictors share them, as Paddle's share its global generator, and `paddle.seed` restarts them."""
 
 
 class Choices(NamedTuple):
@@ -66,7 +70,7 @@ class Settings:
             )
         source = self._open_source(cached=stores_plans(fallback_order(device, options)))
         ranges = {name: checked_range(name, *shapes[name]) for name in shapes if name in source.summary.inputs}
-        return Model(source, open_backends(device, replace(options, shapes=ranges or None)))
+        return Model(source, open_backends(device, replace(options, shapes=ranges or None)), PREDICTOR_KEYS)
 
     def choices(self) -> Choices:
         # Programs ask for ten threads on any machine, and more threads than cores are slower.

@@ -10,6 +10,7 @@ from upcreek.errors import InputError
 from upcreek.frontends.source import ModelSource
 from upcreek.ir import Graph
 from upcreek.ir.assumptions import FeedNeeded
+from upcreek.ir.random_key import RANDOM_KEY
 from upcreek.ir.signature import Lowered, Signature
 from upcreek.limits import TENSOR_BYTES
 from upcreek.passes import optimize
@@ -48,8 +49,9 @@ def compile_plan(
     partitions = partition_plan(graph, signature, backends)
     description = describe_plan(signature, partitions)
     compiled = compile_graph(graph, partitions, backends, pool)
+    is_random = any(RANDOM_KEY in node.needs for node in graph.nodes)
     return CompiledPlan(
-        signature, lowered.assumptions, size_check, levels, lowered.output_choices, compiled, description
+        signature, lowered.assumptions, size_check, levels, lowered.output_choices, compiled, description, is_random
     )
 
 

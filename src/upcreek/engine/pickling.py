@@ -16,7 +16,7 @@ _VERSION = 1
 _RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32", "delegate")
 
 
-def pack(source: ModelSource, device: Backend) -> dict[str, Any]:
+def pack(source: ModelSource, device: Backend, seed: int | None) -> dict[str, Any]:
     options = device.options
     return {
         "version": _VERSION,
@@ -27,15 +27,18 @@ def pack(source: ModelSource, device: Backend) -> dict[str, Any]:
             "precision": options.precision,
             "fallback": options.fallback,
             **{name: given for name in _RARE_OPTIONS if (given := getattr(options, name))},
+            **({} if seed is None else {"seed": seed}),
         },
     }
 
 
-def unpack(state: dict[str, Any]) -> tuple[ModelSource, dict[str, Any]]:
-    """The model and the options of `load`."""
+def unpack(state: dict[str, Any]) -> tuple[ModelSource, dict[str, Any], int | None]:
+    """The model, the options of `load` that are for the device, and the seed."""
     if state["version"] > _VERSION:
         raise UnsupportedError(
             f"this model was pickled by a newer upcreek, in format {state['version']}, and this one reads up to "
             f"{_VERSION}: pip install --upgrade upcreek"
         )
-    return PaddleSource.from_state(state), state["options"]
+    options = dict(state["options"])
+    seed = options.pop("seed", None)
+    return PaddleSource.from_state(state), options, seed

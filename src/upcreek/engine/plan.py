@@ -32,6 +32,8 @@ class CompiledPlan(NamedTuple):
     graph: CompiledGraph
     description: list[str]
     """Lines that give the signature, and what runs where."""
+    is_random: bool
+    """Whether a run must bind `RANDOM_KEY`."""
 
     def fits(self, feed: Mapping[str, Input], arrays: Sequence[Array]) -> bool:
         """Whether inputs have its signature and the elements that it relies on. Its guards may still fail."""
@@ -47,6 +49,7 @@ class Plan:
         # The executables have what they need of the artifacts, and an accelerator's are its weights over again.
         self.compiled = compiled._replace(graph=compiled.graph._replace(parts=()))
         self.output_levels, self.output_choices = compiled.output_levels, compiled.output_choices
+        self.is_random = compiled.is_random
         settle = partial(_settle, compiled.assumptions, compiled.size_check, TENSOR_BYTES.read())
         self._settle = lru_cache(_MAX_SHAPES)(settle)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from upcreek.ir.graph import Graph, Node, Value, lone_symbols
+from upcreek.ir.random_key import RANDOM_KEY
 from upcreek.ir.sizes import Condition, Symbol, Truth
 
 
@@ -12,7 +13,7 @@ class InvalidGraph(AssertionError):
     pass
 
 
-def verify(graph: Graph, outer: frozenset[Symbol] = frozenset()) -> None:
+def verify(graph: Graph, outer: frozenset[Symbol] = frozenset([RANDOM_KEY])) -> None:
     """`outer` holds the symbols that the graph's surroundings define."""
     defined = set(graph.inputs)
     symbols = outer.union(graph.defines)

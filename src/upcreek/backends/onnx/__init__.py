@@ -12,6 +12,7 @@ from upcreek.backends.onnx.converters import declines, translate
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Symbol
 from upcreek.ir.graph import lone_symbols
+from upcreek.ir.random_key import RANDOM_KEY
 
 __all__ = ["declines", "serialize", "size_inputs", "translate"]
 
@@ -31,4 +32,6 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> by
 
 def size_inputs(graph: Graph) -> list[Symbol]:
     """The symbols that a partition needs and cannot read from the shapes of its inputs. A whole model has none."""
-    return sorted(graph.free_symbols.difference(lone_symbols(*graph.inputs)), key=lambda symbol: symbol.serial)
+    return sorted(
+        graph.free_symbols.difference(lone_symbols(*graph.inputs), [RANDOM_KEY]), key=lambda symbol: symbol.serial
+    )

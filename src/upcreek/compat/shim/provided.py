@@ -14,6 +14,7 @@ import upcreek
 from upcreek import inference
 from upcreek.compat import devices, tensorrt
 from upcreek.compat.eager import EagerTensor, to_tensor
+from upcreek.compat.settings import PREDICTOR_KEYS
 from upcreek.compat.shim import fluid
 
 
@@ -79,7 +80,8 @@ PROVIDED: dict[str, dict[str, Any]] = {
         **_PLACES,
         **_CURRENT_DEVICE,
         **{name: np.dtype(name) for name in _DTYPES},
-        **dict.fromkeys(("enable_static", "disable_static", "disable_signal_handler", "set_flags", "seed"), _nothing),
+        **dict.fromkeys(("enable_static", "disable_static", "disable_signal_handler", "set_flags"), _nothing),
+        "seed": lambda seed: PREDICTOR_KEYS.restart(int(seed)),
     },
     "paddle.inference": {"__all__": inference.__all__} | {name: vars(inference)[name] for name in inference.__all__},
     "paddle.tensorrt": {},

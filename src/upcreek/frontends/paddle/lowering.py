@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -17,7 +17,7 @@ from upcreek.frontends.paddle.arrays import Listed, TensorArray
 from upcreek.frontends.paddle.precision import Precision
 from upcreek.frontends.paddle.prepare import prepare
 from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Variant
-from upcreek.ir import Array, Value
+from upcreek.ir import Array, Size, Value
 from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.signature import InputType, Lowered, OutputChoice, Signature
 from upcreek.ir.sizes import symbol
@@ -37,6 +37,8 @@ class Lowering(Builder):
         """What each variable holds now: `Sequences` for any tensor. Assigning anew makes names single-use."""
         self.following: deque[Operation] = deque()
         """The rest of the block. A definition may take operations from the front, to lower them itself."""
+        self.trips: tuple[Size, ...] = ()
+        """For each loop around the operation, outermost first, how many trips it has made."""
         self._needed: Collection[str] = ()
         self._omitted: dict[str, str] = {}
         """The results that definitions leave out, and the operation of each."""
@@ -49,6 +51,15 @@ class Lowering(Builder):
     def spelling(self) -> str:
         """The name by which the file calls the operator."""
         return self.operation.type.removesuffix("_") if self.is_pir else self.operation.type
+
+    @property
+    def position(self) -> int:
+        """The number of the operation at hand in the whole program, which is the same for every signature."""
+        return self._positions[id(self.operation)]
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {id(operation): position for position, operation in enumerate(self.program.block.walk())}
 
     def written_before(self, *version: int) -> bool:
         """Whether a Paddle older than this saved the file. Those that do not say count as the oldest."""

@@ -12,7 +12,7 @@ import numpy as np
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.paddle.arrays import Column, ElementType, Listed, Packed, TensorArray, pack, with_levels
 from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Tensor, Variant, type_tag
-from upcreek.ops.regions import BranchTypeError, Horizon, State, branch, loop
+from upcreek.ops.regions import Body, BranchTypeError, Horizon, State, branch, loop
 
 if TYPE_CHECKING:
     from upcreek.frontends.paddle.lowering import Lowering
@@ -22,6 +22,8 @@ _Form: TypeAlias = int | tuple[int, ...] | ElementType | None
 
 None is a packed array whose elements have yet to be seen.
 """
+
+_TRIP = object()
 
 _UNDEFINED = 1.77113e27
 """What `paddle.jit.to_static` stores in a Python variable that has no value yet."""
@@ -79,7 +81,25 @@ def repeat(
         following = variables.after(state, lambda: conditions.append(trip()))
         return conditions[0], following
 
-    variables.settle(lambda: loop(g, condition, variables.flatten(), body))
+    variables.settle(lambda: counted_loop(g, condition, variables.flatten(), body))
+
+
+def counted_loop(g: Lowering, condition: Tensor, state: State, body: Body) -> dict[Any, Tensor]:
+    """`loop`, with its trip in `g.trips`, so that random operators draw anew. An unused count is optimised away."""
+    outer = g.trips
+
+    def counted(state: State) -> tuple[Tensor, State]:
+        (trip,) = g.sizes_of(state[_TRIP])
+        g.trips = (*outer, trip)
+        try:
+            again, following = body({key: value for key, value in state.items() if key is not _TRIP})
+        finally:
+            g.trips = outer
+        return again, {**following, _TRIP: g.sizes(trip + 1)}
+
+    last = loop(g, condition, {**state, _TRIP: g.sizes(0)}, counted)
+    del last[_TRIP]
+    return last
 
 
 class _Widened(Exception):

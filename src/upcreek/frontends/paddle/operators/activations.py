@@ -10,6 +10,7 @@ import math
 from typing import Literal
 
 from upcreek.errors import ModelError
+from upcreek.frontends.paddle import distributions
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
 from upcreek.frontends.paddle.operators.fourier import magnitude, real
@@ -76,8 +77,11 @@ def prelu(
 
 
 @operator("rrelu", pir="rrelu", offsets="x")
-def rrelu(g: Lowering, x: Tensor, *, lower: float = 1 / 8, upper: float = 1 / 3) -> Tensor:
-    """A leaky ReLU whose slope, at inference, is halfway between `lower` and `upper`."""
+def rrelu(g: Lowering, x: Tensor, *, lower: float = 1 / 8, upper: float = 1 / 3, is_test: bool = True) -> Tensor:
+    """A leaky ReLU whose slope is halfway between `lower` and `upper` or, without `is_test`, random between them."""
+    if not is_test:
+        slopes = distributions.uniform(g, x.shape, x.dtype) * (upper - lower) + lower
+        return g.where(x < 0, x * g.cast(slopes, x.dtype), x)
     return leaky_relu(g, x, alpha=(lower + upper) / 2)
 
 
@@ -277,7 +281,7 @@ def _softmax(g: Lowering, x: Tensor, axis: int, *, log: bool) -> Tensor:
     "dropout_nd",
     pir="dropout(x, Seed, p)",
     aliases={"p": "dropout_prob", "mode": "dropout_implementation"},
-    ignores="Seed seed fix_seed axis",
+    ignores="Seed",
     offsets="x",
 )
 def dropout(
@@ -286,6 +290,20 @@ def dropout(
     *,
     p: Operand = 0.5,
     mode: Literal["downgrade_in_infer", "upscale_in_train"] = "downgrade_in_infer",
+    is_test: bool = True,
+    fix_seed: bool = False,
+    seed: int = 0,
+    axis: list[int] | None,
 ) -> Tensor:
-    """Nothing is dropped at inference. The mode `downgrade_in_infer` multiplies by `1 - p`, the share kept."""
-    return x if mode == "upscale_in_train" else affine(x, 1 - beside(g, p, x))
+    """Nothing is dropped at inference. The mode `downgrade_in_infer` multiplies by `1 - p`, the share kept.
+
+    A file that keeps `is_test` false drops each element, or each entry of `axis`, with the probability `p`. The mode
+    `upscale_in_train` then divides the others by `1 - p`. Paddle Lite never drops any.
+    """
+    if is_test or g.program.format == "Lite":
+        return x if mode == "upscale_in_train" else affine(x, 1 - beside(g, p, x))
+    varying = [g.axis(chosen, x.rank) for chosen in axis or range(x.rank)]
+    shape = [size if index in varying else 1 for index, size in enumerate(x.shape)]
+    draws = distributions.uniform(g, shape, distributions.FLOAT32, seed=seed if fix_seed and seed else None)
+    kept = x / (1 - g.tensor(p, x.dtype)) if mode == "upscale_in_train" else x
+    return g.where(draws < g.tensor(p, draws.dtype), 0, kept)

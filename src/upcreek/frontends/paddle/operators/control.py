@@ -10,13 +10,13 @@ from upcreek.errors import ModelError
 from upcreek.formats.paddle.program import Block, Operation
 from upcreek.frontends.paddle import flow
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.regions import fork, repeat, switch
+from upcreek.frontends.paddle.regions import counted_loop, fork, repeat, switch
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import same_shape
 from upcreek.ir.sizes import minimum, terms_of
 from upcreek.ops import Cast, Check, Elementwise, Reshape
-from upcreek.ops.regions import State, branch, loop
+from upcreek.ops.regions import State, branch
 
 _BOOKKEEPING = "skip_eager_deletion_vars"
 _FLAG_SLOTS = {"conditional_block": "Cond", "conditional_block_infer": "Cond", "select_input": "Mask", "if": "0"}
@@ -251,7 +251,7 @@ def recurrent(
 
     g.require(steps > 0, "its inputs have no steps")
     start: dict[Any, Tensor] = {("state", name): value for name, value in zip(before, initial or [])}
-    last = loop(g, g.constant(True), {"count": g.sizes(0), **start}, step)
+    last = counted_loop(g, g.constant(True), {"count": g.sizes(0), **start}, step)
     return [last["output", name] for name in outputs]
 
 

@@ -71,9 +71,9 @@ def _bounds(case, *feeds):
 @recipe("v1", "v2", "v3")
 def fed_step_slice(case, paddle):
     x = case.input("x", case.normal(4, 9, 5))
-    start, end, step = _bounds(case, (0, 9, 2), (1, 100, 3), (7, 0, -2), (-1, -20, -4), (2, 8, 50))
+    start, end, step = _bounds(case, (0, 9, 2), (1, 100, 3), (7, 1, -2), (-1, -20, -3), (2, 8, 50))
     strided_slice = paddle.fluid.layers.strided_slice if case.era == "v1" else paddle.strided_slice
-    return strided_slice(x, [0, 1], [1, start], [4, end], [2, step])
+    return strided_slice(x, [0, 1, 2], [1, start, 4], [4, end, 0], [2, step, -2])
 
 
 @recipe("v2", "v3")

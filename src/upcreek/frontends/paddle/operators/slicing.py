@@ -83,11 +83,15 @@ def _region(
 def _range(g: Lowering, size: Size, start: Size, end: Size, step: Size) -> tuple[Size, Size]:
     """The first index, and the number of indices."""
     backward_end = _old_backward_end(g, size, end) if g.written_before(3) else end
-    if isinstance(step, int):
+    # Paddle 1 steps forward from the end of a backward slice, and reverses what it finds.
+    counts_from_end = g.written_before(2) and g.spelling == "strided_slice" and g.program.format != "Lite"
+    if isinstance(step, int) and not (counts_from_end and step < -1):
         return slice_range(size, start, end if step > 0 else backward_end, step)
     ways = zip(slice_range(size, start, end), slice_range(size, start, backward_end, -1))
     first, span = (choose(step > 0, forward, backward) for forward, backward in ways)
-    return first, maximum((span - 1) // maximum(maximum(step, -step), 1) + 1, 0)
+    stride = maximum(maximum(step, -step), 1)
+    skipped = choose(step < 0, maximum(span - 1, 0) % stride, 0) if counts_from_end else 0
+    return first - skipped, maximum((span - 1) // stride + 1, 0)
 
 
 def _old_backward_end(g: Lowering, size: Size, end: Size) -> Size | None:

@@ -6,12 +6,12 @@ import numpy as np
 
 from upcreek import ops
 from upcreek.backends.registry import ConverterTable
-from upcreek.ir import Node
+from upcreek.ir import Node, Op
 from upcreek.ops.linear import Convolution
 
 _SINGLE_PRECISION = {"erf", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"}
 """The functions that ONNX Runtime has for float32 alone."""
-_MISSING = {ops.PolygonSuppression: "ONNX has no NMS of polygons"}
+_MISSING: dict[type[Op], str] = {ops.PolygonSuppression: "ONNX has no NMS of polygons"}
 _LEFT_TO_THE_WRITER = (ops.Sizes, ops.ReadSizes, ops.Check, ops.Ensure, ops.If, ops.While)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, reading, show_type
+from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.paddle.program import Program, Variable
 from upcreek.formats.places import fetch
 
@@ -31,8 +32,6 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
 
 
 def _report(program: Program) -> dict[str, Any]:
-    from upcreek.frontends.paddle.lowering import find_unsupported
-
     weights = program.weights.values()
     return {
         "path": str(program.path),
@@ -43,8 +42,23 @@ def _report(program: Program) -> dict[str, Any]:
         "outputs": [_declaration(*item) for item in program.outputs],
         "weights": {"tensors": len(weights), "bytes": sum(array.nbytes for array in weights)},
         "operators": dict(Counter(operation.type for operation in program.block.walk()).most_common()),
-        "unsupported": find_unsupported(program),
+        "unsupported": _unsupported(program),
     }
+
+
+def _unsupported(program: Program) -> list[str]:
+    """What `load` would refuse: all unknown operators and settings, or else the first fault in lowering."""
+    from upcreek.engine.compiling import lower_declared
+    from upcreek.frontends.paddle.lowering import find_unsupported
+    from upcreek.frontends.paddle.source import PaddleSource
+
+    if problems := find_unsupported(program):
+        return problems
+    try:
+        lower_declared(PaddleSource.of(program))
+    except (UnsupportedError, ModelError) as error:
+        return [str(error)]
+    return []
 
 
 def _declaration(name: str, variable: Variable) -> dict[str, Any]:

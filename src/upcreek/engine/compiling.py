@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from upcreek.engine.plan import CompiledPlan, declared_signature
-from upcreek.errors import InputError
+from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.frontends.source import ModelSource
-from upcreek.ir import Graph
+from upcreek.ir import Array, Graph
 from upcreek.ir.assumptions import FeedNeeded
 from upcreek.ir.random_key import RANDOM_KEY
 from upcreek.ir.signature import Lowered, Signature
@@ -25,11 +28,45 @@ from upcreek.runtime.size_check import SizeCheck
 def lower_declared(source: ModelSource) -> tuple[Signature, Lowered] | None:
     """None unless what the file declares is enough to go by.
 
-    Declarations are only a guess, so an operator's refusal counts only once there are real inputs.
+    Declared shapes are only a guess, so an operator's refusal of a shape counts only once there are real inputs.
+    What no input would help with raises UnsupportedError.
     """
-    with suppress(FeedNeeded, InputError, RecursionError):
-        if (signature := declared_signature(source.summary.inputs)) is not None:
+    if (signature := declared_signature(source.summary.inputs)) is None:
+        return None
+    with suppress(InputError, RecursionError):
+        try:
             return signature, source.lower(signature)
+        except FeedNeeded:
+            _look_for_unsupported(source, signature)
+    return None
+
+
+def _look_for_unsupported(source: ModelSource, signature: Signature) -> None:
+    """Lower for made-up inputs, to reach the operators that come after the first one that needs real inputs.
+
+    A refusal counts only if other sizes and values meet it too.
+    """
+    first = _refusal_of_made_up(source, signature, batch=1, side=64)
+    if first and first == _refusal_of_made_up(source, signature, batch=2, side=96):
+        raise UnsupportedError(first)
+
+
+def _refusal_of_made_up(source: ModelSource, signature: Signature, *, batch: int, side: int) -> str | None:
+    """A dynamic first axis gets the size `batch`, and the others `side`. Every element is `batch`."""
+    feed: list[Array] = []
+    for dtype, declared, levels in signature.values():
+        shape = [(side if axis else batch) if size is None else size for axis, size in enumerate(declared)]
+        if math.prod(max(size, 1) for size in shape) * dtype.itemsize > TENSOR_BYTES.read().most or (
+            levels and not shape
+        ):
+            return None
+        feed.append(np.broadcast_to(np.array(batch, dtype), shape))
+        feed += [np.array([0, 1 if level < levels - 1 else shape[0]], np.int64) for level in range(levels)]
+    try:
+        with suppress(InputError, ModelError):
+            source.lower(signature, feed)
+    except UnsupportedError as error:
+        return str(error)
     return None
 
 

@@ -22,6 +22,10 @@ _LARGEST_GROWN_CONSTANT = 1 << 20
 _LARGEST_SYMBOLIC_TENSOR = 64
 
 
+class ElementTypeError(InputError):
+    """An operator does not take an element type. No choice of sizes would help."""
+
+
 @dataclass(frozen=True)
 class Sizes(Op):
     """A small integer or boolean tensor whose elements are symbolic sizes."""
@@ -120,10 +124,14 @@ class GraphBuilder:
         return None if elements is None else (self.sizes(elements, types[0].dtype),)
 
     def require(self, condition: Truth, message: str, *details: Any) -> None:
-        """Refuse the inputs, now or in a run, unless the condition holds. Each `{}` in `message` shows a detail."""
+        """Refuse the inputs, now or in a run, unless the condition holds. Each `{}` in `message` shows a detail.
+
+        A refusal that has an element type among its details is an ElementTypeError.
+        """
         if not isinstance(condition, Condition):
             if not condition:
-                raise Check(False, message, details).failure(self._hints or {})
+                error = ElementTypeError if any(isinstance(detail, np.dtype) for detail in details) else InputError
+                raise Check(False, message, details, error).failure(self._hints or {})
         elif not self._trusting and condition.key not in self._facts:
             self._facts.add(condition.key)
             check = Check(condition, message, details)

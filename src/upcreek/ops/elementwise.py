@@ -195,8 +195,8 @@ class Elementwise(Op):
         function, dtype = FUNCTIONS[self.function], operands[-1].dtype
         wanted = [BOOL, dtype, dtype] if self.function == "where" else [dtype] * len(operands)
         found = [operand.dtype for operand in operands]
-        if found != wanted:  # NumPy is slow to name its types
-            require(False, "{} cannot mix {}", self.function, " and ".join(map(str, found)))
+        if found != wanted:
+            require(False, "{} cannot mix " + " and ".join(["{}"] * len(found)), self.function, *found)
         if dtype.kind == "c" and "c" not in function.kinds:
             raise UnsupportedError(f"{self.function} of complex numbers is not supported")
         require(dtype.kind in function.kinds, "{} does not take {}", self.function, dtype)

@@ -84,7 +84,8 @@ class Scatter(Op):
     combine: Literal["assign", "add", "multiply", "maximum", "minimum"] = "assign"
 
     def infer(self, require: Require, x: Value, indices: Value, updates: Value) -> Type:
-        require(indices.dtype == INT64 and indices.rank == 1, "indices must be a vector of integers, not {}", indices)
+        require(indices.dtype == INT64, "indices must be integers, not {}", indices.dtype)
+        require(indices.rank == 1, "indices must be a vector of integers, not {}", indices)
         require(updates.dtype == x.dtype, "cannot write {} into {}", updates.dtype, x.dtype)
         wanted = (*indices.shape, *x.shape[1:])
         require(updates.rank == x.rank > 0, "the updates are {}, not {}", updates.shape, wanted)

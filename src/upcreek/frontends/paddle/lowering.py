@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from upcreek.errors import ModelError, UnsupportedError, UpcreekError
+from upcreek.errors import InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.paddle.program import Block, Operation, Program, Version
 from upcreek.frontends.paddle import arguments, flow, regions, registry
 from upcreek.frontends.paddle.arrays import Listed, TensorArray
@@ -19,6 +19,7 @@ from upcreek.frontends.paddle.prepare import prepare
 from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Variant
 from upcreek.ir import Array, Size, Value
 from upcreek.ir.assumptions import Assumptions
+from upcreek.ir.builder import ElementTypeError
 from upcreek.ir.signature import InputType, Lowered, OutputChoice, Signature
 from upcreek.ir.sizes import symbol
 from upcreek.ops import Builder
@@ -115,7 +116,7 @@ class Lowering(Builder):
                 try:
                     self._lower(self.operation)
                 except UpcreekError as error:
-                    raise type(error)(f"{self.origins[0]}: {error}") from error.__cause__
+                    raise self._kind_of(error)(f"{self.origins[0]}: {error}") from error.__cause__
         finally:
             self.operation, self.origins, self.following, self._needed = outer
 
@@ -128,6 +129,13 @@ class Lowering(Builder):
             if isinstance(content.content if isinstance(content, PerhapsAssigned) else content, Variant):
                 return name
         return None
+
+    def _kind_of(self, error: UpcreekError) -> type[UpcreekError]:
+        """Inputs are converted to the types that the file declares, so the caller is not to blame for those."""
+        if not isinstance(error, ElementTypeError):
+            return type(error)
+        is_declared = all(variable.dtype is not None for variable in self.program.inputs.values())
+        return UnsupportedError if is_declared else InputError
 
     def _lower(self, operation: Operation) -> None:
         if variant := self._variant_operand(operation):

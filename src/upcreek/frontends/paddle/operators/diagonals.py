@@ -7,8 +7,9 @@ from upcreek.frontends.paddle.operators.constants import FLOAT32
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
-from upcreek.ir import DType, Size
+from upcreek.ir import DType, Size, prod
 from upcreek.ir.sizes import maximum, minimum
+from upcreek.ops.indexing import INT64
 from upcreek.ops.movement import invert
 
 
@@ -55,6 +56,47 @@ def diag(g: Lowering, x: Tensor, *, offset: int = 0, padding_value: float = 0) -
     """Of a matrix, diagonal `offset`. Of a vector, a matrix with it on that diagonal and `padding_value` elsewhere."""
     g.require(x.rank <= 2, "it takes a vector or a matrix, not {}", x.shape)
     return diagonal(g, x, offset=offset) if x.rank == 2 else _embed(g, g.flatten(x), offset, padding_value)
+
+
+@operator("fill_diagonal", pir="fill_diagonal", offsets="x")
+def fill_diagonal(g: Lowering, x: Tensor, *, value: float = 0, offset: int = 0, wrap: bool = False) -> Tensor:
+    """`x` with `value` on diagonal `offset`. With `wrap`, a tall matrix's diagonal starts again after a spare row.
+
+    As in Paddle, without `wrap` only the first matrix of a tensor of more axes is written to.
+    """
+    g.require(x.rank >= 2, "it takes matrices, not {}", x.shape)
+    width, step = maximum(x.shape[1], 1), sum(prod(x.shape[axis + 1 :]) for axis in range(x.rank))
+    unshifted = g.iota(x.size) - offset
+    column = unshifted % width + offset
+    chosen = g.equal(unshifted % maximum(step, 1), 0) & (unshifted >= 0) & (column >= 0) & (column < width)
+    return g.where(g.reshape(chosen if wrap else chosen & (unshifted < width * width), x.shape), value, x)
+
+
+@operator("fill_diagonal_tensor", inputs=["X", "Y"], pir="fill_diagonal_tensor", offsets="x")
+def fill_diagonal_tensor(g: Lowering, x: Tensor, y: Tensor, *, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """`x` with `y` in place of what `diagonal` would take from it."""
+    order = _matrix_axes_last(g, x.rank, dim1, dim2)
+    y = g.reshape(g.cast(y, x.dtype), diagonal(g, x, offset=offset, axis1=dim1, axis2=dim2).shape)
+    x = g.transpose(x, order)
+    rows, columns = x.shape[-2:]
+    padded = g.pad(y, [(0, 0)] * (y.rank - 1) + [(max(offset, 0), columns)])
+    by_column = g.unsqueeze(g.part(padded, -1, 0, columns), -2)
+    return g.transpose(g.where(g.equal(_diagonal_numbers(g, rows, columns), offset), by_column, x), invert(order))
+
+
+@operator(
+    "tril_indices",
+    "triu_indices",
+    inputs=[],
+    outputs=["out"],
+    pir=["tril_indices", "triu_indices"],
+    aliases={"rows": "row", "cols": "col"},
+)
+def triangle_indices(g: Lowering, *, rows: int, cols: int, offset: int = 0, dtype: DType = INT64) -> Tensor:
+    """The rows, and below them the columns, of the elements that `tril` or `triu` keeps of a matrix."""
+    numbers = _diagonal_numbers(g, rows, cols)
+    positions = g.nonzero(numbers <= offset if g.spelling == "tril_indices" else numbers >= offset)
+    return g.cast(g.stack([positions // max(cols, 1), positions % max(cols, 1)], 0), dtype)
 
 
 def _embed(g: Lowering, x: Tensor, offset: int, background: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from upcreek.errors import ModelError
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.constants import FLOAT32
 from upcreek.frontends.paddle.registry import operator
@@ -57,3 +58,15 @@ def _without_last_axis(g: Lowering, ids: Tensor) -> Tensor:
 
 def _is_zero_row(table: Tensor, row: int) -> bool:
     return table.constant is not None and 0 <= row < len(table.constant) and not table.constant[row].any()
+
+
+@operator("shard_index", pir="shard_index", offsets="x")
+def shard_index(
+    g: Lowering, x: Tensor, *, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+) -> Tensor:
+    """Each index's place in shard `shard_id` of a table of `index_num` rows, or `ignore_value` if another has it."""
+    if not 0 <= shard_id < nshards or index_num < 1:
+        raise ModelError(f"there is no shard {shard_id} of {nshards} in a table of {index_num} rows")
+    rows = -(-index_num // nshards)
+    x = g.ensure(x, (x >= 0) & (x < index_num), f"an index is outside a table of {index_num} rows")
+    return g.where(g.equal(x // rows, shard_id), x % rows, ignore_value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.operators.fourier import Normalization, fft_of_real
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size
@@ -26,6 +27,16 @@ def frame(g: Lowering, x: Tensor, *, frame_length: int, hop_length: int, axis: L
     g.require(hop_length > 0, "hop_length is {}, which is not positive", hop_length)
     g.require(size >= frame_length, "a signal of {} samples is shorter than a frame of {}", size, frame_length)
     return g.gather(x, _samples(g, (size - frame_length) // hop_length + 1, frame_length, hop_length, axis), axis)
+
+
+@operator("stft", inputs=["X", "Window"], pir="stft")
+def stft(
+    g: Lowering, x: Tensor, window: Tensor, *, n_fft: int, hop_length: int, normalized: bool, onesided: bool
+) -> Tensor:
+    """The short-time Fourier transform of each row: [rows, frequencies, frames]. Nothing is padded."""
+    frames = frame(g, x, frame_length=n_fft, hop_length=hop_length) * g.reshape(window, (n_fft, 1))
+    normalization: Normalization = "ortho" if normalized else "backward"
+    return fft_of_real(g, frames, axes=[frames.rank - 2], normalization=normalization, onesided=onesided)
 
 
 @operator("overlap_add", pir="overlap_add")

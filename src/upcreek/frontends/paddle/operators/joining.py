@@ -77,3 +77,21 @@ def _output_count(g: Lowering) -> int:
 def _require_outputs(g: Lowering, count: int) -> None:
     if count <= 0 or count != _output_count(g):
         raise ModelError(f"num is {count}, but it has {_output_count(g)} outputs")
+
+
+def _same_columns(g: Lowering, matrices: list[Tensor], start: int, length: int) -> list[Tensor]:
+    g.require(bool(matrices) and all(x.rank == 2 for x in matrices), "it takes matrices, not {}", matrices)
+    tails = [g.slice(x, 1, start) for x in matrices]
+    return tails if length < 0 else [g.part(tail, 1, 0, length) for tail in tails]
+
+
+@operator("partial_concat", pir="partial_concat")
+def partial_concat(g: Lowering, matrices: list[Tensor], *, start_index: int = 0, length: int = -1) -> Tensor:
+    """Side by side, `length` columns of each matrix from `start_index` on, or for -1 all that follow."""
+    return g.concat(_same_columns(g, matrices, start_index, length), 1)
+
+
+@operator("partial_sum", pir="partial_sum")
+def partial_sum(g: Lowering, matrices: list[Tensor], *, start_index: int = 0, length: int = -1) -> Tensor:
+    """The sum of the parts that `partial_concat` would join."""
+    return g.reduce("sum", g.stack(_same_columns(g, matrices, start_index, length), 0), [0])

@@ -73,6 +73,13 @@ def clip_by_norm(g: Lowering, x: Tensor, *, max_norm: float) -> Tensor:
     return x * (max_norm / g.maximum(euclidean_norm(g, x, range(x.rank)), max_norm))
 
 
+@operator("renorm", pir="renorm", offsets="x")
+def renorm(g: Lowering, x: Tensor, *, p: float, axis: int, max_norm: float) -> Tensor:
+    """`x`, with each entry along `axis` scaled down if its norm of order `p` is above `max_norm`."""
+    norms = _norm(g, x, [other for other in range(x.rank) if other != g.axis(axis, x.rank)], p)
+    return x * g.where(norms > max_norm, max_norm / norms, 1)
+
+
 @operator("cos_sim", inputs=["X", "Y"], outputs=["Out", "XNorm", "YNorm"], offsets="x")
 def cosine_similarity(g: Lowering, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The cosine between each row of `x` and that of `y`, and the lengths of the rows. One row of `y` serves all."""

@@ -146,7 +146,19 @@ def lp_pool(
     ceil_mode: bool = False,
     data_format: DataFormat = "NCHW",
 ) -> Tensor:
-    """`sum(x ** norm_type) ** (1 / norm_type)` over each of the windows that `pool2d` has."""
+    """`sum(x ** norm_type) ** (1 / norm_type)` over each window of `pool2d`; for infinity, the maximum."""
+    if norm_type == np.inf:
+        return pool(
+            g,
+            x,
+            pooling_type="max",
+            kernel_size=[*kernel_size],
+            strides=strides,
+            paddings=paddings,
+            padding_algorithm=padding_algorithm,
+            ceil_mode=ceil_mode,
+            data_format=data_format,
+        )
     if norm_type == 0 or not np.isfinite(norm_type):
         raise ModelError(f"norm_type cannot be {norm_type}")
     powers = channels_first(g, x, data_format, 4) ** norm_type
@@ -201,10 +213,10 @@ def max_pool_with_index(
         pads = settle_pads(paddings, "EXPLICIT", sizes, kernel_size, steps)
         starts = [counter * step - before for counter, step, (before, _) in zip(counters, steps, pads)]
         lasts = [start + (width - 1) for start, width in zip(starts, window)]
-    return maxima, g.reshape(_find_maxima(g, x, starts, lasts, window), maxima.shape)
+    return maxima, g.reshape(find_maxima(g, x, starts, lasts, window), maxima.shape)
 
 
-def _find_maxima(g: Lowering, x: Tensor, starts: list[Tensor], lasts: list[Tensor], window: Sequence[Size]) -> Tensor:
+def find_maxima(g: Lowering, x: Tensor, starts: list[Tensor], lasts: list[Tensor], window: Sequence[Size]) -> Tensor:
     """Where the windows, which run from `starts` to `lasts` and are at most `window` long, have their maxima."""
     batch, channels, *sizes = x.shape
     pixels, filled = g.constant(0, np.int64), []

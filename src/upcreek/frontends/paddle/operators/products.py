@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from functools import reduce
 
-import numpy as np
-
-from upcreek.errors import InputError, UnsupportedError
+from upcreek.errors import UnsupportedError
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, early_offsets
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import Array, prod
+from upcreek.ir import prod
 
 _FIRST_OF_THREE = 9
 
@@ -160,29 +158,3 @@ def only_diagonal(g: Lowering, x: Tensor, axis1: int, axis2: int, offset: int = 
     """`x` with zeros off a diagonal."""
     rows, columns = (g.iota(x.shape[axis], axis=axis, rank=x.rank) for axis in (axis1, axis2))
     return g.where(g.equal(rows + offset, columns), x, 0)
-
-
-@operator("inverse", inputs=["Input"], outputs=["Output"], pir="inverse", offsets="x")
-def inverse(g: Lowering, x: Tensor) -> Tensor:
-    """The inverse of each square matrix in the last two axes. A singular matrix is an error."""
-    _require_square(g, x)
-    return g.opaque(_invert, [x], [x.type])[0]
-
-
-@operator("determinant", inputs=["Input"], pir="det")
-def determinant(g: Lowering, x: Tensor) -> Tensor:
-    """The determinant of each square matrix in the last two axes."""
-    _require_square(g, x)
-    return at_least_vector(g, g.opaque(np.linalg.det, [x], [(x.dtype, x.shape[:-2])])[0])
-
-
-def _require_square(g: Lowering, x: Tensor) -> None:
-    g.require(x.dtype.char in "fdFD", "it takes float32, float64 or complex numbers, not {}", x.dtype)
-    g.require(x.rank >= 2 and x.shape[-1] == x.shape[-2], "it takes square matrices, not {}", x.shape)
-
-
-def _invert(x: Array) -> Array:
-    try:
-        return np.linalg.inv(x)
-    except np.linalg.LinAlgError:
-        raise InputError("a matrix is singular, so it has no inverse") from None

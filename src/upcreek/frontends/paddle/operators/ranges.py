@@ -28,6 +28,15 @@ def arange(g: Lowering, start: Tensor, end: Tensor, step: Tensor, *, dtype: DTyp
     return start + g.cast(g.iota(maximum(count, 0)), dtype) * step
 
 
+@operator(inputs=["Start", "End", "Step"], pir="range_v2")
+def closed_range(g: Lowering, start: Tensor, end: Tensor, step: Tensor, *, dtype: DType) -> Tensor:
+    """The numbers from `start`, `step` apart, that do not pass `end`. The three are first converted to `dtype`."""
+    start, end, step = (g.cast(g.reshape(bound, ()), dtype) for bound in (start, end, step))
+    step = g.ensure(step, ~g.equal(step, 0), "the step of a range is zero")
+    (steps,) = g.sizes_of(g.apply("floor", (end - start) / step) if dtype.kind == "f" else (end - start) // step)
+    return start + g.cast(g.iota(maximum(steps + 1, 0)), dtype) * step
+
+
 def _whole_range(g: Lowering, start: Size, end: Size, step: Size) -> Tensor:
     g.require(step != 0, "the step is zero")
     count = ceil_divide(end - start, step) if (step > 0) is True else -floor_divide(start - end, step)

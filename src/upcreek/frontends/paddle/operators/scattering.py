@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.operators.arithmetic import divide
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.gathering import coordinates_along, from_front, index_vector, split_coordinates
 from upcreek.frontends.paddle.operators.selection import true_coordinates
@@ -130,4 +131,4 @@ def put_along_axis(
     if reduce != "mean":
         return result
     counts = g.maximum(write(g.full(x.shape, include_self, x.dtype), g.constant(1), "add"), 1)
-    return result / counts if x.dtype.kind == "f" else result // counts
+    return result / counts if x.dtype.kind == "f" else divide(g, result, counts)

@@ -213,6 +213,7 @@ def lod_reset(
     rows = x.data.shape[0]
     if y is not None and y.offsets:
         return Sequences(x.data, (*y.offsets[:-1], ensure_covers(g, y.offsets[-1], rows)))
+    g.require(y is None or y.data.dtype.kind in "iu", "its second input must have offsets, or hold them as integers")
     level = ensure_offsets(g, g.constant(target_lod or [], INT64) if y is None else y.data, rows)
     if not (append and x.offsets):
         return Sequences(x.data, (level,))

@@ -1,0 +1,115 @@
+"""The backward operators that `paddle.grad` leaves in a model whose forward pass takes a first derivative.
+
+Each takes `dy`, the cotangent of its forward operator's output, and gives the cotangents of that operator's inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.operators.elements import line_up
+from upcreek.frontends.paddle.operators.reductions import chosen_axes
+from upcreek.frontends.paddle.registry import operator
+from upcreek.frontends.paddle.values import Tensor
+from upcreek.ir import prod
+from upcreek.ops.movement import sum_to
+
+Rule = Callable[[Lowering, Tensor, Tensor], Tensor]
+
+_UNARY: dict[str, tuple[str, Rule]] = {
+    "tanh": ("Out", lambda g, y, dy: dy * (1 - y * y)),
+    "sigmoid": ("Out", lambda g, y, dy: dy * y * (1 - y)),
+    "relu": ("Out", lambda g, y, dy: g.where(y > 0, dy, 0)),
+    "exp": ("Out", lambda g, y, dy: dy * y),
+    "sqrt": ("Out", lambda g, y, dy: dy * 0.5 / y),
+    "sin": ("X", lambda g, x, dy: dy * g.apply("cos", x)),
+    "cos": ("X", lambda g, x, dy: -dy * g.apply("sin", x)),
+    "log": ("X", lambda g, x, dy: dy / x),
+    "square": ("X", lambda g, x, dy: dy * x * 2),
+}
+"""Whether Paddle keeps the forward operator's input or its output, and the chain rule from that."""
+
+
+def _define_unary(name: str, kept: str, rule: Rule) -> None:
+    def definition(g: Lowering, forward: Tensor, dy: Tensor) -> Tensor:
+        return rule(g, forward, dy)
+
+    definition.__name__, definition.__doc__ = f"{name}_grad", f"The cotangent of the input of `{name}`."
+    operator(f"{name}_grad", inputs=[kept, "Out@GRAD"], outputs=["X@GRAD"], pir=f"{name}_grad")(definition)
+
+
+for _name, (_kept, _rule) in _UNARY.items():
+    _define_unary(_name, _kept, _rule)
+
+
+def _unbroadcast(g: Lowering, cotangent: Tensor, x: Tensor) -> Tensor:
+    """Sum over the axes along which `x` was repeated."""
+    aligned, _ = g.align([g.with_rank(x, cotangent.rank), cotangent])
+    return g.reshape(sum_to(g, cotangent, aligned.shape), x.shape)
+
+
+BinaryRule = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+
+_BINARY: dict[tuple[str, str], BinaryRule] = {
+    ("elementwise_add", "add_grad"): lambda a, b, dy: (dy, dy),
+    ("elementwise_sub", "subtract_grad"): lambda a, b, dy: (dy, -dy),
+    ("elementwise_mul", "multiply_grad"): lambda a, b, dy: (dy * b, dy * a),
+    ("elementwise_div", "divide_grad(x, y, Out, dy)"): lambda a, b, dy: (dy / b, -dy * (a / b) / b),
+}
+
+
+def _define_binary(name: str, pir: str, rule: BinaryRule) -> None:
+    def definition(g: Lowering, x: Tensor, y: Tensor, dy: Tensor, *, axis: int = -1) -> tuple[Tensor, Tensor]:
+        a, b = line_up(g, x, y, axis)
+        da, db = rule(a, b, dy)
+        return g.reshape(_unbroadcast(g, da, a), x.shape), g.reshape(_unbroadcast(g, db, b), y.shape)
+
+    definition.__name__, definition.__doc__ = f"{name}_grad", f"The cotangents of the inputs of `{name}`."
+    inputs, outputs = ["X", "Y", "Out@GRAD"], ["X@GRAD", "Y@GRAD"]
+    operator(f"{name}_grad", inputs=inputs, outputs=outputs, pir=pir, ignores="Out")(definition)
+
+
+for (_name, _pir), _binary_rule in _BINARY.items():
+    _define_binary(_name, _pir, _binary_rule)
+
+
+@operator(
+    "matmul_v2_grad",
+    inputs=["X", "Y", "Out@GRAD"],
+    outputs=["X@GRAD", "Y@GRAD"],
+    pir="matmul_grad",
+    aliases={"transpose_x": "trans_x", "transpose_y": "trans_y"},
+)
+def matmul_grad(
+    g: Lowering, x: Tensor, y: Tensor, dy: Tensor, *, transpose_x: bool = False, transpose_y: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The cotangents of the factors of `matmul_v2`."""
+
+    def turned(matrix: Tensor, when: bool = True) -> Tensor:
+        return g.move_axis(matrix, -1, -2) if when else matrix
+
+    a, b = x, y
+    if y.rank == 1:
+        b, dy, transpose_y = g.unsqueeze(y, 1), g.unsqueeze(dy, -1), False
+    if x.rank == 1:
+        a, dy, transpose_x = g.unsqueeze(x, 0), g.unsqueeze(dy, -2), False
+    da = turned(g.matmul(dy, turned(b, not transpose_y)), transpose_x)
+    db = turned(g.matmul(turned(a, not transpose_x), dy), transpose_y)
+    return g.reshape(_unbroadcast(g, da, a), x.shape), g.reshape(_unbroadcast(g, db, b), y.shape)
+
+
+@operator(
+    "reduce_sum_grad",
+    "reduce_mean_grad",
+    inputs=["X", "Out@GRAD"],
+    outputs=["X@GRAD"],
+    pir=["sum_grad(x, dy, axis)", "mean_grad(x, dy, axis)"],
+    aliases={"axis": "dim"},
+    ignores="keepdim keep_dim in_dtype out_dtype",
+)
+def reduction_grad(g: Lowering, x: Tensor, dy: Tensor, *, axis: list[int] | None, reduce_all: bool = False) -> Tensor:
+    """The cotangent of the input of `reduce_sum` or `reduce_mean`."""
+    axes = chosen_axes(g, x, [] if reduce_all else axis or [])
+    dy = g.reshape(g.cast(dy, x.dtype), [1 if each in axes else size for each, size in enumerate(x.shape)])
+    return g.expand(dy / prod(x.shape[each] for each in axes) if "mean" in g.spelling else dy, x.shape)

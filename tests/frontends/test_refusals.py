@@ -1,0 +1,65 @@
+"""What no input could make run is refused at load as unsupported, and `upcreek inspect` says so beforehand."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+import upcreek
+from tests.support.programs import declare, op, write_model
+from upcreek.cli.inspect import inspect
+
+INVERSE_OF_FLAGS = [
+    op("cast", {"X": "x"}, {"Out": "flags"}, out_dtype=0),
+    op("inverse", {"Input": "flags"}, {"Output": "y"}),
+]
+
+MODELS = {
+    "element type": (INVERSE_OF_FLAGS, {"x": declare([-1, 2, 2])}, "inverse .*not bool"),
+    "setting": ([op("lu", {"X": "x"}, {"Out": "y"}, pivots=False)], {"x": declare([2, 2])}, "lu .*is False"),
+    "after an operator that needs real inputs": (
+        [op("arg_max", {"X": "rows", "axis": "axis"}, {"Out": "x"}), *INVERSE_OF_FLAGS],
+        {"rows": declare([-1, 2, 2]), "axis": declare([1], "int64")},
+        "inverse .*not bool",
+    ),
+    "missing extra": ([op("lgamma", {"X": "x"}, {"Out": "y"})], {"x": declare([3])}, r"upcreek\[special\]"),
+}
+
+
+@pytest.mark.parametrize(("operations", "inputs", "complaint"), MODELS.values(), ids=MODELS)
+def test_load_and_inspect_agree(tmp_path, monkeypatch, capsys, operations, inputs, complaint):
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    write_model(tmp_path, operations, inputs, ["y"])
+    with pytest.raises(upcreek.UnsupportedError, match=complaint) as caught:
+        upcreek.load(tmp_path, device="reference")
+    inspect(str(tmp_path), as_json=True)
+    assert json.loads(capsys.readouterr().out)["unsupported"] == [str(caught.value)]
+
+
+def test_a_wrongly_declared_shape_is_not_refused(tmp_path):
+    write_model(tmp_path, [op("inverse", {"Input": "x"}, {"Output": "y"})], {"x": declare([3])}, ["y"])
+    (y,) = upcreek.load(tmp_path, device="reference").run(np.float32([[2]]))
+    assert y.tolist() == [[0.5]]
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs", "x", "complaint"),
+    [
+        ("cholesky", {"Out": "y"}, [[1, 2], [2, 1]], "not positive definite"),
+        ("svd", {"S": "y"}, [[1, np.inf], [2, 1]], "does not converge"),
+        ("eigvals", {"Out": "y"}, [[1, np.nan], [2, 1]], "does not converge"),
+    ],
+)
+def test_a_matrix_that_has_no_decomposition_is_the_callers(tmp_path, name, outputs, x, complaint):
+    write_model(tmp_path, [op(name, {"X": "x"}, outputs)], {"x": declare([2, 2])}, ["y"])
+    with pytest.raises(upcreek.InputError, match=complaint):
+        upcreek.load(tmp_path, device="reference").run(np.float32(x))
+
+
+def test_margin_cross_entropy(tmp_path):
+    """Paddle has this operator only on GPUs, so the expected value is ArcFace's formula."""
+    loss = op("margin_cross_entropy", {"Logits": "x", "Label": "label"}, {"Loss": "y"}, margin3=0.1, scale=4.0)
+    write_model(tmp_path, [loss], {"x": declare([1, 2]), "label": declare([1], "int64")}, ["y"])
+    (y,) = upcreek.load(tmp_path, device="reference").run({"x": [[0.2, np.cos(1)]], "label": [1]})
+    np.testing.assert_allclose(y, [[np.log1p(np.exp(4 * (0.2 - np.cos(1.5) + 0.1)))]], rtol=1e-5)

@@ -90,8 +90,6 @@ def _as_in_opset_11(g: Rewriter, node: Node) -> Value | None:
             return emit(g, "Resize", type_, x, *[nothing] * len(op.absent), target, **settings)
         case "HardSwish", [x]:
             return emit(g, "Mul", type_, x, emit(g, "HardSigmoid", type_, x, alpha=1 / 6, beta=0.5))
-        case "IsNaN", [x]:
-            return emit(g, "Not", type_, emit(g, "Equal", type_, x, x))
         case "LessOrEqual", [a, b]:
             return emit(g, "Or", type_, emit(g, "Less", type_, a, b), emit(g, "Equal", type_, a, b))
         case "Max" | "Min" as kind, [a, b] if type_.dtype.kind != "f":

@@ -31,7 +31,9 @@ _HARD_SWISH = (("alpha", float(np.float32(1 / 6))), ("beta", 0.5))
 
 
 def is_nan(g: Builder, x: Value) -> Value:
-    return emit(g, "IsNaN", Type(BOOL, x.shape), x)
+    """Not `IsNaN`: where OpenVINO fuses that with its neighbours, other readers of `x` get wrong values."""
+    flags = Type(BOOL, x.shape)
+    return emit(g, "Not", flags, emit(g, "Equal", flags, x, x))
 
 
 @converts(Elementwise, ops.Reduce, ops.ArgReduce, ops.Sort, ops.Cumsum, ops.MatMul, ops.Pad, ops.Scatter)

@@ -9,7 +9,7 @@ import pytest
 from tests.support import magicmind
 from tests.support.graphs import build, convolve, normal
 from tests.support.kernels import Compiled, floats
-from tests.support.tensorrt_mock import StandIn
+from tests.support.tensorrt_mock import MockTensorRT
 from upcreek import UnsupportedError
 from upcreek.backends.cuda import emit
 
@@ -45,7 +45,7 @@ def check_in_memory(device, cache):
 
 @pytest.mark.slow
 def test_tensorrt_caches_no_engine(cache, monkeypatch):
-    StandIn(monkeypatch)
+    MockTensorRT(monkeypatch)
     check_in_memory("tensorrt", cache)
     Compiled(network, IMAGE, device="tensorrt").check()
     assert files_in(cache)

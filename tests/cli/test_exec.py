@@ -15,7 +15,7 @@ sys.exit(7)
 
 
 @pytest.mark.parametrize("program", [["程序.py"], ["-m", "程序"]])
-def test_a_program_runs_as_under_python_with_the_stand_in(tmp_path, program):
+def test_a_program_runs_as_under_python_with_the_shim(tmp_path, program):
     (tmp_path / "程序.py").write_text(PROGRAM)
     (tmp_path / "neighbour.py").touch()
     arguments = ["--help", "-m", "two words", "$HOME", "--", ""]

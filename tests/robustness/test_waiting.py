@@ -100,6 +100,26 @@ def test_a_fork_does_not_wait_for_a_download(digits, monkeypatch):
         assert loading.result().inputs
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+def test_a_child_forked_while_another_thread_is_inside_llvm(digits, python):
+    script = """
+        import os, signal, sys, threading, time, upcreek, llvmlite.binding as llvm
+        upcreek.load(sys.argv[1])
+        inside = threading.Event()
+        def finalize():
+            with llvm.ffi.lib._lock:
+                inside.set()
+                time.sleep(0.2)
+        threading.Thread(target=finalize).start()
+        inside.wait()
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(not upcreek.load(sys.argv[1]))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert python(script, digits).communicate(timeout=120)[0] == "0\n"
+
+
 def test_a_refusal_while_compiling_reaches_a_run_with_a_timeout(digits):
     with pytest.raises(upcreek.InputError, match="Input 'image' is"):
         upcreek.load(digits).run(np.ones((1, 5, 28, 28)), timeout=120)

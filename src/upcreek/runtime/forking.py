@@ -15,6 +15,10 @@ from contextvars import ContextVar
 inside_llvm = RLock()
 """Held while object code is loaded or unloaded, which can happen outside `delaying_forks`."""
 
+short_locks = [inside_llvm]
+"""Locks that any thread may take at any time, as in a finalizer. A fork takes them last, in this order."""
+
+_held: list[RLock] = []
 _entrance = RLock()
 _inside: set[RLock] = set()
 """A held lock for each thread in `delaying_forks`."""
@@ -51,11 +55,14 @@ def _before_fork() -> None:
     for lock in list(_inside):
         _wait_for(lock)
         lock.release()
-    _wait_for(inside_llvm)
+    for lock in short_locks:
+        _wait_for(lock)
+        _held.append(lock)
 
 
 def _after_fork() -> None:
-    inside_llvm.release()
+    while _held:
+        _held.pop().release()
     _entrance.release()
 
 

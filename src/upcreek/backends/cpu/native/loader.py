@@ -13,12 +13,14 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.runtime.forking import inside_llvm
+from upcreek.runtime.forking import inside_llvm, short_locks
 
-# If gevent had patched the process when llvmlite was imported, its lock is a greenlets' one, which hangs real threads.
-_guard: Any = getattr(llvm.ffi.lib, "_lock", None)
-if hasattr(_guard, "_lock") and not isinstance(_guard._lock, RLock):
-    _guard._lock = RLock()
+_guard: Any = getattr(llvm.ffi.lib, "_lock", None)  # private to llvmlite, which holds it in every call
+if hasattr(_guard, "_lock"):
+    # If gevent had patched the process when llvmlite was imported, it is a greenlets' lock, which hangs real threads.
+    if not isinstance(_guard._lock, RLock):
+        _guard._lock = RLock()
+    short_locks.append(_guard._lock)
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 if sys.platform == "win32":

@@ -36,7 +36,7 @@ from upcreek.runtime import Backend, deadline
 from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.memory import HeapTrimmer
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 @dataclass(frozen=True)

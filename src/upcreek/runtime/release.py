@@ -34,7 +34,7 @@ def _release() -> bytes:
     digest = hashlib.sha256(f"{sys.implementation.cache_tag} {sys.platform} {np.__version__}".encode())
     try:
         for path in _code_files():
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 digest.update(os.urandom(16) if _is_newer_than_process(os.fstat(file.fileno())) else file.read())
     except OSError:
         return os.urandom(16)

@@ -11,6 +11,7 @@ from upcreek.backends.cpu.native.compiler import assembly
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.artifact import Artifact
 from upcreek.backends.cpu.runner.disassembler import disassemble
+from upcreek.backends.cpu.runner.native import loading_meanwhile
 from upcreek.ir import Graph
 from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
@@ -31,10 +32,11 @@ _PASSES: dict[str, Callable[[Graph], Graph]] = {
 
 
 def compile_partition(graph: Graph, target: Target, pool: ConstantPool) -> Artifact:
-    for run_pass in _PASSES.values():
-        graph = run_pass(graph)
-    program, interface = emit_program(graph, target, pool)
-    return program.finish(interface)
+    with loading_meanwhile():
+        for run_pass in _PASSES.values():
+            graph = run_pass(graph)
+        program, interface = emit_program(graph, target, pool)
+        return program.finish(interface)
 
 
 def dump_partition(graph: Graph, target: Target) -> Iterator[tuple[str, str]]:

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.polynomial.polynomial import polyfromroots
 
 from upcreek.backends.cpu.native.values import SimdValue
 from upcreek.ir import Array
@@ -48,10 +48,10 @@ class WinogradTransform:
         if self.size == 1:
             return list(inputs)
         points, k = self._points, inputs[0].code
-        ends = polyfromroots(points[1:])[::2]
+        ends = _polynomial(points[1:])[::2]
         results = [_linear_combination(ends, inputs[::2])]
         for point in points[1::2]:
-            shared = polyfromroots([other for other in points[1:] if abs(other) != point])[::2]
+            shared = _polynomial([other for other in points[1:] if abs(other) != point])[::2]
             even, odd = _linear_combination(shared, inputs[2::2]), _linear_combination(shared, inputs[1:-1:2])
             results += [k.intrinsic("fmuladd", odd, factor, even) for factor in (point, -point)]
         return [*results, _linear_combination(ends, inputs[1::2])]
@@ -76,3 +76,8 @@ def _linear_combination(factors: Sequence[float] | Array, vectors: Sequence[Simd
     for factor, vector in reversed(rest):
         total = total + vector if factor == 1 else total.code.intrinsic("fmuladd", vector, factor, total)
     return total
+
+
+def _polynomial(roots: Any) -> Array:
+    """Its coefficients, lowest first. `numpy.polynomial` has this too, but is slow to import."""
+    return np.atleast_1d(np.poly(roots))[::-1]

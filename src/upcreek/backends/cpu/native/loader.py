@@ -58,7 +58,8 @@ def _unload(engine: Any) -> None:
 def new_machine(cpu: str = "", triple: str | None = None) -> Any:
     """LLVM's code generator for this process, or for another system's `triple`."""
     family = llvm.Target.from_triple(triple or llvm.get_process_triple())
-    return family.create_target_machine(cpu=cpu, opt=2, jit=True)
+    # The kernels run as fast as at level 2, and compile sooner.
+    return family.create_target_machine(cpu=cpu, opt=1, jit=True)
 
 
 def toolchain(target: Target) -> str:

@@ -6,15 +6,18 @@ import ctypes
 import marshal
 import pkgutil
 import time
-from collections.abc import Callable
-from functools import cache as memoized
+from _thread import RLock
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from upcreek.backends.cpu.native.loader import Library, ObjectCode, toolchain
 from upcreek.backends.cpu.native.targets import Target, host_targets
 from upcreek.runtime import cache
+from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.release import cache_key
+from upcreek.runtime.threads import start_thread
 
 if TYPE_CHECKING:
     from upcreek.backends.cpu.native.code import Code
@@ -22,6 +25,9 @@ if TYPE_CHECKING:
 FUNCTIONS = ("interpreter", "worker", "clock")
 
 _CALIBRATION_SECONDS = 50e-6
+
+_loaded: list[NativeFunctions] = []
+_loading = RLock()
 
 
 def generator(name: str) -> Callable[[Target, str], Code]:
@@ -61,4 +67,27 @@ def _measure_rate(clock: Callable[[], int]) -> float:
     return (clock() - first_tick) / (time.perf_counter() - start)
 
 
-native = memoized(NativeFunctions)
+def native() -> NativeFunctions:
+    """Loaded once and never unloaded, since sleeping workers are inside its code."""
+    if not _loaded:
+        with delaying_forks(), _loading:
+            if not _loaded:
+                _loaded.append(NativeFunctions())
+    return _loaded[0]
+
+
+@contextmanager
+def loading_meanwhile() -> Iterator[None]:
+    """Have another core compile these functions while the block keeps Python busy."""
+
+    def load() -> None:
+        with suppress(Exception):  # the block's thread meets the same error afterwards
+            native()
+
+    if not _loaded:
+        with suppress(RuntimeError):  # no thread is to be had
+            start_thread(load)
+    try:
+        yield
+    finally:
+        native()

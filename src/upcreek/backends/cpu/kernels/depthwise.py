@@ -9,7 +9,7 @@ for each output row:
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -100,12 +100,29 @@ class Depthwise(AProducer):
                             prefetcher.advance(pixels)
                         accumulators = self._tile(k, batch, y, left, channel, mask, pixels, None if inside else padding)
                         post_ops = self.epilogue.for_column(k, channel, mask)
-                        operand_rows = self.epilogue.rows(k, output_row * width + x, pixels)
-                        for i, (total, rows) in enumerate(zip(accumulators, operand_rows)):
-                            with k.when(inside or x + i < width):
-                                if self.kind == "mean":
-                                    total /= k.index(self._counted(k, 0, y) * self._counted(k, 1, x + i)).to(FLOAT32)
-                                store(output_row * width + x + i, channel, mask, post_ops(total, rows))
+                        count = pixels if inside else k.minimum(width - x, pixels)
+                        for i, total, rows in self._results(k, accumulators, output_row * width + x, count):
+                            if self.kind == "mean":
+                                total /= k.index(self._counted(k, 0, y) * self._counted(k, 1, x + i)).to(FLOAT32)
+                            store(output_row * width + x + i, channel, mask, post_ops(total, rows))
+
+    def _results(
+        self, k: KernelCode, accumulators: list[SimdValue], first: Index, count: Index
+    ) -> Iterator[tuple[Index, SimdValue, Sequence[Pointer]]]:
+        """The first `count` pixels of a tile, each with its rows of the post-ops' operands.
+
+        Where only the run knows the count, this is a loop, so that the post-ops are compiled once and not for each.
+        """
+        if isinstance(count, int):
+            yield from zip(range(count), accumulators, self.epilogue.rows(k, first, count))
+            return
+        lanes = accumulators[0].lanes
+        spilled = k.array(FLOAT32, len(accumulators) * lanes)
+        for i, total in enumerate(accumulators):
+            (spilled + i * lanes).store(total)
+        for pixel in k.range(count):
+            (rows,) = self.epilogue.rows(k, first + pixel, 1)
+            yield pixel, (spilled + pixel * lanes).load(TailMask(lanes)), rows
 
     def _channel_vectors(self, k: KernelCode) -> int:
         channels = self.image.channels

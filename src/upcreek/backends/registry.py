@@ -35,7 +35,8 @@ class ConverterTable:
     """The converters that the modules of `package` register. Those modules are imported on first use.
 
     `unless` holds restrictions on every node. The back end takes the operators in `unconverted` as they are, and
-    `missing` explains why it has no converter for some others.
+    `missing` explains why it has no converter for some others. The modules in `common` are imported first, and the
+    rest only for an operator that those lack, so each operator's converters must then be in one module.
     """
 
     def __init__(
@@ -45,8 +46,10 @@ class ConverterTable:
         unless: Sequence[Restriction] = (),
         unconverted: Collection[type[Op]] = (),
         missing: Mapping[type[Op], str] | None = None,
+        common: Sequence[str] = (),
     ) -> None:
-        self._package, self._is_loaded = package, False
+        self._package, self._common, self._is_loaded = package, common, False
+        self._common_operators: set[type[Op]] | None = None
         self._general_restrictions = unless
         self._missing: dict[type[Op], str] = {
             Opaque: "it is computed by NumPy",
@@ -83,6 +86,13 @@ class ConverterTable:
 
         return register
 
+    def _supports(self, kind: type[Op]) -> bool:
+        if self._common_operators is None:
+            for module in self._common:
+                importlib.import_module(f"{self._package}.{module}")
+            self._common_operators = set(self._restrictions) if self._common else set()
+        return kind in self._common_operators or kind in self.operators
+
     def _load(self) -> None:
         # No lock is needed: a thread that imports a module waits for any other that is importing it.
         if not self._is_loaded:
@@ -100,7 +110,7 @@ class ConverterTable:
 
     def declines(self, node: Node, unless: Sequence[Restriction] = ()) -> str | None:
         """Why the back end cannot take a node, or one in its regions; None if it can. `unless` adds restrictions."""
-        if (kind := type(node.op)) not in self.operators:
+        if not self._supports(kind := type(node.op)):
             return self._missing.get(kind, f"it has no converter for {node.op.name}")
         for restriction in (*self._general_restrictions, *unless, *self._restrictions[kind]):
             if reason := restriction(node):
@@ -127,8 +137,8 @@ class ConverterTable:
 
     def convert(self, builder: Any, node: Node) -> Any:
         """The second stage for one node, where a back end walks the graph itself."""
-        self._load()
-        for converter in self._converters.get(self._kind_of(node), ()):
+        kind = self._kind_of(node)
+        for converter in self._converters[kind] if self._supports(kind) else ():
             if (outputs := converter(builder, node)) is not None:
                 return outputs
         raise AssertionError(f"no converter took {node.op.name}, which was not declined")

@@ -10,6 +10,7 @@ import os
 import pickle
 import warnings
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from upcreek.runtime import cache
 from upcreek.runtime.constants import dumps
 from upcreek.runtime.forking import delaying_forks
 from upcreek.runtime.release import cache_key
+from upcreek.runtime.threads import parallel_map
 
 _LENGTH_BYTES = 8
 
@@ -73,7 +75,9 @@ def _restore_unparsed(path: Path, weights: Path | None) -> PaddleSource | None:
         weights = weights or usual_weights(graph)
         files = [graph, weights] if graph.suffix != ".nb" and weights.is_file() and weights.stat().st_size else [graph]
         if all(map(_is_worth_hashing, files)):
-            return _restore(digest_of([*map(stream, files), []][:2]), graph)
+            # Hashing releases the GIL, so the release's own hash is worked out meanwhile.
+            hashes = partial(digest_of, [*map(stream, files), []][:2]), cache_key
+            return _restore(parallel_map(lambda work: work(), hashes, 2)[0], graph)
     return None
 
 

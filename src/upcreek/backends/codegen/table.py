@@ -30,14 +30,16 @@ def take_apart(node: Node) -> tuple[Op, Sequence[Value], PostOps]:
 class KernelTable(ConverterTable):
     """Its converters get an emitter, and give a view of each output. A fused node goes to its anchor's converter."""
 
-    def __init__(self, package: str, dtypes: Sequence[str], *, storage_dtypes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, package: str, dtypes: Sequence[str], *, storage_dtypes: Sequence[str] = (), common: Sequence[str] = ()
+    ) -> None:
         """The back end computes in `dtypes`, and only converts `storage_dtypes` to and from float32."""
         cannot_compute, cannot_convert = dtype_outside(*dtypes), dtype_outside("float32", *storage_dtypes)
 
         def unsupported_dtype(node: Node) -> str | None:
             return None if isinstance(node.op, Cast) and not cannot_convert(node) else cannot_compute(node)
 
-        super().__init__(package, unless=[unsupported_dtype])
+        super().__init__(package, unless=[unsupported_dtype], common=common)
         self._with_epilogue: set[type[Op]] = set()
 
     def converts(
@@ -55,8 +57,7 @@ class KernelTable(ConverterTable):
         return register
 
     def takes_epilogue(self, node: Node) -> bool:
-        self._load()
-        return type(node.op) in self._with_epilogue
+        return self._supports(type(node.op)) and type(node.op) in self._with_epilogue
 
     def _kind_of(self, node: Node) -> type[Op]:
         return type(node.op.anchor if isinstance(node.op, Fused) and node.op.anchor else node.op)

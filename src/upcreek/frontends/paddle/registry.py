@@ -14,7 +14,7 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar, get_type_hints
@@ -22,6 +22,11 @@ from typing import Any, TypeVar, get_type_hints
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 REQUIRED = inspect.Parameter.empty
+
+_PACKAGE = "upcreek.frontends.paddle.operators"
+_COMMON_FAMILIES = """activations arithmetic constants convolution flatten fully_connected functions interpolation
+joining normalization pooling products reshaping slicing"""
+"""Most networks need no others, which are imported only when a name is not found among these."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +135,10 @@ def keyed(definition: Definition) -> Spellings:
 def find(name: str, *, is_pir: bool, own: Mapping[tuple[str, bool], Spelling] | None = None) -> Spelling | None:
     """A model's `own` definitions come before the built-in ones."""
     keys = [(spelt, is_pir) for spelt in names_for(name)[: 1 + is_pir]]
-    return next((table[key] for key in keys for table in (own or {}, spellings()) if key in table), None)
+    for built_in in (_common_spellings, spellings):
+        if found := next((table[key] for key in keys for table in (own or {}, built_in()) if key in table), None):
+            return found
+    return None
 
 
 def names_for(name: str) -> tuple[str, str]:
@@ -141,9 +149,17 @@ def names_for(name: str) -> tuple[str, str]:
 @cache
 def spellings() -> Mapping[tuple[str, bool], Spelling]:
     """Those of the built-in operators."""
-    package = importlib.import_module("upcreek.frontends.paddle.operators")
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+    return _imported(module.name for module in pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__))
+
+
+@cache
+def _common_spellings() -> Mapping[tuple[str, bool], Spelling]:
+    return _imported(_COMMON_FAMILIES.split())
+
+
+def _imported(families: Iterable[str]) -> Spellings:
+    for family in families:
+        importlib.import_module(f"{_PACKAGE}.{family}")
     return _built_in
 
 

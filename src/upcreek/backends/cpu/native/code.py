@@ -135,9 +135,12 @@ class Code:
 
     def unify(self, *numbers: Number) -> list[SimdValue]:
         """The operands as values of one type and one number of lanes."""
-        values = [number for number in numbers if isinstance(number, SimdValue)]
-        dtype, lanes = values[0].dtype if values else INT64, max((value.lanes for value in values), default=1)
-        assert all(value.dtype == dtype for value in values), f"cannot mix {[value.dtype for value in values]}"
+        dtype, lanes = None, 1
+        for number in numbers:
+            if isinstance(number, SimdValue):
+                assert dtype is None or dtype == number.dtype, f"cannot mix {dtype} and {number.dtype}"
+                dtype, lanes = number.dtype, max(lanes, number.lanes)
+        dtype = INT64 if dtype is None else dtype
         return [n.splat(lanes) if isinstance(n, SimdValue) else self.constant(n, dtype, lanes) for n in numbers]
 
     def variable(self, initial: Index) -> Variable:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 BOOL, UINT8, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "uint8", "int32", "int64", "float32"))
 
 
+@cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
         element = {2: "i16", 4: "float", 8: "double"}[dtype.itemsize]

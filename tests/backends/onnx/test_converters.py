@@ -415,7 +415,8 @@ def test_what_upcreek_ensures_stops_the_runtime(runtime, dtype):
 
 def test_every_core_operator_has_a_converter():
     core = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, Op)}
-    assert core - set(TABLE.operators) == {ops.Control, ops.Opaque}
+    # ONNX has no NMS of polygons, so an export of that is refused.
+    assert core - set(TABLE.operators) == {ops.Control, ops.Opaque, ops.PolygonSuppression}
 
 
 def test_a_branch_is_declined_for_what_is_inside():

@@ -206,8 +206,10 @@ def test_random_crop(draw):
 
 
 def test_shuffle_batch(tmp_path):
-    feed = {"x": np.arange(60.0).reshape(30, 2), "seed": np.array([0])}
-    operation = op("shuffle_batch", {"X": "x", "Seed": "seed"}, {"Out": "y", "ShuffleIdx": "places"})
+    """As Paddle 2 saves it: nothing gives `seed` a value before the operator does."""
+    feed = {"x": np.arange(60.0).reshape(30, 2)}
+    outputs = {"Out": "y", "ShuffleIdx": "places", "SeedOut": "seed"}
+    operation = op("shuffle_batch", {"X": "x", "Seed": "seed"}, outputs, startup_seed=5)
     y, places = load(tmp_path, [operation], feed, ["y", "places"]).run(feed)
     assert (y[places] == feed["x"]).all()
     assert (y != feed["x"]).any()

@@ -224,17 +224,16 @@ def dirichlet(g: Lowering, alpha: Tensor) -> Tensor:
 @operator(
     "shuffle_batch",
     outputs=["Out", "ShuffleIdx", "SeedOut"],
-    inputs=["X", "Seed"],
-    pir="shuffle_batch",
-    ignores="startup_seed",
+    pir="shuffle_batch(x, seed)",
+    ignores="Seed seed startup_seed",
 )
-def shuffle_batch(g: Lowering, x: Tensor, seed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows along the last axis in random order, and where each went. `Seed` is only passed on."""
+def shuffle_batch(g: Lowering, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows along the last axis in random order, and where each went."""
     g.require(x.rank >= 1, "the input has no rows")
     rows = prod(x.shape[:-1])
     sources = distributions.permutation(g, rows)
     shuffled = g.gather(g.reshape(x, (rows, x.shape[-1])), sources)
-    return g.reshape(shuffled, x.shape), g.emit_all(Sort(0, rows), sources)[1], seed
+    return g.reshape(shuffled, x.shape), g.emit_all(Sort(0, rows), sources)[1]
 
 
 @operator("random_crop", inputs=["X"], ignores="Seed startup_seed")

@@ -43,6 +43,16 @@ def test_a_wrongly_declared_shape_is_not_refused(tmp_path):
     assert y.tolist() == [[0.5]]
 
 
+def test_an_attribute_from_an_input_that_must_be_small_is_not_refused(tmp_path):
+    operations = [
+        op("reduce_max", {"X": "table"}, {"Out": "axis"}, reduce_all=True),
+        op("arg_max", {"X": "x", "axis": "axis"}, {"Out": "y"}),
+    ]
+    write_model(tmp_path, operations, {"x": declare([-1, 3]), "table": declare([-1, 2, -1], "int64")}, ["y"])
+    (y,) = upcreek.load(tmp_path, device="reference").run({"x": [[0, 0, 1], [0, 1, 0]], "table": [[[0], [1]]]})
+    assert y.tolist() == [2, 1]
+
+
 @pytest.mark.parametrize(
     ("name", "outputs", "x", "complaint"),
     [

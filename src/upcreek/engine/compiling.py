@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from upcreek.engine.plan import CompiledPlan, declared_signature
-from upcreek.errors import InputError, ModelError, UnsupportedError
+from upcreek.errors import InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.frontends.source import ModelSource
 from upcreek.ir import Array, Graph
 from upcreek.ir.assumptions import FeedNeeded
@@ -44,14 +44,19 @@ def lower_declared(source: ModelSource) -> tuple[Signature, Lowered] | None:
 def _look_for_unsupported(source: ModelSource, signature: Signature) -> None:
     """Lower for made-up inputs, to reach the operators that come after the first one that needs real inputs.
 
-    A refusal counts only if other sizes and values meet it too.
+    A refusal counts only if other sizes and values meet it too, and the smallest inputs do not lower either: an
+    attribute may be computed from an input that is small enough to pin.
     """
     first = _refusal_of_made_up(source, signature, batch=1, side=64)
-    if first and first == _refusal_of_made_up(source, signature, batch=2, side=96):
-        raise UnsupportedError(first)
+    if (
+        isinstance(first, UnsupportedError)
+        and str(first) == str(_refusal_of_made_up(source, signature, batch=2, side=96))
+        and _refusal_of_made_up(source, signature, batch=1, side=1)
+    ):
+        raise UnsupportedError(str(first))
 
 
-def _refusal_of_made_up(source: ModelSource, signature: Signature, *, batch: int, side: int) -> str | None:
+def _refusal_of_made_up(source: ModelSource, signature: Signature, *, batch: int, side: int) -> UpcreekError | None:
     """A dynamic first axis gets the size `batch`, and the others `side`. Every element is `batch`."""
     feed: list[Array] = []
     for dtype, declared, levels in signature.values():
@@ -63,10 +68,9 @@ def _refusal_of_made_up(source: ModelSource, signature: Signature, *, batch: int
         feed.append(np.broadcast_to(np.array(batch, dtype), shape))
         feed += [np.array([0, 1 if level < levels - 1 else shape[0]], np.int64) for level in range(levels)]
     try:
-        with suppress(InputError, ModelError):
-            source.lower(signature, feed)
-    except UnsupportedError as error:
-        return str(error)
+        source.lower(signature, feed)
+    except (InputError, ModelError, UnsupportedError) as error:
+        return error.with_traceback(None)
     return None
 
 

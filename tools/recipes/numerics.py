@@ -92,6 +92,25 @@ def nearly_equal(case, paddle, dtype):
     return [layers.cast(flag, "int32") for flag in flags]
 
 
+@recipe("v2", "v3", variant="float32", dtype="float32")
+@recipe("v3", variant="float64", dtype="float64")
+def barely_unequal(case, paddle, dtype):
+    bound = np.array(1e-15, dtype)
+    below, above = (np.nextafter(bound, np.array(limit, dtype)) for limit in (0, 1))
+    x = case.input("x", np.array([1e-20, below, bound, above, -below, 1e-9], dtype))
+    zero = case.input("zero", np.zeros(6, dtype))
+    flags = [paddle.equal(x, zero), paddle.not_equal(x, zero)]
+    return [paddle.cast(flag, "int32") for flag in flags]
+
+
+@recipe("v2", "v3")
+def close_to_infinity(case, paddle):
+    x = case.input("x", np.array([1, INF, INF, -INF, NAN, 1], "float32"))
+    y = case.input("y", np.array([INF, 1, INF, INF, INF, -INF], "float32"))
+    flags = [paddle.isclose(x, y), paddle.isclose(x, y, rtol=0.0), paddle.allclose(x[:1], y[:1])]
+    return [paddle.cast(flag, "int32") for flag in flags]
+
+
 @recipe("v1", "v2", "v3")
 def special_signs(case, paddle):
     return api(case, paddle).sign(case.input("x", np.array([NAN, -0.0, INF, -INF, 2, -3] * 3 + [NAN], "float32")))

@@ -298,6 +298,15 @@ def fractional_pooling(case, paddle):
 
 
 @recipe("v2", "v3")
+def edges_of_domains(case, paddle):
+    x = case.input("x", np.float32([0, -0.0, 1, -1, 2, -2.5]))
+    results = [paddle.erfinv(x), paddle.angle(x), paddle.linalg.lu(x.reshape([2, 3]), get_infos=True)[2]]
+    if case.era == "v3":
+        results.append(paddle._C_ops.gammaincc(paddle.abs(x), paddle.abs(paddle.roll(x, 1))))
+    return results
+
+
+@recipe("v2", "v3")
 def derivatives_in_the_model(case, paddle):
     x, weight = batches(case, "x", between(case, 0.5, 2), 2, 3), case.weight(case.normal(4, 3))
     scale = case.input("scale", case.uniform(1, 2, 2, 1))

@@ -22,6 +22,10 @@ def special_function(x: Array, name: str) -> Array:
     return getattr(scipy_special(), name)(x.astype(np.float64))
 
 
+def inverse_erf(x: Array) -> Array:
+    return special_function(np.clip(x, -1, 1), "erfinv")
+
+
 def log_gamma(x: Array) -> Array:
     """As C's `lgamma`, which unlike SciPy's gives infinity for minus infinity."""
     return np.where(np.isinf(x), np.inf, special_function(x, "gammaln"))
@@ -32,4 +36,5 @@ def polygamma(x: Array, order: int) -> Array:
 
 
 def upper_incomplete_gamma(a: Array, x: Array) -> Array:
-    return scipy_special().gammaincc(a.astype(np.float64), x.astype(np.float64))
+    """As Paddle's, which unlike SciPy's gives 1 wherever an argument is 0."""
+    return np.where((a == 0) | (x == 0), 1, scipy_special().gammaincc(a.astype(np.float64), x.astype(np.float64)))

@@ -49,8 +49,8 @@ def imaginary(g: Lowering, x: Tensor) -> Tensor:
 
 @operator("angle", pir="angle")
 def angle(g: Lowering, x: Tensor) -> Tensor:
-    """The angle from the positive real axis, in radians."""
-    return real_valued(g, np.angle, x)
+    """The angle from the positive real axis, in radians. For the real number -0 it is 0."""
+    return real_valued(g, np.angle, g.where(g.equal(x, 0), 0, x) if x.dtype.kind == "f" else x)
 
 
 @pointwise("conj")

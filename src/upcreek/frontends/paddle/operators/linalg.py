@@ -129,7 +129,9 @@ def lu(g: Lowering, x: Tensor, *, pivot: Literal[True] = True) -> tuple[Tensor, 
     Swaps and places are int32 and count from 1.
     """
     batch, rows, columns = _matrices(g, x)
-    return g.opaque(linalg.lu, [x], [x.type, (np.int32, (*batch, minimum(rows, columns))), (np.int32, batch)])
+    types = [x.type, (np.int32, (*batch, minimum(rows, columns))), (np.int32, batch)]
+    packed, swaps, places = g.opaque(linalg.lu, [x], types)
+    return packed, swaps, g.with_rank(places, 1) if g.written_before(3) else places
 
 
 def _pivots_of(g: Lowering, packed: Tensor, pivots: Tensor) -> Tensor:

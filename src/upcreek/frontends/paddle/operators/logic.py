@@ -14,8 +14,6 @@ from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
 
-_EQUAL_WITHIN = 1e-8
-
 
 def _comparison(name: str, sign: str, compare: Callable[[Lowering, Tensor, Tensor], Tensor], remark: str) -> None:
     def definition(g: Lowering, x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
@@ -30,11 +28,11 @@ def _equal(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     if x.dtype.kind == "c":
         (a, b), (c, d) = parts(g, x), parts(g, y)
         return _equal(g, a, c) & _equal(g, b, d)
-    if x.dtype.char not in "fd" or not g.written_before(3, 1):
+    if x.dtype.char not in "fd":
         return g.equal(x, y)
-    distance = g.apply("abs", x - y)
-    # Paddle compares in float64, where the float32 nearest to the bound lies below it.
-    close = distance <= _EQUAL_WITHIN if x.dtype.char == "f" else distance < _EQUAL_WITHIN
+    distance, bound = g.apply("abs", x - y), 1e-8 if g.written_before(3, 1) else 1e-15
+    # Paddle compares in float64, where the float32 nearest to the bound may lie below it.
+    close = distance <= bound if float(x.dtype.type(bound)) < bound else distance < bound
     return close if is_paddle_1(g) else close | g.equal(x, y)
 
 
@@ -46,7 +44,7 @@ def _less(g: Lowering, x: Tensor, y: Tensor, *, or_equal: bool = False) -> Tenso
     return ((a < c) & ordered) | (g.equal(a, c) & _less(g, b, d, or_equal=or_equal))
 
 
-_EQUALITY = "Before Paddle 3.1, floats less than 1e-8 apart are equal. In Paddle 1, infinity equals nothing."
+_EQUALITY = "Floats less than 1e-15 apart are equal, or 1e-8 before Paddle 3.1. In Paddle 1, infinity equals nothing."
 _ORDER = "Complex numbers are ordered by their real parts, and then by their imaginary parts."
 
 _comparison("equal", "==", _equal, _EQUALITY)
@@ -148,11 +146,14 @@ _CLOSENESS: dict[str, Any] = {"inputs": ["Input", "Other"], "aliases": {"rtol": 
 def isclose(
     g: Lowering, x: Tensor, y: Tensor, *, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Tensor:
-    """Whether each element of `x` is within `atol + rtol * abs(y)` of `y`. `equal_nan` makes NaN close to NaN."""
+    """Whether each element of `x` is within `atol + rtol * abs(y)` of `y`. `equal_nan` makes NaN close to NaN.
+
+    Unlike in NumPy, every number is close to an infinite `y`, unless `rtol` is 0.
+    """
     wide = "complex128" if "c" in (x.dtype.kind, y.dtype.kind) else "float64"
     x, y = g.cast(x, wide), g.cast(y, wide)
     allowed = _tolerance(g, atol) + _tolerance(g, rtol) * magnitude(g, y)
-    close = g.equal(x, y) | ((magnitude(g, x - y) <= allowed) & isfinite(g, y))
+    close = g.equal(x, y) | (magnitude(g, x - y) <= allowed)
     return close | (is_nan(g, x) & is_nan(g, y)) if equal_nan else close
 
 

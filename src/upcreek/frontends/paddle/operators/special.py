@@ -14,7 +14,6 @@ from upcreek.ir import Array
 from upcreek.ops import special
 
 _FUNCTIONS = {
-    "erfinv": "The inverse of the error function.",
     "i0": "The modified Bessel function of the first kind, of order 0.",
     "i0e": "`exp(-abs(x)) * i0(x)`.",
     "i1": "The modified Bessel function of the first kind, of order 1.",
@@ -35,12 +34,17 @@ def _define(name: str, documentation: str) -> None:
         return _in_scipy(g, special.special_function, [x], name)
 
     definition.__name__, definition.__doc__ = name, documentation
-    is_bessel = name.startswith("i")
-    operator(name, outputs=["out" if is_bessel else "Out"], pir=name, offsets="x")(definition)
+    operator(name, outputs=["out"], pir=name, offsets="x")(definition)
 
 
 for _name, _documentation in _FUNCTIONS.items():
     _define(_name, _documentation)
+
+
+@operator("erfinv", pir="erfinv", offsets="x")
+def inverse_erf(g: Lowering, x: Tensor) -> Tensor:
+    """The inverse of the error function. Beyond 1 and -1 it is infinite, as it is there."""
+    return _in_scipy(g, special.inverse_erf, [x])
 
 
 @operator("lgamma", pir=["lgamma", "gammaln"], offsets="x")

@@ -73,3 +73,13 @@ def test_margin_cross_entropy(tmp_path):
     write_model(tmp_path, [loss], {"x": declare([1, 2]), "label": declare([1], "int64")}, ["y"])
     (y,) = upcreek.load(tmp_path, device="reference").run({"x": [[0.2, np.cos(1)]], "label": [1]})
     np.testing.assert_allclose(y, [[np.log1p(np.exp(4 * (0.2 - np.cos(1.5) + 0.1)))]], rtol=1e-5)
+
+
+def test_a_backward_reshape_of_an_overwritten_variable_is_refused(tmp_path):
+    operations = [
+        op("reshape2", {"X": "x"}, {"Out": "x", "XShape": "marker"}, shape=[-1]),
+        op("reshape2_grad", {"XShape": "marker", "Out@GRAD": "x"}, {"X@GRAD": "y"}),
+    ]
+    write_model(tmp_path, operations, {"x": declare([2, 2])}, ["y"])
+    with pytest.raises(upcreek.UnsupportedError, match="assigned more than once"):
+        upcreek.load(tmp_path, device="reference")

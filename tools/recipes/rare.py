@@ -315,3 +315,60 @@ def derivatives_in_the_model(case, paddle):
     mixed = paddle.sin(hidden) * paddle.nn.functional.sigmoid(hidden) + paddle.cos(paddle.nn.functional.relu(hidden))
     y = paddle.exp(paddle.tanh(paddle.square(mixed).mean(1))).sum()
     return [gradient * 2 for gradient in paddle.static.gradients([y], [x, scale, weight])]
+
+
+def derivatives(paddle, x, *functions):
+    """The sine gives each element a cotangent of its own."""
+    copies = [x * 1 for _ in functions]
+    for copy in copies:
+        copy.stop_gradient = False
+    totals = [paddle.sin(function(copy) + 0.3).sum() for function, copy in zip(functions, copies)]
+    return [gradient * 2 for gradient in paddle.static.gradients([paddle.add_n(totals)], copies)]
+
+
+def whole_and_fractional(case):
+    """The whole numbers meet the ties and the corners."""
+    return case.input("x", case.normal(3, 4), np.round(case.normal(2, 4) * 1.5))
+
+
+@recipe("v2", "v3")
+def derivatives_of_elements(case, paddle):
+    f, x, row = paddle.nn.functional, whole_and_fractional(case), case.weight(np.float32([0, 1, -1, 0]))
+    return derivatives(
+        paddle,
+        x,
+        *(f.elu, f.gelu, f.hardswish, f.leaky_relu, f.mish, f.silu, f.swish, f.softplus, f.softmax, f.log_softmax),
+        *(paddle.abs, paddle.atan, paddle.cosh, paddle.erf, paddle.sinh),
+        lambda t: paddle.tan(t * 0.2) + paddle.log1p(t * t),
+        lambda t: paddle.rsqrt(t * t + 1) + paddle.reciprocal(t * t + 1),
+        lambda t: paddle.clip(t, -1, 1),
+        lambda t: paddle.maximum(t, row) + paddle.minimum(row, t) * 3,
+        lambda t: paddle.pow(t, 2) + paddle.pow(t * t + 1, t * 0.1),
+        lambda t: paddle.where(x > 0, t, t * t),
+    )
+
+
+@recipe("v2", "v3")
+def derivatives_of_movement(case, paddle):
+    f, x, row = paddle.nn.functional, whole_and_fractional(case), case.weight(case.normal(1, 4))
+    rows, filters = case.weight(np.int64([1, 0, 1])), case.weight(case.normal(2, 1, 2, 2))
+    return derivatives(
+        paddle,
+        x,
+        lambda t: paddle.concat([t, row, t]),
+        lambda t: paddle.stack([x, t * t, t], 1).transpose([2, 0, 1]),
+        lambda t: paddle.split(t, 2, 1)[1] + t[:, 1:3],
+        lambda t: paddle.gather(t, rows),
+        lambda t: t.expand([2, -1, -1]),
+        # Paddle 2 cannot run the derivatives of these once they are saved.
+        *([lambda t: t[:, :1].squeeze(1).unsqueeze([0, 2]).flatten(1)] if case.era == "v3" else []),
+        lambda t: t.tile([2, 1]).cumsum(1),
+        lambda t: f.conv2d(t.reshape([-1, 1, 2, 2]), filters, padding=1),
+        lambda t: f.max_pool2d(t.reshape([-1, 1, 2, 2]), 2),
+    )
+
+
+@recipe("v3")
+def reduce_as(case, paddle):
+    x, whole = batches(case, "x", case.normal, 2, 4), batches(case, "whole", classes(case, 0, 9, "int32"), 4)
+    return [paddle.reduce_as(x, x[0, :, :1]), paddle.reduce_as(whole, whole[:1])]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from upcreek.errors import UnsupportedError
-from upcreek.ir import Graph, Node, Value, same
+from upcreek.ir import Graph, Node, Value
 from upcreek.ir.graph import lone_symbols
 from upcreek.ir.sizes import maximum, symbol
 from upcreek.ops import Builder, Check, If, Recurrent
+from upcreek.ops.pull_back import Cotangents, pull_back
 from upcreek.ops.regions import State, loop
 from upcreek.ops.segments import sequence_numbers
 from upcreek.passes.rewrite import remove_dead
@@ -30,55 +31,20 @@ def differentiate(graph: Graph, chosen: Sequence[int]) -> Graph:
                 complaint = "one has the shape {}, but its output has {}"
                 g.emit_all(Check(have == want, complaint, (cotangent.shape, output.shape)))
         sources = [value for value in forward.inputs if value.dtype.kind == "f"]
-        gradients = _pull_back(g, forward.nodes, sources, zip(outputs, cotangents))
+        gradients = pull_back(g, forward.nodes, sources, zip(outputs, cotangents), _through_node)
     inputs = (*forward.inputs, *cotangents)
     return remove_dead(Graph(inputs, [*forward.nodes, *g.nodes], tuple(gradients), lone_symbols(*inputs)))
 
 
-def _pull_back(
-    g: Builder, nodes: Sequence[Node], sources: Sequence[Value], seeds: Iterable[tuple[Value, Value]]
-) -> list[Value]:
-    """Add the nodes that carry cotangents from the `seeds` back to the `sources`, and give what arrives at each."""
-    active = _active_values(nodes, sources)
-    totals: dict[Value, Value] = {}
-
-    def send(value: Value, cotangent: Value | None) -> None:
-        if cotangent is not None and value in active:
-            cotangent = g.reshape(cotangent, value.shape)
-            totals[value] = totals[value] + cotangent if value in totals else cotangent
-
-    for output, cotangent in seeds:
-        send(output, cotangent)
-    for node in reversed(nodes):
-        arrived = [totals.pop(output, None) for output in node.outputs]
-        if any(cotangent is not None for cotangent in arrived):
-            g.origins = (f"the gradient of {node.origin}",)
-            if isinstance(node.op, If):
-                results = _through_branches(g, node, node.op, arrived, active)
-            elif isinstance(node.op, Recurrent):
-                results = _through_time(g, node, node.op, arrived, active)
-            else:
-                results = _through_operator(g, node, arrived)
-            for value, result in zip(node.inputs, results, strict=True):
-                send(value, result)
-    g.origins = ("a gradient of zero",)
-    return [totals[source] if source in totals else g.full(source.shape, 0, source.dtype) for source in sources]
+def _through_node(g: Builder, node: Node, cotangents: Cotangents, active: set[Value]) -> Cotangents:
+    if isinstance(node.op, If):
+        return _through_branches(g, node, node.op, cotangents, active)
+    if isinstance(node.op, Recurrent):
+        return _through_time(g, node, node.op, cotangents, active)
+    return _through_operator(g, node, cotangents)
 
 
-def _active_values(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
-    """The values that can change smoothly with the sources: integers and empty tensors cannot."""
-
-    def smooth(values: Iterable[Value]) -> set[Value]:
-        return {value for value in values if value.dtype.kind in "fc" and not same(value.size, 0)}
-
-    active = smooth(sources)
-    for node in nodes:
-        if not active.isdisjoint(node.inputs):
-            active |= smooth(node.outputs)
-    return active
-
-
-def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]) -> Sequence[Value | None]:
+def _through_operator(g: Builder, node: Node, cotangents: Cotangents) -> Cotangents:
     try:
         if any(value.dtype.kind == "c" for value in node.outputs):
             raise UnsupportedError(f"{node.origin} has no gradient for complex numbers")
@@ -87,9 +53,7 @@ def _through_operator(g: Builder, node: Node, cotangents: Sequence[Value | None]
         raise UnsupportedError(f"{error}. Give None as the cotangent of each output that depends on it") from None
 
 
-def _through_branches(
-    g: Builder, node: Node, op: If, cotangents: Sequence[Value | None], active: set[Value]
-) -> Sequence[Value | None]:
+def _through_branches(g: Builder, node: Node, op: If, cotangents: Cotangents, active: set[Value]) -> Cotangents:
     """Another `If` on the same condition, whose branches compute their own values again and then go backwards."""
     condition, *captures = node.inputs
     wanted = [position for position, capture in enumerate(captures) if capture in active]
@@ -101,7 +65,8 @@ def _through_branches(
         with Builder() as inner:
             inner.origins = g.origins
             sources = [branch.inputs[position] for position in wanted]
-            results = _pull_back(inner, branch.nodes, sources, zip((branch.outputs[i] for i in given), seeds))
+            arriving = zip((branch.outputs[i] for i in given), seeds)
+            results = pull_back(inner, branch.nodes, sources, arriving, _through_node)
         nodes = [*branch.nodes, *inner.nodes]
         return remove_dead(Graph((*branch.inputs, *seeds), nodes, tuple(results), branch.defines))
 
@@ -111,9 +76,7 @@ def _through_branches(
     return [None, *map(results.get, range(len(captures)))]
 
 
-def _through_time(
-    g: Builder, node: Node, op: Recurrent, cotangents: Sequence[Value | None], active: set[Value]
-) -> Sequence[Value | None]:
+def _through_time(g: Builder, node: Node, op: Recurrent, cotangents: Cotangents, active: set[Value]) -> Cotangents:
     """A loop from the last step to the first, which takes each step again from the states that the layer gave.
 
     A sequence that has ended reads a spare row of zeros, so that nothing flows through it.
@@ -140,7 +103,7 @@ def _through_time(
         with g.nested() as nodes:
             advanced = op.step(g, own[0], weight, *own[1:], *parameters)
         g.nodes += nodes
-        of_x, *others = _pull_back(g, nodes, [*own, *shared], zip(advanced, arriving))
+        of_x, *others = pull_back(g, nodes, [*own, *shared], zip(advanced, arriving), _through_node)
         g.origins = origins
         return state["time"] > 0, {
             "time": state["time"] - 1,

@@ -128,6 +128,11 @@ def operator(
     return register
 
 
+def definition_in(family: str, name: str) -> Definition:
+    """The definition that one module of built-in operators has under a ProgramDesc name."""
+    return _imported([family])[name, False].definition
+
+
 def keyed(definition: Definition) -> Spellings:
     return {(spelling.name, spelling.is_pir): spelling for spelling in definition.spellings}
 

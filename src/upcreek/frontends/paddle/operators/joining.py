@@ -11,7 +11,7 @@ from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 
 
-@operator("concat", pir="concat(parts, axis)", aliases={"axis": "AxisTensor"})
+@operator("concat", pir="concat(parts, axis)", aliases={"axis": "AxisTensor"}, ignores="num sections")
 def concat(g: Lowering, parts: list[Sequences], *, axis: int = 0) -> Sequences:
     """Join tensors along `axis`. Their other sizes must agree, even where one is empty.
 

@@ -16,6 +16,7 @@ from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, prod
 from upcreek.ops import ArgReduce
 from upcreek.ops.indexing import INT64
+from upcreek.ops.movement import sum_to
 
 Combine = Callable[[Lowering, Tensor, Sequence[int]], Tensor]
 """Reduces along axes counted from the front, and keeps them with size 1."""
@@ -189,3 +190,11 @@ def extreme_with_position(g: Lowering, x: Tensor, *, dim: int, keepdim: bool = F
 
 _position("max", "largest")
 _position("min", "smallest")
+
+
+@operator(inputs=["X", "Target"], pir="reduce_as")
+def reduce_as(g: Lowering, x: Tensor, target: Tensor) -> Tensor:
+    """Sum over the axes along which `target` would be repeated to broadcast with `x`. int32 and bool give int64."""
+    g.require(target.rank <= x.rank, "cannot reduce {} to {}", x.shape, target.shape)
+    x, aligned = g.align([g.cast(x, "int64") if x.dtype in ("bool", "int32") else x, target])
+    return g.reshape(sum_to(g, x, aligned.shape), target.shape)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import pickle
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate, pairwise
@@ -76,7 +77,7 @@ def _restore_unparsed(path: Path, weights: Path | None) -> PaddleSource | None:
         files = [graph, weights] if graph.suffix != ".nb" and weights.is_file() and weights.stat().st_size else [graph]
         if all(map(_is_worth_hashing, files)):
             # Hashing releases the GIL, so the release's own hash is worked out meanwhile.
-            hashes = partial(digest_of, [*map(stream, files), []][:2]), cache_key
+            hashes: list[Callable[[], str]] = [partial(digest_of, [*map(stream, files), []][:2]), cache_key]
             return _restore(parallel_map(lambda work: work(), hashes, 2)[0], graph)
     return None
 

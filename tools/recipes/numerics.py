@@ -95,8 +95,8 @@ def nearly_equal(case, paddle, dtype):
 @recipe("v2", "v3", variant="float32", dtype="float32")
 @recipe("v3", variant="float64", dtype="float64")
 def barely_unequal(case, paddle, dtype):
-    bound = np.array(1e-15, dtype)
-    below, above = (np.nextafter(bound, np.array(limit, dtype)) for limit in (0, 1))
+    bound = np.float32(1e-15)  # its neighbours stay apart in runtimes that narrow float64
+    below, above = (np.nextafter(bound, np.float32(limit)) for limit in (0, 1))
     x = case.input("x", np.array([1e-20, below, bound, above, -below, 1e-9], dtype))
     zero = case.input("zero", np.zeros(6, dtype))
     flags = [paddle.equal(x, zero), paddle.not_equal(x, zero)]

@@ -371,4 +371,4 @@ def derivatives_of_movement(case, paddle):
 @recipe("v3")
 def reduce_as(case, paddle):
     x, whole = batches(case, "x", case.normal, 2, 4), batches(case, "whole", classes(case, 0, 9, "int32"), 4)
-    return [paddle.reduce_as(x, x[0, :, :1]), paddle.reduce_as(whole, whole[:1])]
+    return [paddle.reduce_as(x, x[0, :, :1]), paddle.reduce_as(whole, whole[:1]), paddle.reduce_as(x, x[:9, 0:1])]

@@ -129,8 +129,8 @@ def lu(g: Lowering, x: Tensor, *, pivot: Literal[True] = True) -> tuple[Tensor, 
     Swaps and places are int32 and count from 1.
     """
     batch, rows, columns = _matrices(g, x)
-    types = [x.type, (np.int32, (*batch, minimum(rows, columns))), (np.int32, batch)]
-    packed, swaps, places = g.opaque(linalg.lu, [x], types)
+    steps = minimum(rows, columns)
+    packed, swaps, places = g.opaque(linalg.lu, [x], [x.type, (np.int32, (*batch, steps)), (np.int32, batch)])
     return packed, swaps, g.with_rank(places, 1) if g.written_before(3) else places
 
 

@@ -13,10 +13,10 @@ from upcreek.frontends.paddle.operators.elements import early_offsets, is_nan
 from upcreek.frontends.paddle.operators.fourier import convert
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import DType, prod
+from upcreek.ir import DType, prod, same
+from upcreek.ir.sizes import choose
 from upcreek.ops import ArgReduce
 from upcreek.ops.indexing import INT64
-from upcreek.ops.movement import sum_to
 
 Combine = Callable[[Lowering, Tensor, Sequence[int]], Tensor]
 """Reduces along axes counted from the front, and keeps them with size 1."""
@@ -196,5 +196,14 @@ _position("min", "smallest")
 def reduce_as(g: Lowering, x: Tensor, target: Tensor) -> Tensor:
     """Sum over the axes along which `target` would be repeated to broadcast with `x`. int32 and bool give int64."""
     g.require(target.rank <= x.rank, "cannot reduce {} to {}", x.shape, target.shape)
-    x, aligned = g.align([g.cast(x, "int64") if x.dtype in ("bool", "int32") else x, target])
-    return g.reshape(sum_to(g, x, aligned.shape), target.shape)
+    y = g.cast(x, "int64") if x.dtype in ("bool", "int32") else x
+    for axis, size in enumerate(g.with_rank(target, x.rank).shape):
+        if same(size, 1):
+            y = g.reduce("sum", y, [axis], keep=True)
+        elif not same(size, x.shape[axis]):  # only the run knows whether it is 1
+            g.require(
+                choose(size == 1, x.shape[axis], size) == x.shape[axis], "cannot reduce {} to {}", x.shape, target.shape
+            )
+            total = g.reduce("sum", y, [axis], keep=True)
+            y = g.part(g.concat([total, y], axis), axis, choose(size == 1, 0, 1), size)
+    return g.reshape(y, target.shape)

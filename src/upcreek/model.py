@@ -70,12 +70,12 @@ def load(
         path: May also be a .tar, .tar.gz or .zip archive, or "hf://owner/name" for a model on the Hugging Face Hub.
         device: "cpu", "reference" for plain NumPy, "cuda[:N]", "tensorrt[:N]", "litert" or "mlu[:N]".
         threads: How many threads one run may use; by default, one for each core that the process may use.
-        precision: "fp32", or "fp16" on devices that have it.
+        precision: "fp32", "bf16", "fp16" or "int8". Layers use it where it is faster, and `explain` says which do.
         fallback: Whether what the device cannot run goes to the next back end, or raises UnsupportedError.
         shapes: The (min, opt, max) shapes of inputs, or the one shape, for a device that builds for a range.
         smallest_segment: A partition of fewer nodes goes to the next back end. Each device has its own default.
         exclude: Operators that go to the next back end, by type or by the name of their output.
-        keep_fp32: Operators, named in the same way, that keep float32 under precision="fp16".
+        keep_fp32: Operators, named in the same way, that stay in fp32 whatever the precision.
         delegate: For "litert", the library of a delegate, alone or with a dict of its settings.
         seed: Makes the random operators draw the same in each sequence of runs. By default they never repeat.
     """
@@ -214,7 +214,7 @@ class Model:
         export(self._source, path, example, read_options(None, precision, shapes=shapes))
 
     def explain(self) -> str:
-        """Say what runs where, and why the rest fell back."""
+        """Say what runs where and in which precision, and why."""
         lines = [f"{self._source.path} on {self._device.name}"]
         lines += [line for plan in reversed(self._plans.plans) for line in plan.compiled.description]
         if not self._plans.plans:

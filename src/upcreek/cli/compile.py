@@ -47,25 +47,25 @@ def compile_models(
       upcreek compile ppocrv4_rec --cache cache --isa avx512 --isa avx2
     """
     from upcreek.backends.cpu import CpuBackend
-    from upcreek.backends.cpu.native.targets import choose_target, target_named
+    from upcreek.backends.cpu.native.targets import target_named
     from upcreek.backends.cpu.runner.native import runner_code
     from upcreek.backends.reference import ReferenceBackend
     from upcreek.engine.precompiling import precompile
 
     if inputs and len(models) > 1:
         raise InputError("--input is for one model: compile the others in a command of their own")
-    targets = dict.fromkeys([choose_target(), *map(target_named, isas or ())])
-    options = read_options(None, precision)
-    devices = {target.name: [CpuBackend(options, target), ReferenceBackend(options)] for target in targets}
+    targets, options = [*map(target_named, isas or ())], read_options(None, precision)
     with _filling(folder.expanduser()):
         runner_code()
+        others = (backend for target in targets for backend in CpuBackend.variants(options, target))
+        devices = {backend.instructions: backend for backend in (CpuBackend(options), *others)}
         reports = []
         for model in models:
             source = read_model(model, cached=True)
             sample = read_samples(inputs, source.summary.inputs) if inputs else None
-            for isa, backends in devices.items():
+            for isa, backend in devices.items():
                 with progress(f"Compiling {model} for {isa}"):
-                    plans, is_complete = precompile(source, backends, sample)
+                    plans, is_complete = precompile(source, [backend, ReferenceBackend(options)], sample)
                 reports.append({"model": model, "isa": isa, "plans": plans, "complete": is_complete})
                 if not as_json:
                     print(printable(f"{model}: {plans} plan{'s' * (plans != 1)} for {isa}"))

@@ -128,6 +128,7 @@ def _report(partitions: Sequence[Partition]) -> list[dict[str, Any]]:
                 for node, reasons in partition.reasons.items()
                 if reasons
             ],
+            "precisions": [dict(zip(("origin", "precision", "reason"), choice)) for choice in partition.precisions],
             "regions": list(map(_report, _regions(partition))),
         }
         for partition in partitions

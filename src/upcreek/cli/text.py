@@ -26,7 +26,7 @@ Inputs = Annotated[
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where to run. `upcreek doctor` lists the devices.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use. By default, one a core.")]
-Precision = Annotated[str, typer.Option(metavar="fp32|fp16", help="fp16 is for devices that have it.")]
+Precision = Annotated[str, typer.Option(metavar="fp32|bf16|fp16|int8", help="Layers use it where it is faster.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Make the model's random operators repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 

@@ -12,7 +12,7 @@ import numpy as np
 from upcreek.errors import InputError
 from upcreek.frontends.source import ModelSource
 from upcreek.runtime import Options
-from upcreek.runtime.contract import names_of
+from upcreek.runtime.contract import PRECISIONS, names_of
 
 Shape: TypeAlias = tuple[int, ...]
 Ranges: TypeAlias = dict[str, tuple[Shape, Shape, Shape]]
@@ -31,8 +31,8 @@ def read_options(
     keep_fp32: str | Iterable[str] = (),
     delegate: Any = None,
 ) -> Options:
-    if precision not in ("fp32", "fp16"):
-        raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
+    if precision not in PRECISIONS:
+        raise InputError(f"precision must be {' or '.join(map(repr, PRECISIONS))}, not {precision!r}")
     return Options(
         threads=_count("threads", threads),
         precision=precision,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Node
 from upcreek.runtime.constants import ConstantPool
+
+PRECISIONS = ("fp32", "bf16", "fp16", "int8")
 
 Executable: TypeAlias = Callable[[Sequence[Array], Bindings], list[Array]]
 """Runs a graph. The bindings hold its free symbols, and it adds those that its nodes define.
@@ -59,6 +62,9 @@ class Backend:
     smallest_segment = 1
     """A partition of fewer nodes falls back, because transfers would cost more than it saves."""
 
+    precisions: Sequence[str] = PRECISIONS
+    """Those that it accepts."""
+
     mixes_precisions = False
     """Whether it heeds `Options.keep_fp32`."""
 
@@ -66,6 +72,9 @@ class Backend:
     """Whether it has arrays of its own, from `adopt` and `upload`. An executable that is given any gives such too."""
 
     def __init__(self, options: Options) -> None:
+        if options.precision not in self.precisions:
+            known = " or ".join(self.precisions)
+            raise UnsupportedError(f"the {self.name} device computes in {known}, not {options.precision}")
         self.options = options
         self.smallest_segment = options.smallest_segment or self.smallest_segment
 
@@ -93,6 +102,10 @@ class Backend:
     def artifact_key(self) -> str | None:
         """All that its artifacts depend on beside the graph and the release, or None to keep them out of the cache."""
         return None
+
+    def explain_precisions(self, graph: Graph) -> Iterable[tuple[str, str, str]]:
+        """The origin of each layer of a graph, its precision, and the reason. It may change the graph."""
+        return ()
 
     def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:
         """File names and texts that show each stage of compiling a graph, which it may change. It needs no device."""

@@ -6,6 +6,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Symbol, Value
@@ -23,6 +24,13 @@ class Partition:
     """For each node, why the back ends earlier in the fallback order did not take it."""
     regions: dict[Node, list[list[Partition]]]
     """For each node that the runtime drives, the partitions of each of its regions."""
+
+    @cached_property
+    def precisions(self) -> list[tuple[str, str, str]]:
+        """As from `Backend.explain_precisions`, where a reduced precision was asked for."""
+        if self.backend and self.backend.options.precision != "fp32":
+            return list(self.backend.explain_precisions(self.graph.copy()))
+        return []
 
 
 @dataclass
@@ -81,6 +89,7 @@ def describe(partitions: Sequence[Partition]) -> Iterator[str]:
         place = partition.backend.name if partition.backend else "the runtime"
         count = sum(1 for _ in partition.graph.walk())
         yield f"partition {number} on {place}: {count} node{'s' * (count != 1)}"
+        yield from (f"  {origin} in {precision}: {reason}" for origin, precision, reason in partition.precisions)
         for node, reasons in partition.reasons.items():
             opaque = ", an opaque NumPy node" if isinstance(node.op, Opaque) else ""
             if reasons or opaque:

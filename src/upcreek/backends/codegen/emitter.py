@@ -24,6 +24,8 @@ class ViewEmitter:
     def __init__(self, graph: Graph, inputs: Sequence[View], constants: dict[Value, View], carried: int = 0) -> None:
         self.graph, self._constants = graph, constants
         self.origins: tuple[str, ...] = ()
+        self.results: Sequence[Value] = ()
+        """The origins and the outputs of the node that is being converted."""
         self.plan: BufferPlan[Buffer] = BufferPlan(graph, carried)
         self._parts: dict[Node, list[View]] = {}
         self._part_of: dict[tuple[Node, Value], View] = {}
@@ -34,7 +36,7 @@ class ViewEmitter:
     def run(self) -> list[View]:
         """Convert the graph's nodes, and give the views of its outputs."""
         for node in self.graph.nodes:
-            self.origins = node.origins or (node.op.name,)
+            self.origins, self.results = node.origins or (node.op.name,), node.outputs
             result = self.table.convert(self, node)
             for value, view in zip(node.outputs, [result] if isinstance(result, View) else result, strict=True):
                 self._put(value, view)

@@ -8,13 +8,15 @@ Methods import the compiler only when they need it, since a start from the cache
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
+from upcreek.backends.cpu.dispatch import choose_dot_product, dot_products_of
+from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.backends.cpu.native.loader import toolchain
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.backends.cpu.runner.artifact import Artifact
 from upcreek.backends.cpu.runner.executable import CpuExecutable
-from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.constants import ConstantPool
@@ -25,19 +27,35 @@ _MAX_THREADS = 256
 
 class CpuBackend(Backend):
     name = "cpu"
+    mixes_precisions = True
 
     def __init__(self, options: Options, target: Target | None = None) -> None:
         """For a `target` that this processor lacks, it can compile but not load."""
         super().__init__(options)
         self._target = target
-        if options.precision != "fp32":
-            raise UnsupportedError(f"the cpu device computes in fp32, not {options.precision}")
         self.threads = min(options.threads or usable_cores(), _MAX_THREADS)
+
+    @classmethod
+    def variants(cls, options: Options, target: Target) -> Iterator[CpuBackend]:
+        """One for each kind of processor with this instruction set, as far as the precision tells them apart."""
+        for dot in (*dot_products_of(target, options.precision), None):
+            backend = cls(options, target)
+            backend.dot = dot
+            yield backend
 
     @property
     def target(self) -> Target:
         self._target = self._target or choose_target()
         return self._target
+
+    @cached_property
+    def dot(self) -> DotProduct | None:
+        """The instruction for the reduced precision: unless one is assigned, the best that this processor has."""
+        return choose_dot_product(self.target, self.options.precision)
+
+    @property
+    def instructions(self) -> str:
+        return f"{self.target.name} with {self.dot}" if self.dot else self.target.name
 
     def connect(self) -> str:
         usable = ", ".join(target.name for target in host_targets())
@@ -51,15 +69,20 @@ class CpuBackend(Backend):
     def compile(self, graph: Graph, pool: ConstantPool) -> Artifact:
         from upcreek.backends.cpu.compiling import compile_partition
 
-        return compile_partition(graph, self.target, pool)
+        return compile_partition(graph, self.target, pool, self.options, self.dot)
 
     def load(self, artifact: Artifact) -> Executable:
         return CpuExecutable(artifact, self.threads)
 
     def artifact_key(self) -> str:
-        return toolchain(self.target)
+        return f"{toolchain(self.target)} {self.dot}"
+
+    def explain_precisions(self, graph: Graph) -> Iterable[tuple[str, str, str]]:
+        from upcreek.backends.cpu.compiling import explain_precisions
+
+        return explain_precisions(graph, self.options, self.dot)
 
     def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:
         from upcreek.backends.cpu.compiling import dump_partition
 
-        return dump_partition(graph, self.target)
+        return dump_partition(graph, self.target, self.options, self.dot)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from upcreek.backends.cpu.converters.table import TABLE
 from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.map import Map, conflicting
 from upcreek.backends.cpu.kernels.transpose import TransposeKernel
+from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.runner.artifact import Failure, Interface, Output
 from upcreek.backends.cpu.runner.assembler import Assembler
@@ -31,17 +32,21 @@ class Shared:
 
     program: Assembler
     pool: ConstantPool
+    dots: Mapping[Value, DotProduct]
+    """By its output, the instruction of each layer that leaves fp32."""
     constants: dict[Value, View] = field(default_factory=dict)
 
 
-def emit_program(graph: Graph, target: Target, pool: ConstantPool) -> tuple[Assembler, Interface]:
+def emit_program(
+    graph: Graph, target: Target, pool: ConstantPool, dots: Mapping[Value, DotProduct]
+) -> tuple[Assembler, Interface]:
     program, given = Assembler(target), graph.free_symbols
     inputs, addresses = [Symbol() for _ in graph.inputs], [Symbol() for _ in graph.outputs]
     outputs = [
         Output(value.type, program.symbol_register(address), in_arena=not symbols_of(value.shape) <= given)
         for value, address in zip(graph.outputs, addresses)
     ]
-    e = Emitter(Shared(program, pool), graph, list(map(_view_at, inputs, graph.inputs)))
+    e = Emitter(Shared(program, pool, dots), graph, list(map(_view_at, inputs, graph.inputs)))
     destinations = list(map(_view_at, addresses, graph.outputs))
     e.destinations.update((v, view) for v, view, o in zip(graph.outputs, destinations, outputs) if not o.in_arena)
     for result, destination, address, output in zip(e.run(), destinations, addresses, outputs):
@@ -78,6 +83,11 @@ class Emitter(ViewEmitter):
     @property
     def origin(self) -> str:
         return self.origins[0] if self.origins else ""
+
+    @property
+    def dot(self) -> DotProduct | None:
+        """The instruction with which this node multiplies, if it is a layer in reduced precision."""
+        return self.shared.dots.get(self.results[0])
 
     def release(self, buffer: Buffer) -> None:
         self.program.release(buffer.byte)

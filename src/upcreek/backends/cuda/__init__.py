@@ -37,6 +37,7 @@ _PASSES: dict[str, Callable[[Graph], Graph]] = {
 
 class CudaBackend(Backend):
     name = "cuda"
+    precisions = ("fp32", "fp16")
     smallest_segment = 4
     keeps_arrays = True
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import Any
 
 from upcreek.backends.litert.converters import declines
-from upcreek.errors import DeviceError, UnsupportedError
+from upcreek.errors import DeviceError
 from upcreek.ir import Graph, Node
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.cores import usable_cores
@@ -20,14 +20,13 @@ from upcreek.runtime.supervision import supervised
 
 class LiteRtBackend(Backend):
     name = "litert"
+    precisions = ("fp32",)
     smallest_segment = 4
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         if options.index:
             raise DeviceError(f"there is no device 'litert:{options.index}': use 'litert', and choose with `delegate`")
-        if options.precision != "fp32":
-            raise UnsupportedError(f"the litert device computes in fp32, not {options.precision}")
 
     def connect(self) -> str:
         try:

@@ -22,6 +22,7 @@ from upcreek.runtime.supervision import supervised
 
 class MluBackend(Backend):
     name = "mlu"
+    precisions = ("fp32", "fp16")
     smallest_segment = 4
 
     def connect(self) -> str:

@@ -25,6 +25,7 @@ __all__ = ["TensorRTBackend", "serialize"]
 
 class TensorRTBackend(Backend):
     name = "tensorrt"
+    precisions = ("fp32", "fp16")
     smallest_segment = 3
     mixes_precisions = True
 

@@ -10,8 +10,8 @@ import numpy as np
 from upcreek.backends.codegen.movement import write_padded
 from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.depthwise import as_image, call_depthwise, depthwise_conv, is_depthwise, window_of
-from upcreek.backends.cpu.converters.elementwise import as_matrix, epilogue_and_output
-from upcreek.backends.cpu.converters.matmul import gemm_with_constant_b
+from upcreek.backends.cpu.converters.elementwise import epilogue_and_output
+from upcreek.backends.cpu.converters.matmul import as_a, gemm_with_constant_b
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
 from upcreek.backends.cpu.kernels import winograd
@@ -56,10 +56,10 @@ def _is_unpadded(op: Conv) -> bool:
 
 def convolve(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, output: View) -> View:
     if is_pointwise(op, filter_):
-        return gemm_with_constant_b(e, as_matrix(e, image), filter_matrix(filter_), epilogue, output)
+        return gemm_with_constant_b(e, as_a(e, image), filter_matrix(filter_), epilogue, output)
     if is_depthwise(op, filter_):
         return call_depthwise(e, depthwise_conv(e, op, image, filter_, epilogue, output.shape[1:-1]), output)
-    transforms = _winograd_transforms(op, filter_)
+    transforms = None if e.dot else winograd_transforms(op, filter_)
     image = as_image(e, image) if transforms else _padded(e, op, image, filter_.shape[1] * op.groups)
     in_channels, out_channels = filter_.shape[1], len(filter_) // op.groups
     for group in range(op.groups):
@@ -114,7 +114,7 @@ def _implicit_gemm(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: 
     gemm_with_constant_b(e, Matrix.of(window_starts), weights, epilogue, output, k_axis)
 
 
-def _winograd_transforms(op: Conv, filter_: Array) -> tuple[WinogradTransform, WinogradTransform] | None:
+def winograd_transforms(op: Conv, filter_: Array) -> tuple[WinogradTransform, WinogradTransform] | None:
     """The vertical and horizontal transforms, where Winograd's method is faster and keeps the accuracy."""
     outputs, channels, *window = filter_.shape
     if len(window) != 2 or {*op.strides, *op.dilations} != {1} or not np.isfinite(filter_).all():

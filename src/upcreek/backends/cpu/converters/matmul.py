@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.elementwise import as_matrix, epilogue_and_output
 from upcreek.backends.cpu.converters.table import converts
 from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer, BPanels, Gemm
 from upcreek.backends.cpu.kernels.matrix import Matrix, without_outer_extent
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
+from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.ir import Array, Value, prod, same
 from upcreek.ops import MatMul
 from upcreek.runtime.views import Axis, Dimension, View, is_contiguous
@@ -25,7 +29,7 @@ def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -
     a_view = e.view(a).broadcast([*batch, dim_m, dim_k])
     if b.constant is not None and b.rank == 2:
         epilogue, output = epilogue_and_output(e, post_ops, a_view)
-        return gemm_with_constant_b(e, as_matrix(e, a_view), b.constant, epilogue, output)
+        return gemm_with_constant_b(e, as_a(e, a_view), b.constant, epilogue, output)
     b_view = e.view(b)
     if len(b_view.axes[-2]) > 1 or not is_contiguous(b_view.axes[-1]):
         b_view = e.dense(b)
@@ -55,6 +59,11 @@ def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -
     return output
 
 
+def as_a(e: Emitter, view: View) -> Matrix:
+    """A GEMM in reduced precision reads its rows of A as vectors, so for one they are made contiguous."""
+    return as_matrix(e, e.dense(view) if e.dot and not is_contiguous(view.axes[-1]) else view)
+
+
 def gemm_with_constant_b(
     e: Emitter, a: Matrix | AProducer, b: Array, epilogue: Epilogue, output: View, k_axis: Axis = ()
 ) -> View:
@@ -65,6 +74,9 @@ def gemm_with_constant_b(
     dim_k, dim_n = b.shape
     dim_m = prod(output.shape[:-1])
     k_axis = k_axis or (Dimension(dim_k, a.step if isinstance(a, Matrix) else 1),)
+    if e.dot:
+        e.call(_narrow_gemm(e, e.dot, a, k_axis, b, epilogue, output))
+        return output
     contiguous_k = k_axis[-1].extent if same(k_axis[-1].stride, 1) else 1
     microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n, contiguous_k), a)
     packed_b = e.weights(microkernel.pack_b(b))
@@ -82,6 +94,34 @@ def gemm_with_constant_b(
     )
     e.call(gemm)
     return output
+
+
+def _narrow_gemm(
+    e: Emitter, dot: DotProduct, a: Matrix | AProducer, k_axis: Axis, b: Array, epilogue: Epilogue, output: View
+) -> Kernel:
+    # Importing these would add to every start from an empty cache.
+    from upcreek.backends.cpu.kernels.narrow_gemm import NarrowGemm, choose_microkernel
+    from upcreek.backends.cpu.kernels.narrowing import narrow_b
+
+    dim_k, dim_n = b.shape
+    dim_m, microkernel = prod(output.shape[:-1]), choose_microkernel(dot, dim_n)
+    narrow, columns = narrow_b(dot, b)
+    scales, sums = (e.constant(np.pad(row, (0, e.target.lanes))).address for row in columns)
+    return NarrowGemm(
+        a=a,
+        k_axis=k_axis,
+        packed_b=e.constant(microkernel.pack_b(narrow)).address,
+        column_scales=scales,
+        column_sums=sums,
+        c=Matrix.of(output),
+        epilogue=epilogue,
+        dim_m=dim_m,
+        dim_n=dim_n,
+        dim_k=dim_k,
+        dot=dot,
+        microkernel=microkernel,
+        blocking=Gemm.choose_blocking(a, dim_m, dim_n, dim_k, microkernel, e.threads, narrow.itemsize),
+    )
 
 
 def _fitted_to_rows(microkernel: Microkernel, a: Matrix | AProducer) -> Microkernel:

@@ -12,7 +12,7 @@ from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.kernels.expression import Epilogue, evaluate
 from upcreek.backends.cpu.kernels.matrix import Matrix, RowLocator
 from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
-from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, TailMask
+from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import same
 from upcreek.passes.fusion import ScalarExpression
 
@@ -34,11 +34,21 @@ class EpilogueWriter:
                     (start + offset).prefetch()
 
     def write(
-        self, c_tile: Pointer, width: int, first_row: Index, rows: Index, column: Index, masks: Sequence[TailMask]
+        self,
+        c_tile: Pointer,
+        width: int,
+        first_row: Index,
+        rows: Index,
+        column: Index,
+        masks: Sequence[TailMask],
+        rescale: Callable[[SimdValue, Index, int], SimdValue] | None = None,
     ) -> None:
-        """`c_tile` is a dense [rows, width], which belongs at `first_row` and `column` of the output."""
+        """`c_tile` is a dense [rows, width], which belongs at `first_row` and `column` of the output.
+
+        `rescale` comes before the post-ops. It takes a vector of the tile, and its row and column there.
+        """
         k, lanes, epilogue = self._k, self._k.target.lanes, self._epilogue
-        is_narrow = lanes > width and lanes % width == 0
+        is_narrow = lanes > width and lanes % width == 0 and not rescale
         all_float32 = all(operation.dtype == FLOAT32 for operation in epilogue.expression.operations)
         if is_narrow and all_float32 and not any(operand.rows for operand in epilogue.operands):
             self._apply_to_narrow_rows(c_tile, width, rows, column, masks[0])
@@ -48,6 +58,8 @@ class EpilogueWriter:
             output_row = self._locators[self._output](first_row + row)
             operand_rows = [self._locators[operand](first_row + row) for operand in epilogue.operands]
             vectors = [(c_tile + row * width + j * lanes).load(TailMask(mask.lanes)) for j, mask in enumerate(masks)]
+            if rescale:
+                vectors = [rescale(vector, row, j * lanes) for j, vector in enumerate(vectors)]
             results = [apply(vector, operand_rows) for apply, vector in zip(post_ops, vectors)]
             for j, (mask, result) in enumerate(zip(masks, results)):
                 self._output.store(k, output_row, column + j * lanes, mask, result)

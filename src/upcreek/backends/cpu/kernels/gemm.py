@@ -104,9 +104,15 @@ class Gemm(Kernel):
 
     @staticmethod
     def choose_blocking(
-        a: Matrix | AProducer, dim_m: Size, dim_n: Size, dim_k: Size, microkernel: Microkernel, threads: Size
+        a: Matrix | AProducer,
+        dim_m: Size,
+        dim_n: Size,
+        dim_k: Size,
+        microkernel: Microkernel,
+        threads: Size,
+        b_itemsize: int = FLOAT32.itemsize,
     ) -> Blocking:
-        """For one batch, which `threads` threads share."""
+        """For one batch, which `threads` threads share. Where B is narrower than float32, A is narrowed in blocks."""
         row_multiple = a.row_multiple if isinstance(a, AProducer) else 1
         return Blocking.of(
             dim_m,
@@ -114,9 +120,9 @@ class Gemm(Kernel):
             min_rows=_MIN_ROWS_FOR_LARGE_B,
             row_multiple=microkernel.mr if same(row_multiple, 1) else maximum(row_multiple, 1),
             panels=ceil_divide(dim_n, microkernel.nr),
-            b_bytes=FLOAT32.itemsize * dim_k * dim_n,
+            b_bytes=b_itemsize * dim_k * dim_n,
             threads=threads,
-            produces_a=isinstance(a, AProducer),
+            produces_a=isinstance(a, AProducer) or b_itemsize < FLOAT32.itemsize,
         )
 
     @property
@@ -135,16 +141,13 @@ class Gemm(Kernel):
         a, itemsize = self.a, FLOAT32.itemsize
         rows = self.batches * self.dim_m
         a_work = a.work(rows) if isinstance(a, AProducer) else Work(0, 0, itemsize * rows * self.k_axis[-1].extent)
-        # Scratch holds, for each row: pointers to it, its partial sums, and the row itself if it is produced.
-        matrices = [matrix for matrix in (a, self.c, *self.epilogue.operands) if isinstance(matrix, Matrix)]
-        pointer_tables = sum(not matrix.has_uniform_rows for matrix in matrices)
-        produced_row_bytes = itemsize * self.dim_k if isinstance(a, AProducer) else 0
-        row_bytes = INT64.itemsize * pointer_tables + itemsize * self.microkernel.nr + produced_row_bytes
+        partial_sum_bytes = itemsize * self.microkernel.nr
+        row_bytes = row_scratch(a, self.c, self.epilogue, self.dim_k) + partial_sum_bytes
         return Work(
             items=self.batches * self.blocking.m_blocks * self.blocking.n_groups,
             flops=a_work.flops + rows * self.dim_n * (2 * self.dim_k + self.epilogue.flops),
             bytes=a_work.bytes + itemsize * self.dim_n * (rows + self.batches * self.dim_k),
-            scratch=self.blocking.mc * row_bytes + (pointer_tables + 3) * CACHE_LINE,
+            scratch=self.blocking.mc * row_bytes + (len(self.epilogue.operands) + 5) * CACHE_LINE,
         )
 
     def generate(self, k: KernelCode) -> None:
@@ -195,6 +198,23 @@ class Gemm(Kernel):
             )
 
 
+def locate_a(k: KernelCode, a: Matrix | AProducer, first_row: Index, rows: Index, mc: Index, dim_k: Size) -> RowLocator:
+    """Gives the address of any row of a block of A, which is first produced if need be."""
+    if isinstance(a, Matrix):
+        return a.row_locator(k, first_row, rows, mc)
+    row_stride = k.size(dim_k)
+    block = k.allocate_scratch(FLOAT32, mc * row_stride)
+    a.fill(k, first_row, rows, block)
+    return lambda row: block + (row - first_row) * row_stride
+
+
+def row_scratch(a: Matrix | AProducer, c: Matrix, epilogue: Epilogue, dim_k: Size) -> Size:
+    """The bytes of scratch memory for each row of a block: pointers to it, and the row itself if it is produced."""
+    matrices = [matrix for matrix in (a, c, *epilogue.operands) if isinstance(matrix, Matrix)]
+    pointer_bytes = INT64.itemsize * sum(not matrix.has_uniform_rows for matrix in matrices)
+    return pointer_bytes + (FLOAT32.itemsize * dim_k if isinstance(a, AProducer) else 0)
+
+
 class _Macrokernel:
     """Writes the code for one block of rows: it produces or locates A, then loops over the microkernel."""
 
@@ -205,13 +225,7 @@ class _Macrokernel:
         self.writer = EpilogueWriter(k, gemm.c, gemm.epilogue, lambda m: m.row_locator(k, first_row, rows, mc))
         self.c_tile = k.array(FLOAT32, mr * nr + k.target.lanes)
         self.partial_sums = k.allocate_scratch(FLOAT32, mc * nr + k.target.lanes)
-        if isinstance(a, AProducer):
-            dim_k = k.size(gemm.dim_k)
-            a_block = k.allocate_scratch(FLOAT32, mc * dim_k)
-            a.fill(k, first_row, rows, a_block)
-            self.a_row: RowLocator = lambda row: a_block + (row - first_row) * dim_k
-        else:
-            self.a_row = a.row_locator(k, first_row, rows, mc)
+        self.a_row = locate_a(k, a, first_row, rows, mc, gemm.dim_k)
         self.a_prefetchers = []
         steps_per_tile = ceil_divide(gemm.dim_n, nr) * gemm.dim_k
         next_block = a.prefetch_range(k, first_row + rows)

@@ -79,7 +79,7 @@ class Microkernel:
         """[..., K, N] as [..., panels, K, nr], padded with zeros and with `kr` rows interleaved."""
         *batch, dim_k, dim_n = b.shape
         full_panels, n_tail = divmod(dim_n, self.nr)
-        packed = np.zeros((*batch, full_panels + bool(n_tail), dim_k, self.nr), np.float32)
+        packed = np.zeros((*batch, full_panels + bool(n_tail), dim_k, self.nr), b.dtype)
         full = b[..., : dim_n - n_tail].reshape(*batch, dim_k, full_panels, self.nr)
         packed[..., :full_panels, :, :] = full.swapaxes(-2, -3)
         packed[..., full_panels:, :, :n_tail] = b[..., None, :, dim_n - n_tail :]
@@ -111,7 +111,8 @@ class Microkernel:
 
         Fewer than four tiles prefetch only a part: they stream B fast enough for the hardware prefetcher to follow.
         """
-        return Prefetcher(start, self.nr, 4 * self.nr * self.mr // k.index(rows) + 1)
+        row_bytes = start.dtype.itemsize * self.nr
+        return Prefetcher(start, row_bytes / 4, row_bytes * self.mr // k.index(rows) + 1)
 
     def row_tiles(self, k: KernelCode, count: Index, tail_mrs: Sequence[int] = (1,)) -> Iterator[tuple[Index, int]]:
         """Cover `count` rows with tiles of `mr` and then of each of `tail_mrs`. Gives each one's first row and rows."""
@@ -145,7 +146,7 @@ class Microkernel:
         # Shorter tiles run only at the edge of a block, where unrolling would cost more to compile than it saves.
         max_unroll = _MAX_UNROLLED_FMAS // len(b_masks) // len(a_rows) if len(a_rows) == self.mr else 1
         unrolled = self.kr * next((n for n in (4, 3, 2) if steps % n == 0 and n <= max_unroll), 1)
-        for a_offset, outer_index in _nest(k, outer_loops):
+        for a_offset, outer_index in nest(k, outer_loops):
             a_starts = [row + a_offset for row in a_rows]
             b_start = b_panel + outer_index * count * b_row_stride
             for start in k.range(0, count, unrolled):
@@ -179,13 +180,13 @@ class Microkernel:
             (c_tile + i * lanes).store(vector)
 
 
-def _nest(k: KernelCode, loops: KLoops) -> Iterator[tuple[Index, Index]]:
+def nest(k: KernelCode, loops: KLoops) -> Iterator[tuple[Index, Index]]:
     """Nested loops, which give the offset of each iteration and its row-major index."""
     if not loops:
         yield 0, 0
         return
     *outer, (count, stride) = loops
-    for offset, outer_index in _nest(k, outer):
+    for offset, outer_index in nest(k, outer):
         for index in k.range(count):
             yield offset + index * stride, outer_index * count + index
 

@@ -67,6 +67,8 @@ class Code:
         self.target = target
         self.contracting = True
         """Whether LLVM may contract a multiplication and an addition into an FMA, which rounds once."""
+        self.features: Sequence[str] = ()
+        """Extensions of the target's instruction set that this function uses."""
         self._header = f"define i64 @{name}({', '.join(f'{kind} %{key}' for key, kind in parameters.items())})"
         self._slots: list[str] = []
         self._lines: list[str] = []
@@ -75,7 +77,8 @@ class Code:
 
     def __str__(self) -> str:
         # Without "no-builtins" LLVM turns loops into calls of memcpy and memset.
-        header = f'{self._header} nounwind "no-builtins" {{'
+        features = ",".join(f"+{feature}" for feature in self.features)
+        header = f'{self._header} nounwind "no-builtins" "target-features"="{features}" {{'
         return "\n".join([*self._declarations.values(), header, *self._slots, *self._lines, "ret i64 0", "}"])
 
     # Instructions
@@ -99,7 +102,7 @@ class Code:
     def call(self, intrinsic: str, result: str, arguments: Sequence[Any], *overloads: SimdValue | Pointer) -> str:
         """Call `llvm.<intrinsic>`, whose name also spells the types of `overloads`."""
         name = ".".join([f"@llvm.{intrinsic}", *map(_mangle, overloads)])
-        kinds = (item.type if isinstance(item, SimdValue) else str(item).split()[0] for item in arguments)
+        kinds = (item.type if isinstance(item, SimdValue) else str(item).rpartition(" ")[0] for item in arguments)
         self._declarations[name] = f"declare {result} {name}({', '.join(kinds)})"
         instruction = f"call {result} {name}({', '.join(map(str, arguments))})"
         if result != "void":

@@ -7,8 +7,7 @@ import platform
 from dataclasses import dataclass
 from functools import cache
 
-import llvmlite.binding as llvm
-
+from upcreek.backends.cpu.native.features import host_architecture, host_features
 from upcreek.errors import DeviceError, InputError
 
 SETTING = "UPCREEK_ISA"
@@ -48,12 +47,8 @@ TARGETS = {
 @cache
 def host_targets() -> tuple[Target, ...]:
     """Those that this machine can run, best first."""
-    architecture = llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
-    found = [target for target in TARGETS.values() if target.architecture == architecture]
-    if architecture != "x86_64":
-        return tuple(found)
-    present = {name for name, enabled in llvm.get_host_cpu_features().items() if enabled}
-    return tuple(target for target in found if target.features <= present)
+    found = (target for target in TARGETS.values() if target.architecture == host_architecture())
+    return tuple(target for target in found if target.features <= host_features())
 
 
 def choose_target() -> Target:

@@ -21,7 +21,8 @@ from upcreek.ir import DType
 if TYPE_CHECKING:
     from upcreek.backends.cpu.native.code import Code
 
-BOOL, UINT8, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "uint8", "int32", "int64", "float32"))
+BOOL, UINT8, UINT32, FLOAT32 = map(np.dtype, ("bool", "uint8", "uint32", "float32"))
+INT16, INT32, INT64 = map(np.dtype, ("int16", "int32", "int64"))
 
 
 @cache

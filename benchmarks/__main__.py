@@ -19,6 +19,7 @@ from benchmarks.costs import COSTS
 from benchmarks.endurance import ENDURANCE
 from benchmarks.engines import ENGINES
 from benchmarks.models import Unavailable
+from benchmarks.precisions import precisions
 from benchmarks.processes import Settings
 from benchmarks.report import describe
 from benchmarks.speed import compare
@@ -26,7 +27,7 @@ from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS
 from upcreek.backends.cpu.native.targets import host_targets
 
 GROUPS = {"standard": STANDARD, "extra": EXTRA, "costs": COSTS, "endurance": ENDURANCE}
-TABLES = COSTS | ENDURANCE
+TABLES = COSTS | ENDURANCE | {"precisions": precisions}
 
 
 def positive(text: str) -> int:
@@ -37,6 +38,7 @@ def positive(text: str) -> int:
 
 def parse() -> argparse.Namespace:
     groups = "\n".join(f"{name}: {' '.join(members)}" for name, members in GROUPS.items())
+    groups += "\nprecisions: bf16 and int8, beside the peers at their defaults"
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description=__doc__, epilog=groups, formatter_class=argparse.RawTextHelpFormatter
     )

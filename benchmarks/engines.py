@@ -16,10 +16,10 @@ class Feed(NamedTuple):
 Run = Callable[[Feed], list[np.ndarray]]
 
 
-def load_upcreek(graph: Path, weights: Path | None, threads: int) -> Run:
+def load_upcreek(graph: Path, weights: Path | None, threads: int, *, precision: str = "fp32") -> Run:
     import upcreek
 
-    model = upcreek.load(graph, threads=threads)
+    model = upcreek.load(graph, threads=threads, precision=precision)
 
     def run(feed: Feed) -> list[np.ndarray]:
         ragged = {name: upcreek.Ragged(feed.arrays[name], offsets) for name, offsets in feed.offsets.items()}
@@ -57,11 +57,12 @@ def load_paddle(graph: Path, weights: Path | None, threads: int, *, plain: bool 
     return run
 
 
-def load_openvino(graph: Path, weights: Path | None, threads: int) -> Run:
+def load_openvino(graph: Path, weights: Path | None, threads: int, *, fp32: bool = True) -> Run:
     import openvino
 
     # Left to itself it computes in bf16 where the processor has that, and misses Paddle's outputs.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    settings = {"INFERENCE_PRECISION_HINT": "f32"} if fp32 else {}
+    settings |= {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
     request = openvino.Core().compile_model(graph, "CPU", settings).create_infer_request()
     return lambda feed: list(request.infer(feed.arrays, share_inputs=True).to_tuple())
 

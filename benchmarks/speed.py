@@ -1,6 +1,7 @@
 """The main table: every workload on every engine, with outputs checked first and engines taking turns."""
 
 import statistics
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,8 +11,11 @@ from benchmarks.engines import JUDGE, OURS, Engine, Feed
 from benchmarks.models import Unavailable, find_model
 from benchmarks.processes import Process, Settings
 from benchmarks.report import Table, figure
-from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS, Workload
+from benchmarks.workloads import EXTRA, LEFT_OUT_OF_MEAN, STANDARD, WORKLOADS, Workload
 from tests.support.compare import assert_matches, typical_or_one
+
+Check = Callable[[Engine, list[np.ndarray], list[np.ndarray], Workload], None]
+"""Takes an engine's outputs and Paddle's, and raises Unavailable to leave the engine out."""
 
 
 def compare(names: list[str], settings: Settings) -> Table:
@@ -25,21 +29,23 @@ def compare(names: list[str], settings: Settings) -> Table:
         for name in chosen:
             seconds = {}
             with table.noting(name):
-                seconds = _time(name, WORKLOADS[name], settings, table)
+                seconds = time_workload(name, settings, table, _check)
             peers = [value for engine, value in seconds.items() if engine != OURS]
             ratio = min(peers) / seconds[OURS] if peers and OURS in seconds else None
-            ratios += [ratio] if ratio else []
+            ratios += [ratio] if ratio and name not in LEFT_OUT_OF_MEAN else []
             cells = [figure(1000 * seconds[engine]) if engine in seconds else "-" for engine in settings.engines]
             table.add(name, *cells, f"{ratio:.2f}" if ratio else "-")
             table.complete &= OURS in seconds or OURS not in settings.engines
         if len(chosen) > 1 and ratios:
-            label = f"**Geometric mean, {len(ratios)} of {len(group)}**"
+            left_out = "".join(f", without {name}" for name in chosen if name in LEFT_OUT_OF_MEAN)
+            label = f"**Geometric mean of {len(ratios)}{left_out}**"
             table.add(label, *[""] * len(settings.engines), f"**{statistics.geometric_mean(ratios):.2f}**")
     return table
 
 
-def _time(name: str, workload: Workload, settings: Settings, table: Table) -> dict[Engine, float]:
-    """The median seconds of each engine that gives the right outputs."""
+def time_workload(name: str, settings: Settings, table: Table, check: Check) -> dict[Engine, float]:
+    """The median seconds of each engine whose outputs pass the check."""
+    workload = WORKLOADS[name]
     folder = find_model(workload.model, settings.models)
     warm_up = workload.calls(folder, 0)
     expected = _expected(folder, warm_up[0], settings)
@@ -50,7 +56,7 @@ def _time(name: str, workload: Workload, settings: Settings, table: Table) -> di
                 if warm_up[0].offsets and not engine.ragged:
                     raise Unavailable("it takes no ragged inputs")
                 process = stack.enter_context(Process(engine, folder, settings))
-                _check(process.outputs(warm_up[0]), expected, workload)
+                check(engine, process.outputs(warm_up[0]), expected, workload)
                 process.once(warm_up)
                 processes[engine] = process
         times: dict[Engine, list[float]] = {engine: [] for engine in processes}
@@ -67,7 +73,7 @@ def _expected(folder: Path, feed: Feed, settings: Settings) -> list[np.ndarray]:
         return judge.outputs(feed)
 
 
-def _check(outputs: list[np.ndarray], expected: list[np.ndarray], workload: Workload) -> None:
+def _check(engine: Engine, outputs: list[np.ndarray], expected: list[np.ndarray], workload: Workload) -> None:
     if len(outputs) != len(expected):
         raise Unavailable(f"it gives {len(outputs)} outputs, and Paddle {len(expected)}")
     for index, (actual, wanted) in enumerate(zip(outputs, expected)):

@@ -102,6 +102,9 @@ STANDARD = {
     "bert": Workload("bert_base", tokens(128)),
 }
 
+# Its first layer becomes a table lookup at load, so its ratio would say little about other networks.
+LEFT_OUT_OF_MEAN = ("textcnn",)
+
 # These show whether a gain on the standard workloads carries over to other networks.
 EXTRA = {
     "mobilenetv2": Workload("mobilenetv2", picture(224)),

@@ -12,7 +12,7 @@ import pytest
 
 import upcreek
 from tests.support.cases import case_folder, check_outputs, inputs_of, list_cases, recorded_runs
-from tests.support.exports import ExportedModel, every_runtime, in_openvino
+from tests.support.exports import ExportedModel, every_runtime, in_onnxruntime, in_openvino
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import write_scaler
@@ -190,3 +190,20 @@ except upcreek.UnsupportedError as error:
 """
     command = [sys.executable, "-c", script, write_scaler(tmp_path)]
     assert "pip install 'upcreek[onnx]'" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_fp16_halves_the_weights_and_keeps_the_interface(tmp_path):
+    random = np.random.default_rng(0)
+    weights = {"w": random.normal(size=(64, 32, 3, 3)).astype("float32") / 17}
+    layer = op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "c"}, strides=[1, 1], paddings=[1, 1])
+    layers = [layer, op("relu", {"X": "c"}, {"Out": "r"}), op("softmax", {"X": "r"}, {"Out": "y"}, axis=1)]
+    model = load(tmp_path, *layers, inputs={"x": declare([-1, 32, 5, 5])}, weights=weights)
+    model.export(path := tmp_path / "half.onnx", precision="fp16")
+    onnx.checker.check_model(path, full_check=True)
+    assert path.stat().st_size < 0.55 * weights["w"].nbytes
+    x = random.normal(size=(2, 32, 5, 5)).astype("float32")
+    (y,) = in_onnxruntime(path.read_bytes())(x)
+    assert y.dtype == np.float32
+    np.testing.assert_allclose(y, model.run(x)[0], rtol=0.01)
+    with pytest.raises(upcreek.UnsupportedError, match="exported in fp32 or fp16 only"):
+        model.export(path, precision="int8")

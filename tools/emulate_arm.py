@@ -1,7 +1,9 @@
 """Run Python for 64-bit ARM under qemu-user, which is how the NEON kernels are tested on an x86 machine.
 
     python -m tools.emulate_arm -m pytest tests/backends/cpu tests/test_ppocr.py
+    QEMU_CPU=max,pauth=off,sve=off python -m tools.emulate_arm -m pytest tests/backends/cpu/test_precisions.py
 
+The second has the dot-product instructions.
 It needs Debian's qemu-user and mmdebstrap. On first use it unpacks Debian's ARM Python and the ARM wheels.
 """
 
@@ -37,5 +39,6 @@ if __name__ == "__main__":
     root = system()
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, [Path(__file__).parents[1] / "src", root / "wheels"]))
     # The plainest ARMv8: it shows that the kernels need nothing newer, and it is the quickest to emulate.
-    command = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", root, root / "usr/bin/python3", *sys.argv[1:]]
+    os.environ.setdefault("QEMU_CPU", "cortex-a53")
+    command = ["qemu-aarch64", "-L", root, root / "usr/bin/python3", *sys.argv[1:]]
     os.execvp(command[0], command)

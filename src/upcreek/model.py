@@ -109,8 +109,6 @@ def open_device(device: str, threads: int | None, precision: str, **more: Any) -
     """The device's back end and those that it falls back to, for the options of `load`."""
     options = read_options(threads, precision, **more)
     first, *_ = backends = open_backends(device, options)
-    if options.keep_fp32 and precision != "fp32" and not first.mixes_precisions:
-        raise UnsupportedError(f"{first.name} has no keep_fp32: use the device 'tensorrt', or precision='fp32'")
     if options.delegate and first.name != "litert":
         raise UnsupportedError(f"{first.name} takes no delegate: use the device 'litert'")
     return backends

@@ -81,6 +81,10 @@ def test_a_copy_is_independent(subtractor):
         ([("enable_use_gpu", 100, 0, HALF)], ("cuda", 0, "fp16")),
         ([("enable_use_gpu", 100, 1, HALF), ("enable_tensorrt_engine",), ("disable_gpu",)], ("cpu", 0, "fp32")),
         ([("enable_use_gpu", 100, 2), ("enable_tensorrt_engine", 1 << 20, 1, 3, HALF)], ("tensorrt", 2, "fp16")),
+        ([("enable_mkldnn",), ("enable_mkldnn_bfloat16",)], ("cpu", 0, "bf16")),
+        ([("enable_onednn_int8", {"conv2d"})], ("cpu", 0, "int8")),
+        ([("enable_mkldnn_int8",), ("disable_mkldnn",)], ("cpu", 0, "fp32")),
+        ([("enable_mkldnn_bfloat16",), ("enable_use_gpu", 100, 0)], ("cuda", 0, "fp32")),
         ([("enable_custom_device", "mlu", 3)], ("mlu", 3, "fp32")),
         ([("enable_custom_device", "litert")], ("litert", 0, "fp32")),
     ],
@@ -111,8 +115,9 @@ def test_an_absent_device_is_an_error(subtractor, calls, cause):
         create_predictor(configured(subtractor, *calls))
 
 
-def test_precisions_that_we_lack_are_refused(subtractor, opened):
-    with pytest.raises(UnsupportedError, match="no precision Int8"):
+def test_precisions_that_a_device_lacks_are_refused(subtractor, monkeypatch):
+    monkeypatch.setattr("upcreek.backends.cuda.CudaBackend.connect", lambda self: "a GPU")
+    with pytest.raises(UnsupportedError, match="fp32 or fp16, not int8"):
         create_predictor(configured(subtractor, ("enable_use_gpu", 100, 0, INT8)))
     with pytest.raises(InputError, match="must be a PrecisionType"):
         Config().enable_use_gpu(100, 0, "fp16")

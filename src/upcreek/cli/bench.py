@@ -14,6 +14,7 @@ import typer
 
 import upcreek
 from upcreek.cli.arrays import read_inputs
+from upcreek.cli.comparing import compare_precisions, print_comparison
 from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Device, ModelPath, Precision, Seed, print_json, print_table, progress
 
@@ -31,6 +32,9 @@ def bench(
     ] = None,
     runs: Annotated[int, typer.Option(min=1, help="How many runs to time.")] = 20,
     profile: Annotated[bool, typer.Option("--profile", help="Also show where the cpu device spends its time.")] = False,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Time each precision, and show how far it is from fp32.")
+    ] = False,
     as_json: AsJson = False,
     device: Device = "cpu",
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
@@ -46,15 +50,25 @@ def bench(
     Examples:
       upcreek bench ppocrv4_det --shape 1x3x640x640 --profile
       upcreek bench lac sentences.npz --threads 1
+      upcreek bench ppocrv4_rec line.npy --compare
     """
     if inputs and shape:
         raise upcreek.InputError("give the inputs as files or by --shape, not both")
+    if compare:
+        if profile or precision != "fp32":
+            raise upcreek.InputError("--compare tries every precision, so it takes neither --precision nor --profile")
+        load = partial(upcreek.load, model, device=device, threads=threads, seed=seed or 0)
+        rows = compare_precisions(load, device, partial(_feed, inputs, shape), runs)
+        if as_json:
+            print_json({"precisions": rows})
+        else:
+            print_comparison(rows)
+        return
     with progress(f"Loading {model}"):
         start = time.perf_counter()
         loaded = upcreek.load(model, device=device, threads=threads, precision=precision, seed=seed)
         report: dict[str, Any] = {"load_seconds": time.perf_counter() - start}
-    feed = read_inputs(inputs, loaded.inputs, _PLAIN_PICTURES) if inputs else _made_up(loaded.inputs, shape or [])
-    run = partial(loaded.run, feed)
+    run = partial(loaded.run, _feed(inputs, shape, loaded))
     first, *times = [_seconds(run) for _ in range(_WARM_UP_RUNS + runs)]
     times = times[-runs:]
     report |= {"first_seconds": first, "median_seconds": statistics.median(times), "best_seconds": min(times)}
@@ -67,6 +81,10 @@ def bench(
         _print_profile(report)
     labels = {"load": "load", "first": "first run", "median": f"median of {runs} runs", "best": "best"}
     print(", ".join(f"{label} {1e3 * report[f'{key}_seconds']:.3f} ms" for key, label in labels.items()))
+
+
+def _feed(files: Sequence[str] | None, shapes: Sequence[str] | None, model: upcreek.Model) -> dict[str, Any]:
+    return read_inputs(files, model.inputs, _PLAIN_PICTURES) if files else _made_up(model.inputs, shapes or [])
 
 
 def _seconds(run: Callable[[], object]) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -190,8 +191,16 @@ class Config(Switches):
     def summary(self) -> str:
         """The model, and what the settings come to."""
         model = "in memory" if self.model_from_memory() else self.prog_file() or self.model_dir()
-        rows = {"model": model} | self._settings.choices()._asdict()
+        rows = {"model": model} | self._effective_settings().choices()._asdict()
         return "".join(f"{name}: {value!s}\n" for name, value in rows.items())
+
+    def _effective_settings(self) -> Settings:
+        """On the processor, oneDNN's switches choose the precision, unless oneDNN is disabled."""
+        if self._settings.device == "cpu" and self.mkldnn_enabled():
+            for switch, precision in (("int8", PrecisionType.Int8), ("bfloat16", PrecisionType.Bfloat16)):
+                if self._switches.get(switch):
+                    return replace(self._settings, precision=precision)
+        return self._settings
 
     def _choose(self, device: str, index: int = 0, precision: PrecisionType = PrecisionType.Float32) -> None:
         self._settings.device, self._settings.index, self._settings.precision = device, index, _precision(precision)

@@ -19,7 +19,7 @@ class Predictor:
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise InputError(f"a predictor is made from a Config, not from {type(config).__name__}")
-        settings = config._settings
+        settings = config._effective_settings()
         self._model = settings.open_model()
         self._collector = RangeCollector(settings.ranges_file) if settings.collecting else None
         self._make_handles()

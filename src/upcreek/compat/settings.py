@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from upcreek.backends import fallback_order, open_backends
+from upcreek.backends import backend_class, fallback_order, open_backends
 from upcreek.compat.enums import PrecisionType
 from upcreek.compat.shape_ranges import read_ranges
 from upcreek.compat.tensorrt import TensorRT, read_converted
@@ -14,14 +14,19 @@ from upcreek.engine.opening import open_bytes, open_files
 from upcreek.engine.options import Ranges, checked_range, operator_names
 from upcreek.engine.plan_cache import stores_plans
 from upcreek.engine.random_keys import RandomKeys
-from upcreek.errors import ModelError, UnsupportedError
+from upcreek.errors import ModelError
 from upcreek.frontends.source import ModelSource
 from upcreek.model import Model
 from upcreek.runtime import Options
 from upcreek.runtime.cores import usable_cores
 from upcreek.runtime.forking import delaying_forks
 
-_PRECISIONS = {PrecisionType.Float32: "fp32", PrecisionType.Half: "fp16"}
+_PRECISIONS = {
+    PrecisionType.Float32: "fp32",
+    PrecisionType.Half: "fp16",
+    PrecisionType.Bfloat16: "bf16",
+    PrecisionType.Int8: "int8",
+}
 
 PREDICTOR_KEYS = RandomKeys()
 """All predictors share them, as Paddle's share its global generator, and `paddle.seed` restarts them."""
@@ -57,9 +62,8 @@ class Settings:
     def open_model(self) -> Model:
         """Every setting reaches the engine through here."""
         device, threads, precision, shapes = self.choices()
-        if precision not in _PRECISIONS:
+        if _PRECISIONS[precision] not in backend_class(device.partition(":")[0]).precisions:
             open_backends(device, Options())  # an absent device is the first thing to put right
-            raise UnsupportedError(f"there is no precision {precision.name}: use PrecisionType.Float32 or Half")
         options = Options(threads=threads, precision=_PRECISIONS[precision], in_memory=bool(self.buffers))
         if tensorrt := self._chosen_tensorrt():
             options = replace(

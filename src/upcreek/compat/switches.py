@@ -1,4 +1,4 @@
-"""The part of a Config that tunes Paddle's own machinery. It is all accepted, and none of it changes how we run."""
+"""The part of a Config that tunes Paddle's own machinery. All is accepted, and only oneDNN's precisions matter."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ def _ignored(self: Switches, *arguments: Any, **keywords: Any) -> None:
 
 def _sets(name: str, value: bool) -> Callable[..., None]:
     def method(self: Switches, *arguments: Any, **keywords: Any) -> None:
-        """Remembered, and has no effect."""
         self._switches[name] = value
 
     return method
@@ -99,7 +98,8 @@ class Switches:
     mkldnn_enabled = onednn_enabled = _reads("onednn", True)
     enable_mkldnn_int8 = enable_onednn_int8 = _sets("int8", True)
     mkldnn_int8_enabled = onednn_int8_enabled = _reads("int8")
-    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = set_bfloat16_op = set_mkldnn_op = set_onednn_op = _ignored
+    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _sets("bfloat16", True)
+    set_bfloat16_op = set_mkldnn_op = set_onednn_op = _ignored
     set_mkldnn_cache_capacity = set_onednn_cache_capacity = _ignored
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = _ignored
 

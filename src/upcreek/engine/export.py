@@ -28,19 +28,17 @@ from upcreek.runtime.forking import delaying_forks
 
 class _Format(NamedTuple):
     serializer: str
-    """A function from a graph, and the names of its inputs and outputs, to the file's bytes."""
+    """A function from a graph, the names of its inputs and outputs, and `Options`, to the file's bytes."""
     modules: tuple[str, ...]
     extra: str
     """The modules of which it needs one, and the extra that installs that."""
-    takes_options: bool = False
-    """Whether the function takes `Options` too."""
-    has_fp16: bool = False
+    precisions: tuple[str, ...] = ("fp32", "fp16")
 
 
 _FORMATS = {
     ".onnx": _Format("upcreek.backends.onnx:serialize", ("onnx",), "onnx"),
-    ".tflite": _Format("upcreek.backends.litert.standalone:serialize", ("ai_edge_litert",), "litert", True),
-    ".engine": _Format("upcreek.backends.tensorrt:serialize", ("tensorrt", "tensorrt_rtx"), "tensorrt", True, True),
+    ".tflite": _Format("upcreek.backends.litert.standalone:serialize", ("ai_edge_litert",), "litert", ("fp32",)),
+    ".engine": _Format("upcreek.backends.tensorrt:serialize", ("tensorrt", "tensorrt_rtx"), "tensorrt"),
 }
 _DEFAULTS = Options()
 
@@ -76,8 +74,8 @@ def serialize(
 ) -> tuple[bytes, list[str]]:
     """What `export` would write to a path that `check_destination` accepts, and the limits on its inputs' sizes."""
     chosen = _FORMATS[path.suffix.lower()]
-    if options.precision != "fp32" and not chosen.has_fp16:
-        raise UnsupportedError(f"{path.suffix} files are exported in fp32 only")
+    if options.precision not in chosen.precisions:
+        raise UnsupportedError(f"{path.suffix} files are exported in {' or '.join(chosen.precisions)} only")
     check_names(options, source)
     try:
         feed = None if example is None else read_feed(source.summary.inputs, example)
@@ -87,9 +85,8 @@ def serialize(
             raise UnsupportedError(f"the rank or type of the output {name!r} depends on the branch that a run takes")
         inputs = [value.name for value in lowered.graph.inputs]
         outputs = _output_names([name for name, _ in source.summary.outputs], lowered.output_levels, inputs)
-        more = [options] if chosen.takes_options else []
         guards = lowered.assumptions.guards
-        content = pkgutil.resolve_name(chosen.serializer)(_guarded(lowered, guards), inputs, outputs, *more)
+        content = pkgutil.resolve_name(chosen.serializer)(_guarded(lowered, guards), inputs, outputs, options)
         return content, list(map(str, guards))
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot export {source.path}: {error}") from error

@@ -8,7 +8,7 @@ rest of its batch. The graph stays float32: a back end narrows a chosen layer's 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,26 +60,30 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose_precisions(
-    graph: Graph,
-    precision: str,
-    *,
-    is_kept: Callable[[Node], bool],
-    objection: Callable[[Layer], str | None] = lambda layer: None,
-    means: str = "it is permitted",
-) -> dict[Value, Choice]:
-    """The choice for each float32 layer, by its first output. `means` is the reason given where nothing objects."""
-    choices = {}
-    for node in graph.walk() if precision != "fp32" else ():
-        if layer := _layer_of(node):
-            reason = "keep_fp32 names it" if is_kept(node) else _risk(layer, precision) or objection(layer)
-            choices[node.outputs[0]] = Choice(node.origin, "fp32" if reason else precision, reason or means)
-    return choices
+@dataclass(frozen=True)
+class Policy:
+    """What the user permits, and what a back end makes of it."""
 
+    precision: str
+    is_kept: Callable[[Node], bool]
+    objection: Callable[[Layer], str | None] = lambda layer: None
+    benefit: str = "the device is faster in it"
+    """The reason that is given where nothing objects."""
 
-def narrowed(choices: dict[Value, Choice]) -> Iterable[Value]:
-    """The outputs of the layers that left fp32."""
-    return (value for value, choice in choices.items() if choice.precision != "fp32")
+    def choose(self, node: Node) -> Choice | None:
+        """None unless the node is a float32 layer, and a reduced precision is permitted."""
+        if self.precision == "fp32" or not (layer := _layer_of(node)):
+            return None
+        reason = "keep_fp32 names it" if self.is_kept(node) else _risk(layer, self.precision) or self.objection(layer)
+        return Choice(node.origin, "fp32" if reason else self.precision, reason or self.benefit)
+
+    def explain(self, graph: Graph) -> list[Choice]:
+        return list(filter(None, map(self.choose, graph.walk())))
+
+    def outputs_in(self, precision: str, graph: Graph) -> set[Value]:
+        """The first output of each layer that gets this precision."""
+        choices = ((node, self.choose(node)) for node in graph.walk())
+        return {node.outputs[0] for node, choice in choices if choice and choice.precision == precision}
 
 
 def _layer_of(node: Node) -> Layer | None:

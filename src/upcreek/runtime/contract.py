@@ -39,6 +39,9 @@ class Options:
     in_memory: bool = False
     """Whether the model was given as bytes. It may have been decrypted there, so no weight may reach the disk."""
 
+    def keeps_fp32(self, node: Node) -> bool:
+        return is_named(node, self.keep_fp32)
+
 
 def names_of(origin: str) -> tuple[str, str]:
     """What users may call an operator: its type, or its output's name."""
@@ -64,9 +67,6 @@ class Backend:
 
     precisions: Sequence[str] = PRECISIONS
     """Those that it accepts."""
-
-    mixes_precisions = False
-    """Whether it heeds `Options.keep_fp32`."""
 
     keeps_arrays = False
     """Whether it has arrays of its own, from `adopt` and `upload`. An executable that is given any gives such too."""

@@ -162,6 +162,16 @@ def test_weights_too_large_for_fp16_stay_fp32():
     assert np.isfinite(product.check()[0]).all()
 
 
+def test_a_layer_that_is_kept_reads_and_multiplies_fp32():
+    def network(g, x):
+        g.origins = ("dense (y)",)
+        return g.matmul(x * 3, weights(g, 16, 16))
+
+    kept, plain = OnCuda(network, floats(3, 16), precision="fp16", keep_fp32=("y",)), OnCuda(network, floats(3, 16))
+    x = sample("float32", 3, 16)
+    np.testing.assert_array_equal(kept(x)[0], plain(x)[0])
+
+
 def test_what_sensitive_operators_read_stays_fp32():
     def network(g, x):
         logits = g.matmul(x, g.constant(np.eye(16, dtype="float32") * 1024)) + g.constant(np.arange(16.0), "float32")

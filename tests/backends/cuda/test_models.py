@@ -21,6 +21,7 @@ from upcreek.backends.cuda import compiler, emit
 from upcreek.engine.opening import open_model
 from upcreek.engine.plan import declared_signature
 from upcreek.passes import optimize
+from upcreek.runtime import Options
 
 pytestmark = pytest.mark.slow
 needs_gpu = pytest.mark.skipif(not has_driver(), reason="there is no NVIDIA GPU")
@@ -35,7 +36,7 @@ LINES = [(266, 340, "Distance so far: 18.5 km"), (378, 200, "河水很浅，")]
 def sources(name, precision):
     source = open_model(model_folder(name), cached=False)
     graph = optimize(source.lower(declared_signature(source.summary.inputs)).graph)
-    return {launch.source for launch in emit(graph.copy(), precision, 132).launches}
+    return {launch.source for launch in emit(graph.copy(), Options(precision=precision), 132).launches}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -135,6 +135,11 @@ def test_a_built_model_is_cached_by_its_content_settings_and_sdk(sdk, monkeypatc
     assert len(newer.builds) == 1
 
 
+def test_what_keeps_fp32_is_left_to_the_processor(sdk):
+    model = upcreek.load(case_folder(NETWORK), device="mlu", precision="fp16", keep_fp32=["conv2d"])
+    assert "declined by mlu: keep_fp32 names it" in model.explain()
+
+
 def test_a_failure_of_the_sdk_is_a_device_error(sdk, monkeypatch):
     monkeypatch.setattr(magicmind.Context, "enqueue", lambda *_: magicmind.status(False))
     with pytest.raises(upcreek.DeviceError, match="MagicMind could not start a partition"):

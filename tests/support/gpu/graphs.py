@@ -10,11 +10,11 @@ from upcreek.backends.nvidia import open_gpu
 
 
 class OnCuda(Compiled):
-    def __init__(self, function, *types, precision="fp32", multiprocessors=None):
+    def __init__(self, function, *types, precision="fp32", multiprocessors=None, **options):
         """Few `multiprocessors` make small inputs take the large tiles."""
         self.precision, gpu = precision, open_gpu(0)
         with mock.patch.object(gpu, "multiprocessors", multiprocessors or gpu.multiprocessors):
-            super().__init__(function, *types, device="cuda", precision=precision)
+            super().__init__(function, *types, device="cuda", precision=precision, **options)
 
     def check(self, *arrays, tolerance=1e-5, scale=None, **sizes):
         """Twice, since a shape that repeats runs as a graph."""

@@ -27,7 +27,6 @@ _MAX_THREADS = 256
 
 class CpuBackend(Backend):
     name = "cpu"
-    mixes_precisions = True
 
     def __init__(self, options: Options, target: Target | None = None) -> None:
         """For a `target` that this processor lacks, it can compile but not load."""

@@ -10,7 +10,7 @@ from upcreek.backends.cpu.emitter import emit_program
 from upcreek.backends.cpu.native.compiler import assembly
 from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.precision import choose_layers
+from upcreek.backends.cpu.precision import policy
 from upcreek.backends.cpu.runner.artifact import Artifact
 from upcreek.backends.cpu.runner.disassembler import disassemble
 from upcreek.backends.cpu.runner.native import loading_meanwhile
@@ -19,7 +19,7 @@ from upcreek.passes.dots import fuse_dots
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
 from upcreek.passes.lookups import tabulate_products
-from upcreek.passes.precision import Choice, narrowed
+from upcreek.passes.precision import Choice
 from upcreek.passes.producer_consumer import fuse_pairs
 from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime import Options
@@ -46,7 +46,7 @@ def compile_partition(
 
 
 def explain_precisions(graph: Graph, options: Options, dot: DotProduct | None) -> Iterable[Choice]:
-    return choose_layers(_after_passes(graph), options, dot).values()
+    return policy(options, dot).explain(_after_passes(graph))
 
 
 def dump_partition(graph: Graph, target: Target, options: Options, dot: DotProduct | None) -> Iterator[tuple[str, str]]:
@@ -73,4 +73,4 @@ def _after_passes(graph: Graph) -> Graph:
 
 
 def _dots(graph: Graph, options: Options, dot: DotProduct | None) -> dict[Value, DotProduct]:
-    return dict.fromkeys(narrowed(choose_layers(graph, options, dot)), dot) if dot else {}
+    return dict.fromkeys(policy(options, dot).outputs_in(dot.precision, graph), dot) if dot else {}

@@ -8,11 +8,9 @@ from functools import partial
 from upcreek.backends.cpu.converters.convolution import winograd_transforms
 from upcreek.backends.cpu.kernels.narrowing import padded_k
 from upcreek.backends.cpu.native.dot_products import DotProduct
-from upcreek.ir import Graph, Value
 from upcreek.ops import Conv, ConvTranspose
-from upcreek.passes.precision import Choice, Layer, choose_precisions
+from upcreek.passes.precision import Layer, Policy
 from upcreek.runtime import Options
-from upcreek.runtime.contract import is_named
 
 _MIN_CHANNELS = 16
 """Fewer do not fill the vectors in which A is narrowed."""
@@ -23,15 +21,10 @@ _OVERHEADS = {"int8": (60, 7, 3), "fp16": (60, 7, 3), "bf16": (4, 4, 0)}
 """Beside the multiplications, in the time of one vector FMA: for a row, for a vector of A, and for a vector of C."""
 
 
-def choose_layers(graph: Graph, options: Options, dot: DotProduct | None) -> dict[Value, Choice]:
+def policy(options: Options, dot: DotProduct | None) -> Policy:
     """`dot` is the processor's instruction for the precision, if it has one."""
-    return choose_precisions(
-        graph,
-        options.precision,
-        is_kept=lambda node: is_named(node, options.keep_fp32),
-        objection=partial(_objection, options.precision, dot),
-        means=f"{dot} is asked for" if dot and dot.is_twin else f"it is faster with {dot}",
-    )
+    benefit = f"UPCREEK_EMULATE asks for {dot}" if dot and dot.is_twin else f"it is faster with {dot}"
+    return Policy(options.precision, options.keeps_fp32, partial(_objection, options.precision, dot), benefit)
 
 
 def _objection(precision: str, dot: DotProduct | None, layer: Layer) -> str | None:

@@ -21,7 +21,8 @@ from upcreek.errors import DeviceError
 from upcreek.ir import Array, Graph, Node
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
-from upcreek.runtime import Backend, Executable
+from upcreek.passes.precision import Choice, Policy
+from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.cores import usable_cores
 
 _OLDEST_CAPABILITY = 80
@@ -31,7 +32,6 @@ _TYPICAL_MULTIPROCESSORS = 108
 _PASSES: dict[str, Callable[[Graph], Graph]] = {
     "layout": to_channels_last,
     "fusion": lambda graph: fuse(graph, TABLE.takes_epilogue),
-    "producer_consumer": fuse_producers,
 }
 
 
@@ -50,8 +50,11 @@ class CudaBackend(Backend):
     def declines(self, node: Node) -> str | None:
         return TABLE.declines(node)
 
+    def explain_precisions(self, graph: Graph) -> list[Choice]:
+        return Policy(self.options.precision, self.options.keeps_fp32).explain(graph)
+
     def load(self, graph: Graph) -> Executable:
-        program = emit(graph, self.options.precision, self.gpu.multiprocessors)
+        program = emit(graph, self.options, self.gpu.multiprocessors)
         sources = (launch.source for launch in program.launches)
         binaries = compiler.compile_kernels(sources, self.gpu.capability, usable_cores())
         return PartitionExecutable(self.gpu, program, binaries)
@@ -60,7 +63,8 @@ class CudaBackend(Backend):
         for number, (name, run_pass) in enumerate(_PASSES.items(), 1):
             graph = run_pass(graph)
             yield f"{number}-{name}.txt", str(graph)
-        launches = _emit_fused(graph, self.options.precision, _TYPICAL_MULTIPROCESSORS).launches
+        launches = _emit_fused(graph, self.options, _TYPICAL_MULTIPROCESSORS).launches
+        yield f"{len(_PASSES) + 1}-producer_consumer.txt", str(graph)
         for number, source in enumerate(dict.fromkeys(launch.source for launch in launches)):
             yield f"kernel{number}_{source.title}.py", source.text
 
@@ -71,11 +75,15 @@ class CudaBackend(Backend):
         return DeviceArray.of(self.gpu, array)
 
 
-def emit(graph: Graph, precision: str, multiprocessors: int) -> Program:
+def emit(graph: Graph, options: Options, multiprocessors: int) -> Program:
     for run_pass in _PASSES.values():
         graph = run_pass(graph)
-    return _emit_fused(graph, precision, multiprocessors)
+    return _emit_fused(graph, options, multiprocessors)
 
 
-def _emit_fused(fused: Graph, precision: str, multiprocessors: int) -> Program:
-    return Emitter(fused, choose_fp16_values(fused) if precision == "fp16" else None, multiprocessors).finish()
+def _emit_fused(fused: Graph, options: Options, multiprocessors: int) -> Program:
+    """It first joins producers to their consumers, in place."""
+    kept = Policy(options.precision, options.keeps_fp32).outputs_in("fp32", fused)
+    fuse_producers(fused, kept)
+    fp16_values = choose_fp16_values(fused, kept) if options.precision == "fp16" else None
+    return Emitter(fused, fp16_values, kept, multiprocessors).finish()

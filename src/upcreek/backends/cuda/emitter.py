@@ -46,9 +46,14 @@ class _Allocation:
 class Emitter(ViewEmitter):
     table = TABLE
 
-    def __init__(self, graph: Graph, fp16_values: Collection[Value] | None, multiprocessors: int) -> None:
-        """`fp16_values` are the values to store in fp16, or None if everything is to be fp32."""
-        self.fp16_values, self.multiprocessors = fp16_values, multiprocessors
+    def __init__(
+        self, graph: Graph, fp16_values: Collection[Value] | None, kept: Collection[Value], multiprocessors: int
+    ) -> None:
+        """`fp16_values` are the values to store in fp16, or None if everything is to be fp32.
+
+        `kept` are the outputs of the layers that multiply in fp32 all the same.
+        """
+        self.fp16_values, self.kept, self.multiprocessors = fp16_values, kept, multiprocessors
         inputs, outputs = ([value.type for value in values] for values in (graph.inputs, graph.outputs))
         self.program = Program(list(graph.free_symbols), inputs, outputs)
         self._allocations: dict[Symbol, _Allocation] = {}
@@ -104,10 +109,10 @@ class Emitter(ViewEmitter):
         destination = super().destination(value)
         return None if destination and destination.dtype == HALF != self.stored_type(value) else destination
 
-    def multiplied_type(self, *weights: Array) -> DType:
-        """What the operands of a GEMM are rounded to. Weights that fp16 cannot hold keep it in fp32."""
-        fit = all(np.abs(array).max(initial=0) <= np.finfo(HALF).max for array in weights)
-        return HALF if self.fp16_values is not None and fit else FLOAT
+    @property
+    def multiplied_type(self) -> DType:
+        """What the operands of this node's GEMM are rounded to."""
+        return FLOAT if self.fp16_values is None or self.results[0] in self.kept else HALF
 
     def operand(self, value: Value, shape: Sequence[Size]) -> Operand:
         """An operand of an expression whose result has this shape."""

@@ -7,6 +7,8 @@ graph's outputs.
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from upcreek import ops
 from upcreek.backends.cuda.converters.producer_consumer import anchor, fused_nodes
 from upcreek.ir import Graph, Value
@@ -20,7 +22,8 @@ _FP16_SAFE = frozenset(
 )
 
 
-def choose_fp16_values(graph: Graph) -> set[Value]:
+def choose_fp16_values(graph: Graph, kept: Set[Value]) -> set[Value]:
+    """`kept` are the outputs of the layers that stay in fp32."""
     wanted: set[Value] = set()
     refused = set(graph.outputs)
     for whole in reversed(graph.nodes):
@@ -28,7 +31,7 @@ def choose_fp16_values(graph: Graph) -> set[Value]:
             op, arity = anchor(node), node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
             is_safe = not isinstance(node.op, Fused) or _FP16_SAFE.issuperset(node.op.expression.functions)
             if isinstance(op, _GEMMS):
-                wanted.update(node.inputs[:arity])
+                (refused if node.output in kept else wanted).update(node.inputs[:arity])
             elif op is None or isinstance(op, _MOVEMENT + _RESAMPLING):
                 refused.update(node.inputs if node.output in refused else ())
             elif not (isinstance(op, ops.Reduce) and op.kind == "mean"):

@@ -14,6 +14,7 @@ from upcreek.backends.mlu.dialect import declines
 from upcreek.backends.mlu.executable import EmptyTensor, PartitionExecutable
 from upcreek.backends.mlu.sdk import Card
 from upcreek.ir import Array, Bindings, Graph, Node
+from upcreek.passes.precision import Choice, Policy
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.compiling import build_executor
 from upcreek.runtime.forking import delaying_forks
@@ -30,7 +31,13 @@ class MluBackend(Backend):
         return f"MagicMind {self._card.version}"
 
     def declines(self, node: Node) -> str | None:
-        return declines(node)
+        if self.options.precision != "fp32" and self.options.keeps_fp32(node):
+            return "keep_fp32 names it, and MagicMind has one precision for a whole partition"
+        choice = Policy(self.options.precision, self.options.keeps_fp32).choose(node)
+        return choice.reason if choice and choice.precision == "fp32" else declines(node)
+
+    def explain_precisions(self, graph: Graph) -> list[Choice]:
+        return Policy(self.options.precision, self.options.keeps_fp32).explain(graph)
 
     def load(self, graph: Graph) -> Executable:
         original, options = graph.copy(), self.options

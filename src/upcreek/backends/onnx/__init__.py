@@ -13,11 +13,14 @@ from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Symbol
 from upcreek.ir.graph import lone_symbols
 from upcreek.ir.random_key import RANDOM_KEY
+from upcreek.passes.fp16 import to_fp16
+from upcreek.passes.precision import Policy
+from upcreek.runtime import Options
 
 __all__ = ["declines", "serialize", "size_inputs", "translate"]
 
 
-def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options | None = None) -> bytes:
     """A model or a partition as a .onnx file, with these distinct names for its inputs and outputs.
 
     After the graph's own inputs comes an int64[1] for each of its `size_inputs`. The graph does not change.
@@ -27,7 +30,10 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> by
     problems = {node.origin: reason for node in graph.walk() if not node.op.regions and (reason := declines(node))}
     if problems:
         raise UnsupportedError(f"ONNX cannot express {'; '.join(map(', as '.join, problems.items()))}")
-    return write_model(translate(graph.copy()), inputs, outputs, size_inputs(graph)).SerializeToString()
+    narrowed = graph.copy()
+    if options and options.precision == "fp16":
+        to_fp16(narrowed, Policy("fp16", options.keeps_fp32))
+    return write_model(translate(narrowed), inputs, outputs, size_inputs(graph)).SerializeToString()
 
 
 def size_inputs(graph: Graph) -> list[Symbol]:

@@ -18,6 +18,7 @@ from upcreek.backends.tensorrt.profiles import Range, given_ranges, profile_for
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.ops import Check
+from upcreek.passes.precision import Choice, Policy
 from upcreek.runtime import Backend, Executable, Options
 
 __all__ = ["TensorRTBackend", "serialize"]
@@ -27,7 +28,6 @@ class TensorRTBackend(Backend):
     name = "tensorrt"
     precisions = ("fp32", "fp16")
     smallest_segment = 3
-    mixes_precisions = True
 
     _library: Library | None = None
 
@@ -39,6 +39,9 @@ class TensorRTBackend(Backend):
         if isinstance(node.op, Check):
             return "the host checks sizes, before an engine depends on them"
         return declines(node, self._library)
+
+    def explain_precisions(self, graph: Graph) -> list[Choice]:
+        return Policy(self.options.precision, self.options.keeps_fp32).explain(graph)
 
     def load(self, graph: Graph) -> Executable:
         return PartitionExecutable(open_library(), self._gpu, graph, self.options)

@@ -15,7 +15,6 @@ from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.kernels.prefetcher import Prefetcher
 from upcreek.backends.cpu.native import bfloat16
 from upcreek.backends.cpu.native.dot_products import DotProduct
-from upcreek.backends.cpu.native.float16 import FLOAT16
 from upcreek.backends.cpu.native.values import FLOAT32, INT16, INT32, INT64, UINT8, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType
 
@@ -112,7 +111,7 @@ def _by_lanes(k: KernelCode, dot: DotProduct, tile: Tile) -> None:
     lanes, add_products = dot.lanes, _INSTRUCTIONS[dot.name]
     for mr in _tile_heights(k, tile, least=1):
         c_vectors = [[tile.c + (i * tile.nr + j * lanes) for j in range(tile.vectors)] for i in range(mr)]
-        for first, count in _k_blocks(k, dot, tile.dim_k, [c for row in c_vectors for c in row]):
+        for first, count in _k_blocks(k, dot, tile.dim_k, [c for row in c_vectors for c in row], lanes):
             sums = [[k.variable(k.constant(0, tile.c.dtype, lanes)) for _ in row] for row in c_vectors]
             for index in _k_steps(k, dot, tile, mr, first, count):
                 b_row = tile.b + index * tile.nr
@@ -160,14 +159,14 @@ def _tile_heights(k: KernelCode, tile: Tile, least: int) -> Iterator[int]:
 
 
 def _k_blocks(
-    k: KernelCode, dot: DotProduct, dim_k: int, c_vectors: Sequence[Pointer]
+    k: KernelCode, dot: DotProduct, dim_k: int, c_vectors: Sequence[Pointer], lanes: int
 ) -> Iterator[tuple[Index, Index]]:
     """The start and the length of each part of K that is summed in registers. With several, C starts as zeros."""
     if dot.precision != "fp16":
         yield 0, dim_k
         return
     for c in c_vectors:
-        c.store(k.constant(0, FLOAT32, dot.lanes))
+        c.store(k.constant(0, FLOAT32, lanes))
     for first in k.range(0, dim_k, _FP16_K_BLOCK):
         yield first, k.minimum(dim_k - first, _FP16_K_BLOCK)
 
@@ -223,19 +222,27 @@ def _amx(k: KernelCode, dot: DotProduct, tile: Tile) -> None:
 def _twin(k: KernelCode, dot: DotProduct, tile: Tile) -> None:
     """A row at a time, with a sum for each of the `kr` positions in a lane. Integers come out exactly the same."""
     widen = bfloat16.widen if dot.precision == "bf16" else lambda x: x.to(tile.c.dtype)
-    width = dot.lanes * dot.kr
+    is_fp16 = dot.precision == "fp16"
+    columns = dot.lanes * (tile.vectors if is_fp16 else 1)  # its rounding is a long chain, so several run together
+    width = columns * dot.kr
     for row in k.range(tile.rows):
-        for j in k.range(tile.vectors):
-            c = tile.c + row * tile.nr + j * dot.lanes
-            for first, count in _k_blocks(k, dot, tile.dim_k, [c]):
+        for column in k.range(0, tile.vectors * dot.lanes, columns):
+            c = tile.c + row * tile.nr + column
+            for first, count in _k_blocks(k, dot, tile.dim_k, [c], columns):
                 sums = k.variable(k.constant(0, tile.c.dtype, width))
                 for index in k.range(first, first + count, dot.kr):
                     a = widen((tile.a + row * tile.dim_k + index).load(TailMask(dot.kr)))
-                    b = widen((tile.b + index * tile.nr + j * width).load(TailMask(width)))
+                    b = widen((tile.b + index * tile.nr + column * dot.kr).load(TailMask(width)))
                     total = sums.value + a.shuffle([lane % dot.kr for lane in range(width)]) * b
-                    sums.value = total.to(FLOAT16).to(FLOAT32) if dot.precision == "fp16" else total
+                    sums.value = _to_11_bits(total) if is_fp16 else total
                 total = _sum_groups(sums.value, dot.kr)
-                c.store(c.load(TailMask(dot.lanes)) + total if dot.precision == "fp16" else total)
+                c.store(c.load(TailMask(columns)) + total if is_fp16 else total)
+
+
+def _to_11_bits(x: SimdValue) -> SimdValue:
+    """Rounded as to float16, but with the exponents of float32."""
+    bits = x.bits_as(INT32)
+    return ((bits + 0xFFF + (bits >> 13 & 1)) & -0x2000).bits_as(FLOAT32)
 
 
 def _sum_groups(vector: SimdValue, size: int) -> SimdValue:

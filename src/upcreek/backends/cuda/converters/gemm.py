@@ -31,7 +31,7 @@ def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -
         return output
     axes = (0, a.rank - 1, 1) if b.rank == 2 else (len(batch), 1, 1)
     a_view, b_view = batched(e.view(a), batch), batched(e.view(b), batch[: axes[0]])
-    dtype = e.multiplied_type(*(x.constant for x in inputs if x.constant is not None))
+    dtype = e.multiplied_type
     tile = Tile.small(n, a.shape[-1], dtype)
     _launch(e, Gemm(a_view, b_view, False, epilogue, output, axes, a.shape[-1], dtype, tile))
     return output
@@ -47,7 +47,7 @@ def multiply_weights(
     e: Emitter, a: View | Im2col, weights: Array, epilogue: Epilogue, output: View, axes: tuple[int, int, int]
 ) -> None:
     """Multiply by a constant B of [batches, K, N]. It is packed with K last, as tensor cores read it."""
-    (_, k, n), dtype = weights.shape, e.multiplied_type(weights)
+    (_, k, n), dtype = weights.shape, e.multiplied_type
     tiles = Tile.small(n, k, dtype), Tile.large(n, k, dtype)
     pads = (0, 0), (0, -n % max(t.n for t in tiles)), (0, -k % max(t.k for t in tiles))
     packed_b = e.constant(np.pad(weights.astype(dtype).swapaxes(1, 2), pads)).transposed([0, 2, 1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Set
 from dataclasses import replace
 
 import numpy as np
@@ -16,15 +17,15 @@ from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
 from upcreek.backends.cuda.kernels.attention import WIDEST_HEAD, Attention
 from upcreek.backends.cuda.kernels.squeeze_excite import MOST_CHANNELS, MOST_WEIGHTS, SqueezeExcite, padded
-from upcreek.ir import Graph, Node, Op
+from upcreek.ir import Graph, Node, Op, Value
 from upcreek.ops import Conv, MatMul, Reduce, Softmax
 from upcreek.passes.fusion import Fused
 from upcreek.passes.producer_consumer import ProducerConsumer, fuse_pairs
 from upcreek.runtime.views import View
 
 
-def fuse_producers(graph: Graph) -> Graph:
-    """Fuse, in place, each series of nodes that has one kernel."""
+def fuse_producers(graph: Graph, apart: Set[Value]) -> Graph:
+    """Fuse, in place, each series of nodes that has one kernel, unless the output of one is to stay `apart`."""
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
 
     def sole_producer(node: Node | None) -> Node | None:
@@ -36,12 +37,17 @@ def fuse_producers(graph: Graph) -> Graph:
             (softmax := sole_producer(node))
             and (scores := sole_producer(softmax))
             and _is_attention(scores, softmax, node)
+            and apart.isdisjoint([scores.output, node.output])
         ):
             # A GEMM cannot be both the last node of one attention and the first of the next.
             in_attention.update(() if scores in in_attention else (softmax, node))
-    return fuse_pairs(
-        graph, lambda first, node: node in in_attention or _extends_squeeze_excite(fused_nodes(first)[0], node)
-    )
+
+    def can_fuse(first: Node, node: Node) -> bool:
+        return node in in_attention or (
+            _extends_squeeze_excite(fused_nodes(first)[0], node) and node.output not in apart
+        )
+
+    return fuse_pairs(graph, can_fuse)
 
 
 def fused_nodes(node: Node) -> list[Node]:
@@ -86,7 +92,7 @@ def _attention(e: Emitter, first: Node, rest: list[Node], node: Node) -> View:
     q, k, v = (batched(e.view(x), batch) for x in (queries, keys, values))
     epilogue, output = prepare(e, replace(post_ops, output=node.output))
     scores = epilogue_of(e, scoring, [*batch, rows, keys.shape[-1]])
-    e.call(Attention(q, k, scores, v, epilogue, output, e.multiplied_type()))
+    e.call(Attention(q, k, scores, v, epilogue, output, e.multiplied_type))
     return output
 
 
@@ -101,7 +107,7 @@ def _squeeze_excite(e: Emitter, mean: Node, rest: list[Node], node: Node) -> Vie
         matrix = filter_.constant.reshape(len(filter_.constant), -1)
         matrix = np.pad(matrix, [(0, 0), (0, -matrix[0].size % padded(matrix[0].size))])
         epilogue = epilogue_of(e, post_ops, layer.output.shape).changed(by_image)
-        layers.append((e.constant(matrix.astype(e.multiplied_type(matrix))), epilogue))
+        layers.append((e.constant(matrix.astype(e.multiplied_type)), epilogue))
     sums, output = partial_totals(e, pixels, "sum"), e.output(node.output, strided=True)
     e.call(SqueezeExcite(sums, MOST_PARTS, pixels.length, tuple(layers), by_image(output)))
     return output

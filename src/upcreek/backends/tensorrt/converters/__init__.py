@@ -9,12 +9,12 @@ from upcreek.backends.tensorrt.converters import elementwise  # noqa: F401 (its 
 from upcreek.backends.tensorrt.converters.table import TABLE, write
 from upcreek.backends.tensorrt.library import Library
 from upcreek.backends.tensorrt.network import Network
-from upcreek.backends.tensorrt.precision import to_fp16
 from upcreek.backends.tensorrt.safeguards import safeguard
 from upcreek.ir import Graph, Node
+from upcreek.passes.fp16 import to_fp16
+from upcreek.passes.precision import Policy
 from upcreek.passes.rewrite import rewrite
 from upcreek.runtime import Options
-from upcreek.runtime.contract import is_named
 
 FAULT = "upcreek.fault"
 """The last output of a network that checks its data. See `Network.fault`."""
@@ -33,7 +33,7 @@ def convert(library: Library, graph: Graph, inputs: Sequence[str], outputs: Sequ
     """The network of a graph of which no node is declined, with these input and output names. The graph changes."""
     graph = rewrite(safeguard(graph), TABLE.rewrite_rules)
     if options.precision == "fp16":
-        to_fp16(graph, lambda node: is_named(node, options.keep_fp32))
+        to_fp16(graph, Policy("fp16", options.keeps_fp32))
     with library.trying("make a network"):
         n = Network(library)
         tensors = [n.input(name, *value.type) for name, value in zip(inputs, graph.inputs, strict=True)]

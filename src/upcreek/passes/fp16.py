@@ -1,20 +1,19 @@
-"""Half precision. A strongly typed network computes in the types that it is given, so this pass chooses them.
+"""Half precision as casts, for TensorRT and ONNX, which compute in the types that they are given.
 
-Convolutions and GEMMs go to float16. Operators that lose nothing by it stay there if their inputs are. The
+The layers that the policy chooses go to float16. Operators that lose nothing by it stay there if their inputs are. The
 others, such as sums, exponentials and arithmetic on coordinates, keep float32, as do the graph's inputs and outputs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from upcreek import ops
 from upcreek.ir import Graph, Node, Value
+from upcreek.passes.precision import Policy
 from upcreek.passes.rewrite import Rewriter, rewrite
 
-_ALWAYS_FP16 = (ops.Conv, ops.ConvTranspose, ops.MatMul)
+_LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
 _FP16_IF_INPUTS_ARE = (
     ops.Concat,
     ops.Elementwise,
@@ -29,25 +28,28 @@ _FP16_SAFE = ("add", "subtract", "multiply", "maximum", "minimum", "negative", "
 _HALF = np.finfo(np.float16)
 
 
-def to_fp16(graph: Graph, is_kept: Callable[[Node], bool]) -> Graph:
+def to_fp16(graph: Graph, policy: Policy) -> Graph:
     """Rewrite a graph in place."""
 
     def rule(g: Rewriter, node: Node) -> Value | None:
-        if node.output.dtype != np.float32 or is_kept(node) or not _fits_fp16(node):
+        if choice := policy.choose(node):
+            if choice.precision == "fp32":
+                return None
+        elif node.output.dtype != np.float32 or policy.is_kept(node) or not _may_stay_fp16(node):
             return None
         inputs = [_fp16_source(x) or g.cast(x, np.float16) for x in node.inputs]
         return g.cast(g.emit(node.op, *inputs), np.float32)
 
-    return rewrite(graph, {kind: [rule] for kind in (*_ALWAYS_FP16, *_FP16_IF_INPUTS_ARE)})
+    return rewrite(graph, {kind: [rule] for kind in (*_LAYERS, *_FP16_IF_INPUTS_ARE)})
 
 
-def _fits_fp16(node: Node) -> bool:
+def _may_stay_fp16(node: Node) -> bool:
     peaks = [np.abs(x.constant).max(initial=0) for x in node.inputs if x.constant is not None]
     if not all(peak == 0 or _HALF.smallest_normal <= peak <= _HALF.max for peak in peaks):
         return False
     if isinstance(node.op, ops.Elementwise) and node.op.function not in _FP16_SAFE:
         return False
-    return isinstance(node.op, _ALWAYS_FP16) or all(x.constant is not None or _fp16_source(x) for x in node.inputs)
+    return all(x.constant is not None or _fp16_source(x) for x in node.inputs)
 
 
 def _fp16_source(x: Value) -> Value | None:

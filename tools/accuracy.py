@@ -1,0 +1,101 @@
+"""Measure what each precision costs PP-OCR in accuracy, on labelled scans, and print a table in Markdown.
+
+    UPCREEK_EMULATE=1 python -m tools.accuracy FOLDER [--precisions int8 bf16]
+
+FOLDER holds pairs of NAME.jpg and NAME.csv as in the ICDAR 2019 SROIE competition: each row is the four corners of a
+line, then its text. Without UPCREEK_EMULATE, the figures are those of the layers that this processor narrows. The exit
+status is 1 if a precision loses more than docs/precision.md promises.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import upcreek
+from tools.archives import model_folder
+from tools.compare_int8 import TEXT_THRESHOLD, is_upside_down, predict
+
+ALLOWED_RISE = {"bf16": 0.001, "fp16": 0.001, "int8": 0.003}
+LEAST_OVERLAP = 0.97
+LINE_HEIGHT, LONGEST_SIDE = 48, 960
+
+Line = tuple[Image.Image, str]
+
+
+def labelled_lines(page: Image.Image, labels: Path) -> list[Line]:
+    lines = []
+    for row in filter(None, labels.read_text("utf-8-sig").splitlines()):
+        *corners, text = row.split(",", 8)
+        points = np.array(corners, int).reshape(4, 2)
+        lines.append((page.crop((*points.min(0), *points.max(0))), text))
+    return lines
+
+
+def edit_distance(a: str, b: str) -> int:
+    row = list(range(len(b) + 1))
+    for i, letter in enumerate(a, 1):
+        above, row = row, [i]
+        for j, other in enumerate(b, 1):
+            row.append(min(above[j] + 1, row[-1] + 1, above[j - 1] + (letter != other)))
+    return row[-1]
+
+
+def character_errors(model: upcreek.Model, lines: list[Line]) -> float:
+    keys = model_folder("ppocrv4_rec").parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt"
+    characters = ["", *keys.read_text("utf-8").splitlines(), " "]
+    errors = length = 0
+    for line, label in lines:
+        width = max(round(line.width * LINE_HEIGHT / line.height), 16)
+        best = predict(model, line.resize((width, LINE_HEIGHT), Image.Resampling.BILINEAR), 0.5, 0.5).argmax(1)
+        text = "".join(characters[index] for index in best[np.diff(best, prepend=0) != 0])
+        text, label = (words.upper().replace(" ", "") for words in (text, label))
+        errors, length = errors + edit_distance(text, label), length + len(label)
+    return errors / length
+
+
+def text_mask(model: upcreek.Model, page: Image.Image) -> np.ndarray:
+    factor = min(LONGEST_SIDE / max(page.size), 1)
+    resized = page.resize([max(round(side * factor / 32), 1) * 32 for side in page.size], Image.Resampling.BILINEAR)
+    return predict(model, resized, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]) > TEXT_THRESHOLD
+
+
+def measure(precision: str, pages: list[Image.Image], lines: list[Line]) -> tuple[float, list[np.ndarray], np.ndarray]:
+    """The share of wrong characters, each page's mask, and whether each direction was right, upright and turned."""
+    names = "ppocrv4_rec", "ppocrv4_det", "ppocr_cls"
+    recogniser, detector, classifier = (upcreek.load(model_folder(name), precision=precision) for name in names)
+    directions = [
+        is_upside_down(classifier, line.rotate(180 * turned)) == turned for line, _ in lines for turned in (0, 1)
+    ]
+    return character_errors(recogniser, lines), [text_mask(detector, page) for page in pages], np.array(directions)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--precisions", nargs="+", choices=ALLOWED_RISE, default=list(ALLOWED_RISE))
+    options = parser.parse_args()
+    if not (files := sorted(options.folder.glob("*.jpg"))):
+        parser.error(f"{options.folder} holds no .jpg file")
+    pages = [Image.open(file).convert("RGB") for file in files]
+    lines = [line for page, file in zip(pages, files) for line in labelled_lines(page, file.with_suffix(".csv"))]
+    print(f"{len(pages)} pages, {len(lines)} lines\n")
+    print(
+        "| Precision | Character errors | Worst overlap with fp32's mask | Directions right | Directions as in fp32 |"
+    )
+    print("|---|---:|---:|---:|---:|")
+    exact_errors, exact_masks, exact_directions = exact = measure("fp32", pages, lines)
+    is_kept = True
+    for precision in ("fp32", *options.precisions):
+        errors, masks, directions = exact if precision == "fp32" else measure(precision, pages, lines)
+        overlap = min((a & b).sum() / (a | b).sum() for a, b in zip(masks, exact_masks))
+        same = np.mean(directions == exact_directions)
+        print(f"| {precision} | {errors:.2%} | {overlap:.3f} | {directions.mean():.1%} | {same:.1%} |", flush=True)
+        is_kept &= errors - exact_errors <= ALLOWED_RISE.get(precision, 0) and overlap >= LEAST_OVERLAP
+    sys.exit(0 if is_kept else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -124,6 +124,13 @@ def test_names_that_lead_outside(pack, files, tmp_path, name):
     assert not list(tmp_path.rglob("*stray"))
 
 
+def test_a_download_that_stopped_inside_a_header(pack, files):
+    archive = pack({"notes": b""} | files(), format=tarfile.USTAR_FORMAT)
+    archive.write_bytes(archive.read_bytes()[: tarfile.BLOCKSIZE + 100])
+    with pytest.raises(upcreek.ModelError, match="truncated or damaged"):
+        upcreek.load(archive)
+
+
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: data[:-8] + bytes(8), lambda _: gzip.compress(b"text")]
 )

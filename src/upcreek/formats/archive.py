@@ -78,6 +78,8 @@ def _tar_files(archive: Path) -> Generator[_File, None, None]:
         # gzip compares its checksum only at the very end, and damaged weights show in no other way.
         while tar.fileobj.read(1 << 20):
             pass
+        if 0 < tar.fileobj.tell() - tar.offset < tarfile.BLOCKSIZE:  # tarfile takes this for the archive's end
+            raise EOFError("it ends inside a file's header")
 
 
 def _zip_files(archive: Path) -> Generator[_File, None, None]:

@@ -88,8 +88,8 @@ class Policy:
 
 def _layer_of(node: Node) -> Layer | None:
     op, inputs = node.op, node.inputs
-    if isinstance(op, Fused) and op.anchor:
-        op, inputs = op.anchor, inputs[: op.arity]
+    if isinstance(node.op, Fused) and node.op.anchor:
+        op, inputs = node.op.anchor, inputs[: node.op.arity]
     is_layer = isinstance(op, ops.Conv | ops.ConvTranspose | ops.MatMul | ops.Recurrent)
     return Layer(op, inputs) if is_layer and inputs[0].dtype == np.float32 else None
 

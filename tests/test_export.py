@@ -16,6 +16,7 @@ from tests.support.exports import ExportedModel, every_runtime, in_onnxruntime, 
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import write_scaler
+from tests.support.scales import SIGMOIDS
 
 CASES = list_cases()
 NOT_EXPORTED = "depends on the branch|serve as axes|computed by NumPy|NMS of polygons|complex numbers|in float64"
@@ -41,8 +42,9 @@ def signature(items):
 def replay(case, model, folder, **options):
     runs = recorded_runs(case)
     exported = ExportedModel(model, folder, inputs_of(runs[0]), **options)
+    coarse = (*SIGMOIDS, "erf") if options.get("runtime") is in_openvino else SIGMOIDS
     for number, run in enumerate(runs):
-        check_outputs(exported, case, run, f"{case}, feed {number}", coarse_sigmoid=True)
+        check_outputs(exported, case, run, f"{case}, feed {number}", coarse=coarse)
 
 
 def replay_or_refuse(case, folder, **options):

@@ -63,20 +63,20 @@ def replay(case, *, gradients=True, **options):
 
 
 @cache
-def output_scales(case, coarse_sigmoid=False):
+def output_scales(case, coarse=()):
     """The `scale` for `assert_matches` of each of a case's outputs."""
     program = read_program(_model_files(case))
-    return [scale_of_variable(program, variable.name, coarse_sigmoid=coarse_sigmoid) for _, variable in program.outputs]
+    return [scale_of_variable(program, variable.name, coarse=coarse) for _, variable in program.outputs]
 
 
-def check_outputs(model, case, run, label, *, coarse_sigmoid=False):
+def check_outputs(model, case, run, label, *, coarse=()):
     outputs = model.run(inputs_of(run))
     count = len(_under("out/", run))
     assert len(outputs) == count, f"{label}: {len(outputs)} outputs, expected {count}"
     for index, output in enumerate(outputs):
         name = f"{label}: output {index}"
         unordered = index in run.get("unordered", ())
-        scale = output_scales(case, coarse_sigmoid)[index]
+        scale = output_scales(case, coarse)[index]
         assert_matches(output, run[f"out/{index}"], _tolerance(run), scale=scale, label=name, unordered=unordered)
         expected = _offsets(f"outlod/{index}/", run)
         # With dense inputs, an output may carry offsets where Paddle reported none.

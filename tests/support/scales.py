@@ -36,6 +36,9 @@ _CANCELLING_PADDLE_OPERATORS = re.compile(
     r"|^[gcs]?elu$|softplus|soft_relu|mish|logsigmoid|log_softmax|tanh_shrink|hard_?s(igmoid|wish)"
 )
 
+SIGMOIDS = ("sigmoid", "silu", "swish", "swiglu")
+"""ONNX Runtime computes a sigmoid as 1/2 plus a polynomial."""
+
 
 def scale_of_value(value):
     """For a value of a graph of core operators."""
@@ -69,9 +72,10 @@ def _cancels(node):
     return isinstance(node.op, _ALWAYS_SUMS)
 
 
-def scale_of_variable(program, name, *, coarse_sigmoid=False):
-    """For a variable of a Paddle program. A coarse sigmoid, such as ONNX Runtime's, is 1/2 plus a polynomial."""
+def scale_of_variable(program, name, *, coarse=()):
+    """For a variable of a Paddle program. The runtime computes the `coarse` operators from numbers near 1."""
     needed, is_last, scale = {name}, True, 0
+    fed = [[variable.name] for variable in program.inputs.values()]
     for operation in reversed(program.block.operations):
         if needed.isdisjoint(name for names in operation.outputs.values() for name in names):
             continue
@@ -79,11 +83,14 @@ def scale_of_variable(program, name, *, coarse_sigmoid=False):
         # Exporters end a model with a scale that only copies.
         if operation.type == "scale" and not operation.attributes.get("bias"):
             continue
-        if coarse_sigmoid and operation.type in ("sigmoid", "silu", "swish", "swiglu"):
+        if operation.type in coarse:
             return typical_or_one
         if is_last and operation.type in ("softmax", "sigmoid"):
             return 0
-        if operation.blocks or _CANCELLING_PADDLE_OPERATORS.search(operation.type):
+        has_zeros = operation.type in ("sin", "cos", "tan") and any(
+            list(x) not in fed for x in operation.inputs.values()
+        )
+        if operation.blocks or has_zeros or _CANCELLING_PADDLE_OPERATORS.search(operation.type):
             scale = typical
         is_last = False
     return scale

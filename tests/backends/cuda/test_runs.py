@@ -168,7 +168,7 @@ def test_kernels_are_compiled_once_and_in_other_processes(simulate, relu, monkey
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     with simulate(compiles=True) as driver:
         upcreek.load(relu, device="cuda")
-        (entry,) = (relu / "cache/kernels").iterdir()
+        (entry,) = (relu / "cache/entries").iterdir()
         with mock.patch.object(compiler, "_compile", side_effect=AssertionError):
             assert upcreek.load(relu, device="cuda").run([-1.0, 2.0])[0].tolist() == [0, 2]
         entry.write_bytes(entry.read_bytes()[:-9])

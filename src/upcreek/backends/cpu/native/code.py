@@ -197,8 +197,12 @@ class Code:
 
     @contextmanager
     def when(self, condition: SimdValue | bool) -> Iterator[None]:
-        done = self._label()
-        self.branch(~condition if isinstance(condition, SimdValue) else self.constant(not condition, BOOL), done)
+        if condition is True:
+            yield
+            return
+        onward, done = self._label(), self._label()
+        test = condition if isinstance(condition, SimdValue) else self.constant(condition, BOOL)
+        self.write(f"br {test}, label %{onward}, label %{done}\n{onward}:")
         yield
         self._enter(done)
 
@@ -241,7 +245,7 @@ class Code:
             yield from builtins.range(start, stop, step)
             return
         counter = self.variable(start)
-        with self.when(counter.value < stop), self.loop() as loop:
+        with self.when(start < stop), self.loop() as loop:
             index = counter.value
             yield index
             counter.value = following = index + step

@@ -49,7 +49,7 @@ def test_keep_fp32_spares_one_layer_and_explain_says_so(two_layers, precision):
 @every_precision
 def test_without_the_instructions_all_stays_in_fp32_whatever_the_cache_holds(two_layers, precision):
     upcreek.load(two_layers, precision=precision)
-    with mock.patch("upcreek.backends.cpu.choose_dot_product", return_value=None):
+    with mock.patch("upcreek.backends.cpu.dispatch.choose_dot_product", return_value=None):
         model = upcreek.load(two_layers, precision=precision)
     np.testing.assert_array_equal(model.run(X)[0], upcreek.load(two_layers).run(X)[0])
     assert f"(a) in fp32: this processor has no instruction that makes {precision} faster" in model.explain()

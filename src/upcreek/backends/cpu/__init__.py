@@ -10,9 +10,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from upcreek.backends.cpu.dispatch import choose_dot_product, dot_products_of
-from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.backends.cpu.native.loader import toolchain
 from upcreek.backends.cpu.native.targets import Target, choose_target, host_targets
 from upcreek.backends.cpu.runner.artifact import Artifact
@@ -21,6 +20,9 @@ from upcreek.ir import Graph, Node
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.cores import usable_cores
+
+if TYPE_CHECKING:
+    from upcreek.backends.cpu.native.dot_products import DotProduct
 
 _MAX_THREADS = 256
 
@@ -37,6 +39,8 @@ class CpuBackend(Backend):
     @classmethod
     def variants(cls, options: Options, target: Target) -> Iterator[CpuBackend]:
         """One for each kind of processor with this instruction set, as far as the precision tells them apart."""
+        from upcreek.backends.cpu.dispatch import dot_products_of
+
         for dot in (*dot_products_of(target, options.precision), None):
             backend = cls(options, target)
             backend.dot = dot
@@ -50,6 +54,10 @@ class CpuBackend(Backend):
     @cached_property
     def dot(self) -> DotProduct | None:
         """The instruction for the reduced precision: unless one is assigned, the best that this processor has."""
+        if self.options.precision == "fp32":
+            return None
+        from upcreek.backends.cpu.dispatch import choose_dot_product
+
         return choose_dot_product(self.target, self.options.precision)
 
     @property

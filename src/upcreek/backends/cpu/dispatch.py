@@ -27,8 +27,6 @@ def dot_products_of(target: Target, precision: str) -> list[DotProduct]:
 
 
 def choose_dot_product(target: Target, precision: str) -> DotProduct | None:
-    if precision == "fp32":
-        return None
     if _is_emulating():
         unpadded = (dot for dot in DOT_PRODUCTS.values() if dot.precision == precision and dot.k_multiple == 1)
         return replace(next(unpadded), is_twin=True)

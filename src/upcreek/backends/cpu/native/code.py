@@ -73,7 +73,7 @@ class Code:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._declarations: dict[str, str] = {}
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(1)  # 0 is the first block
 
     def __str__(self) -> str:
         # Without "no-builtins" LLVM turns loops into calls of memcpy and memset.
@@ -87,7 +87,7 @@ class Code:
         self._lines.append(line)
 
     def name(self, instruction: str) -> str:
-        name = f"%t{next(self._numbers)}"
+        name = f"%{next(self._numbers)}"  # LLVM keeps no table of numbered values, as it does of named ones
         self._lines.append(f"{name} = {instruction}")
         return name
 

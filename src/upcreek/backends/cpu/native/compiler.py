@@ -38,7 +38,8 @@ def compile_functions(target: Target, generators: Mapping[str, Generator]) -> di
         cache.write(names[key], content := compile_object(generators[key](names[key])))
         return content
 
-    if missing := [key for key in generators if key not in contents]:
+    # A longer key describes a larger kernel, as a rule. Those go first, so that the threads finish together.
+    if missing := sorted(generators.keys() - contents.keys(), key=len, reverse=True):
         with delaying_forks():
             contents.update(zip(missing, parallel_map(compile_function, missing, min(usable_cores(), _MAX_THREADS))))
         page_out_code("/libllvmlite.")  # some 50 MB, which runs do not use

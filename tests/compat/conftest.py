@@ -27,7 +27,7 @@ def opened(monkeypatch):
     found = []
 
     class Recorder(ReferenceBackend):
-        def artifact_key(self):
+        def artifact_key(self, **_):
             return None
 
         def load(self, graph):

@@ -25,6 +25,7 @@ LAYERS = {
     "CONVOLUTION": ("Convolution", FILTER),
     "CUMULATIVE": ("Cumulative", "exclusive reverse"),
     "DECONVOLUTION": ("Deconvolution", FILTER),
+    "DEQUANTIZE": ("Dequantize", "axis"),
     "ELEMENTWISE": ("ElementWise", "op"),
     "FILL": ("Fill", "operation"),
     "GATHER": ("Gather", "axis mode"),
@@ -34,6 +35,7 @@ LAYERS = {
     "MATRIX_MULTIPLY": ("MatrixMultiply", "op0 op1"),
     "NON_ZERO": ("NonZero", ""),
     "POOLING": ("Pooling", f"type window_size_nd average_count_excludes_padding {WINDOW}"),
+    "QUANTIZE": ("Quantize", ""),
     "RECURRENCE": ("Recurrence", "loop"),
     "REDUCE": ("Reduce", "op axes keep_dims"),
     "RESIZE": ("Resize", "resize_mode coordinate_transformation nearest_rounding selector_for_single_pixel"),
@@ -189,6 +191,16 @@ def identity(layer, x):
 
 
 cast = conditional_input = identity
+
+
+def quantize(layer, x, scale):
+    require(scale > 0, "a scale is not positive")
+    return np.clip(np.rint(x / scale), -128, 127)
+
+
+def dequantize(layer, levels, scale):
+    require(levels.dtype == np.int8 and (scale > 0).all(), "only int8 is dequantised, at positive scales")
+    return levels * scale.reshape([-1 if scale.ndim and axis == layer.axis else 1 for axis in range(levels.ndim)])
 
 
 def shape(layer, x):

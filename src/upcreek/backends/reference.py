@@ -25,7 +25,7 @@ class ReferenceBackend(Backend):
     def declines(self, node: Node) -> str | None:
         return "it leaves control flow to the runtime" if node.op.regions else None
 
-    def artifact_key(self) -> str:
+    def artifact_key(self, *, is_quantized: bool = False) -> str:
         return self.name
 
     def load(self, graph: Graph) -> Executable:

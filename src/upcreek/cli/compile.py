@@ -58,11 +58,11 @@ def compile_models(
     with _filling(folder.expanduser()):
         runner_code()
         others = (backend for target in targets for backend in CpuBackend.variants(options, target))
-        devices = {backend.instructions: backend for backend in (CpuBackend(options), *others)}
-        reports = []
+        backends, reports = [CpuBackend(options), *others], []
         for model in models:
             source = read_model(model, cached=True)
             sample = read_samples(inputs, source.summary.inputs) if inputs else None
+            devices = {backend.instructions(is_quantized=source.summary.is_quantized): backend for backend in backends}
             for isa, backend in devices.items():
                 with progress(f"Compiling {model} for {isa}"):
                     plans, is_complete = precompile(source, [backend, ReferenceBackend(options)], sample)

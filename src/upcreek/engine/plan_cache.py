@@ -33,7 +33,7 @@ class PlanCache:
     def __init__(self, source: ModelSource, backends: Sequence[Backend], pool: ConstantPool) -> None:
         options, self._pool = backends[0].options, pool
         settings = options.precision, options.fallback, options.smallest_segment, options.exclude, options.keep_fp32
-        keys = [backend.artifact_key() for backend in backends]
+        keys = [backend.artifact_key(is_quantized=source.summary.is_quantized) for backend in backends]
         self._prefix = source.digest and f"plan-{cache_key(source.digest, keys, settings)}-"
 
     def __getitem__(self, name: str) -> CompiledPlan | None:

@@ -24,6 +24,8 @@ class Summary(NamedTuple):
     operator_types: frozenset[str]
     warning: str | None
     """What reading the files warns of."""
+    is_quantized: bool
+    """Whether lowering may give a `Quantize`."""
 
 
 class ModelSource(ABC):

@@ -109,7 +109,7 @@ class GraphBuilder:
     def fold(self, op: Op, inputs: Sequence[Value], types: Sequence[Type]) -> tuple[Value, ...] | None:
         """The outputs, if they follow from constants and symbolic sizes."""
         arrays = [array for value in inputs if (array := value.known) is not None]
-        if len(arrays) < len(inputs) or op.symbols or op.defines or op.regions or op.has_effect:
+        if len(arrays) < len(inputs) or not op.folds or op.symbols or op.defines or op.regions or op.has_effect:
             return None
         if any(isinstance(size, Expression) for type_ in types for size in type_.shape):
             return None

@@ -27,6 +27,8 @@ class Op:
 
     moves_elements: ClassVar[bool] = False
     """Whether `compute` only rearranges elements, and so works on arrays of symbolic sizes too."""
+    folds: ClassVar[bool] = True
+    """Whether a node with constant inputs is replaced by its result."""
 
     @property
     def has_effect(self) -> bool:

@@ -11,6 +11,7 @@ from upcreek.ops.indexing import Gather, NonZero, ReadSizes, Scatter, SearchSort
 from upcreek.ops.linear import Conv, ConvTranspose, MatMul
 from upcreek.ops.movement import Concat, Expand, Iota, Pad, Reshape, Slice, Transpose, UpdateSlice
 from upcreek.ops.opaque import Opaque
+from upcreek.ops.quantize import Quantize
 from upcreek.ops.random import RandomUniform
 from upcreek.ops.recurrent import Recurrent
 from upcreek.ops.reduction import ArgReduce, Cumsum, Normalize, Reduce, Softmax, Sort
@@ -43,6 +44,7 @@ __all__ = [
     "Pad",
     "PolygonSuppression",
     "Pool",
+    "Quantize",
     "RandomUniform",
     "ReadSizes",
     "Recurrent",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upcreek.ir import Array, Node, Value, same, same_shape
-from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul, Reduce
+from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul, Quantize, Reduce, Reshape
 from upcreek.ops.linear import Convolution
 from upcreek.passes.rewrite import Rewriter, Rules
 from upcreek.passes.rounding import are_learned, is_approximate
@@ -72,8 +72,18 @@ def _scaled(node: Node, weights: Array, factors: Array, *, outputs: bool) -> Arr
 
 
 def _learned_layer(node: Node | None) -> tuple[Array, int] | None:
+    """A quantised layer was learned too, although its weights may be stored as whole numbers."""
     found = layer(node)
-    return found if found and are_learned(found[0]) else None
+    return found if node and found and (are_learned(found[0]) or _holds_levels(node.inputs[0])) else None
+
+
+def _holds_levels(x: Value) -> bool:
+    node = x.producer
+    return (
+        _holds_levels(node.inputs[0])
+        if node and isinstance(node.op, Reshape)
+        else bool(node and isinstance(node.op, Quantize))
+    )
 
 
 def _is_in_range(array: Array) -> bool:

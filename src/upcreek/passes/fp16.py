@@ -11,6 +11,7 @@ import numpy as np
 from upcreek import ops
 from upcreek.ir import Graph, Node, Value
 from upcreek.passes.precision import Policy
+from upcreek.passes.qdq import DequantizeLinear
 from upcreek.passes.rewrite import Rewriter, rewrite
 
 _LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
@@ -33,7 +34,8 @@ def to_fp16(graph: Graph, policy: Policy) -> Graph:
 
     def rule(g: Rewriter, node: Node) -> Value | None:
         if choice := policy.choose(node):
-            if choice.precision == "fp32":
+            source = node.inputs[0].producer
+            if choice.precision == "fp32" or (source and isinstance(source.op, DequantizeLinear)):
                 return None
         elif node.output.dtype != np.float32 or policy.is_kept(node) or not _may_stay_fp16(node):
             return None

@@ -3,12 +3,14 @@
 A precision is a permission. The rules here, which protect accuracy, hold on every device, and each back end adds its
 own objections, such as that fp32 is as fast. No rule looks at the size of an input, so a result does not depend on the
 rest of its batch. The graph stays float32: a back end narrows a chosen layer's operands as it reads them.
+
+A layer that was saved quantised needs no permission for int8, in which its result is the same.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from upcreek.passes.fusion import Fused
 
 MIN_INT8_CHANNELS = 16
 """With fewer, as in the layer that reads a picture, rounding errors do not average out."""
-MAX_INT8_TERMS = (2**31 - 1) // (255 * 127)
+MAX_INT8_TERMS = (2**31 - 1) // (255 * 128)
 """So many products of an activation and a weight always fit in an int32."""
 
 _HALF = np.finfo(np.float16)
@@ -69,21 +71,29 @@ class Policy:
     objection: Callable[[Layer], str | None] = lambda layer: None
     benefit: str = "the device is faster in it"
     """The reason that is given where nothing objects."""
+    quantized: Collection[tuple[Value, ...]] = ()
+    """The operands of each layer that was saved quantised, if the back end can run such layers in int8."""
 
     def choose(self, node: Node) -> Choice | None:
         """None unless the node is a float32 layer, and a reduced precision is permitted."""
-        if self.precision == "fp32" or not (layer := _layer_of(node)):
+        if not (layer := _layer_of(node)):
             return None
-        reason = "keep_fp32 names it" if self.is_kept(node) else _risk(layer, self.precision) or self.objection(layer)
-        return Choice(node.origin, "fp32" if reason else self.precision, reason or self.benefit)
+        if tuple(layer.inputs) in self.quantized:
+            precision, risk, benefit = "int8", _overflow(layer), f"it was saved quantised, and {self.benefit}"
+        elif self.precision == "fp32":
+            return None
+        else:
+            precision, risk, benefit = self.precision, _risk(layer, self.precision), self.benefit
+        reason = "keep_fp32 names it" if self.is_kept(node) else risk or self.objection(layer)
+        return Choice(node.origin, "fp32" if reason else precision, reason or benefit)
 
     def explain(self, graph: Graph) -> list[Choice]:
         return list(filter(None, map(self.choose, graph.walk())))
 
-    def outputs_in(self, precision: str, graph: Graph) -> set[Value]:
-        """The first output of each layer that gets this precision."""
-        choices = ((node, self.choose(node)) for node in graph.walk())
-        return {node.outputs[0] for node, choice in choices if choice and choice.precision == precision}
+    def layers_in(self, precision: str, graph: Graph) -> dict[Value, Layer]:
+        """By its first output, each layer that gets this precision."""
+        chosen = (node for node in graph.walk() if (choice := self.choose(node)) and choice.precision == precision)
+        return {node.outputs[0]: layer for node in chosen if (layer := _layer_of(node))}
 
 
 def _layer_of(node: Node) -> Layer | None:
@@ -107,6 +117,9 @@ def _risk(layer: Layer, precision: str) -> str | None:
             return "its right operand is computed, so it has no weights to quantise"
         if (layer.channels < MIN_INT8_CHANNELS) is True:
             return f"with fewer than {MIN_INT8_CHANNELS} input channels for each output, it would lose accuracy"
-        if (layer.terms <= MAX_INT8_TERMS) is not True:
-            return "its sums could overflow int32"
+        return _overflow(layer)
     return None
+
+
+def _overflow(layer: Layer) -> str | None:
+    return None if (layer.terms <= MAX_INT8_TERMS) is True else "its sums could overflow int32"

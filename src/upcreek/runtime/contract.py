@@ -99,8 +99,11 @@ class Backend:
     def load(self, artifact: Any) -> Executable:
         raise NotImplementedError
 
-    def artifact_key(self) -> str | None:
-        """All that its artifacts depend on beside the graph and the release, or None to keep them out of the cache."""
+    def artifact_key(self, *, is_quantized: bool = False) -> str | None:
+        """All that its artifacts depend on beside the graph and the release, or None to keep them out of the cache.
+
+        `is_quantized` says whether the model was saved quantised.
+        """
         return None
 
     def explain_precisions(self, graph: Graph) -> Iterable[tuple[str, str, str]]:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Symbol, Value
-from upcreek.ops import Opaque
+from upcreek.ops import Opaque, Quantize
 from upcreek.runtime.contract import Backend, is_named
 
 
@@ -27,8 +27,9 @@ class Partition:
 
     @cached_property
     def precisions(self) -> list[tuple[str, str, str]]:
-        """As from `Backend.explain_precisions`, where a reduced precision was asked for."""
-        if self.backend and self.backend.options.precision != "fp32":
+        """As from `Backend.explain_precisions`, where a reduced precision was asked for or saved with the model."""
+        is_quantized = any(isinstance(node.op, Quantize) for node in self.graph.walk())
+        if self.backend and (is_quantized or self.backend.options.precision != "fp32"):
             return list(self.backend.explain_precisions(self.graph.copy()))
         return []
 

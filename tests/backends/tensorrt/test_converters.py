@@ -11,6 +11,7 @@ import upcreek
 from tests.support.cases import list_cases, replay
 from tests.support.graphs import convolve, normal
 from tests.support.kernels import Compiled, floats, sample, tensor
+from tests.support.quantized import FORMS, IMAGE, write_quantized
 from tests.support.self_check import check_device
 from upcreek import InputError, ops
 from upcreek.backends.tensorrt.library import open_library
@@ -225,3 +226,14 @@ def test_cases_with_the_rest_on_the_host(case):
 @pytest.mark.parametrize("seed", [*range(60), 65, 99, 123])
 def test_a_random_graph(mock, seed):
     check_device(seed, "tensorrt")
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_quantised_layers_get_q_and_dq(mock, tmp_path, form, precision):
+    folder = write_quantized(tmp_path / "model", form)
+    model = upcreek.load(folder, device="tensorrt", precision=precision, fallback=False)
+    assert model.explain().count("in int8: it was saved quantised") == 3
+    for actual, expected in zip(model.run(IMAGE), upcreek.load(folder, device="reference").run(IMAGE)):
+        assert np.linalg.norm(actual - expected) < 0.003 * np.linalg.norm(expected)
+    assert [mock.builds[-1].evaluator.count(form) for form in ("QUANTIZE", "DEQUANTIZE")] == [3, 6]

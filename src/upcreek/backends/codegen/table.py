@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from upcreek.backends.registry import ConverterTable, Function, Restriction, dtype_outside
 from upcreek.ir import Node, Op, Value
-from upcreek.ops import Cast
+from upcreek.ops import Cast, Quantize
 from upcreek.passes.fusion import Fused, ScalarExpression
 
 
@@ -33,13 +33,16 @@ class KernelTable(ConverterTable):
     def __init__(
         self, package: str, dtypes: Sequence[str], *, storage_dtypes: Sequence[str] = (), common: Sequence[str] = ()
     ) -> None:
-        """The back end computes in `dtypes`, and only converts `storage_dtypes` to and from float32."""
+        """The back end computes in `dtypes`, and only converts `storage_dtypes` to and from float32.
+
+        It must run `decompose_quantizers` before it fuses.
+        """
         cannot_compute, cannot_convert = dtype_outside(*dtypes), dtype_outside("float32", *storage_dtypes)
 
         def unsupported_dtype(node: Node) -> str | None:
             return None if isinstance(node.op, Cast) and not cannot_convert(node) else cannot_compute(node)
 
-        super().__init__(package, unless=[unsupported_dtype], common=common)
+        super().__init__(package, unless=[unsupported_dtype], unconverted=[Quantize], common=common)
         self._with_epilogue: set[type[Op]] = set()
 
     def converts(

@@ -41,7 +41,7 @@ class CpuBackend(Backend):
         """One for each kind of processor with this instruction set, as far as the precision tells them apart."""
         from upcreek.backends.cpu.dispatch import dot_products_of
 
-        for dot in (*dot_products_of(target, options.precision), None):
+        for dot in (*dot_products_of(target, _narrow_precision(options)), None):
             backend = cls(options, target)
             backend.dot = dot
             yield backend
@@ -53,16 +53,14 @@ class CpuBackend(Backend):
 
     @cached_property
     def dot(self) -> DotProduct | None:
-        """The instruction for the reduced precision: unless one is assigned, the best that this processor has."""
-        if self.options.precision == "fp32":
-            return None
+        """The instruction for narrow numbers: unless one is assigned, the best that this processor has."""
         from upcreek.backends.cpu.dispatch import choose_dot_product
 
-        return choose_dot_product(self.target, self.options.precision)
+        return choose_dot_product(self.target, _narrow_precision(self.options))
 
-    @property
-    def instructions(self) -> str:
-        return f"{self.target.name} with {self.dot}" if self.dot else self.target.name
+    def instructions(self, *, is_quantized: bool) -> str:
+        dot = self._dot_if_needed(is_quantized=is_quantized)
+        return f"{self.target.name} with {dot}" if dot else self.target.name
 
     def connect(self) -> str:
         usable = ", ".join(target.name for target in host_targets())
@@ -70,26 +68,43 @@ class CpuBackend(Backend):
 
     def declines(self, node: Node) -> str | None:
         from upcreek.backends.cpu.converters.table import TABLE
+        from upcreek.passes.decompositions.float16 import has_float16, widen_float16
 
-        return TABLE.declines(node)
+        if not has_float16(graph := Graph.of(node)):
+            return TABLE.declines(node)
+        return next(filter(None, map(TABLE.declines, widen_float16(graph.copy()).nodes)), None)
 
     def compile(self, graph: Graph, pool: ConstantPool) -> Artifact:
         from upcreek.backends.cpu.compiling import compile_partition
 
-        return compile_partition(graph, self.target, pool, self.options, self.dot)
+        return compile_partition(graph, self.target, pool, self.options, self._dot_for(graph))
 
     def load(self, artifact: Artifact) -> Executable:
         return CpuExecutable(artifact, self.threads)
 
-    def artifact_key(self) -> str:
-        return f"{toolchain(self.target)} {self.dot}"
+    def artifact_key(self, *, is_quantized: bool = False) -> str:
+        return f"{toolchain(self.target)} {self._dot_if_needed(is_quantized=is_quantized)}"
 
     def explain_precisions(self, graph: Graph) -> Iterable[tuple[str, str, str]]:
         from upcreek.backends.cpu.compiling import explain_precisions
 
-        return explain_precisions(graph, self.options, self.dot)
+        return explain_precisions(graph, self.options, self._dot_for(graph))
 
     def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:
         from upcreek.backends.cpu.compiling import dump_partition
 
-        return dump_partition(graph, self.target, self.options, self.dot)
+        return dump_partition(graph, self.target, self.options, self._dot_for(graph))
+
+    def _dot_if_needed(self, *, is_quantized: bool) -> DotProduct | None:
+        """Choosing one takes a trial, and ties a plan to fewer processors."""
+        return self.dot if is_quantized or self.options.precision != "fp32" else None
+
+    def _dot_for(self, graph: Graph) -> DotProduct | None:
+        from upcreek.passes.quantized import has_quantizers
+
+        return self._dot_if_needed(is_quantized=has_quantizers(graph))
+
+
+def _narrow_precision(options: Options) -> str:
+    """Where the user asks for no reduced precision, layers that were saved quantised still run in int8."""
+    return "int8" if options.precision == "fp32" else options.precision

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,19 +27,27 @@ from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.views import Address, Buffer, View
 
 
+class NarrowLayer(NamedTuple):
+    """How a layer that leaves fp32 multiplies."""
+
+    dot: DotProduct
+    step: float | None
+    """If it was saved quantised, what one level of its input stands for."""
+
+
 @dataclass
 class Shared:
     """What the emitters of a partition and of its regions have in common."""
 
     program: Assembler
     pool: ConstantPool
-    dots: Mapping[Value, DotProduct]
-    """By its output, the instruction of each layer that leaves fp32."""
+    narrow: Mapping[Value, NarrowLayer]
+    """By their outputs."""
     constants: dict[Value, View] = field(default_factory=dict)
 
 
 def emit_program(
-    graph: Graph, target: Target, pool: ConstantPool, dots: Mapping[Value, DotProduct]
+    graph: Graph, target: Target, pool: ConstantPool, narrow: Mapping[Value, NarrowLayer]
 ) -> tuple[Assembler, Interface]:
     program, given = Assembler(target), graph.free_symbols
     inputs, addresses = [Symbol() for _ in graph.inputs], [Symbol() for _ in graph.outputs]
@@ -46,7 +55,7 @@ def emit_program(
         Output(value.type, program.symbol_register(address), in_arena=not symbols_of(value.shape) <= given)
         for value, address in zip(graph.outputs, addresses)
     ]
-    e = Emitter(Shared(program, pool, dots), graph, list(map(_view_at, inputs, graph.inputs)))
+    e = Emitter(Shared(program, pool, narrow), graph, list(map(_view_at, inputs, graph.inputs)))
     destinations = list(map(_view_at, addresses, graph.outputs))
     e.destinations.update((v, view) for v, view, o in zip(graph.outputs, destinations, outputs) if not o.in_arena)
     for result, destination, address, output in zip(e.run(), destinations, addresses, outputs):
@@ -85,9 +94,9 @@ class Emitter(ViewEmitter):
         return self.origins[0] if self.origins else ""
 
     @property
-    def dot(self) -> DotProduct | None:
-        """The instruction with which this node multiplies, if it is a layer in reduced precision."""
-        return self.shared.dots.get(self.results[0])
+    def narrow(self) -> NarrowLayer | None:
+        """None unless this node is a layer in reduced precision."""
+        return self.shared.narrow.get(self.results[0])
 
     def release(self, buffer: Buffer) -> None:
         self.program.release(buffer.byte)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from functools import partial
 
 from upcreek.backends.cpu.converters.convolution import winograd_transforms
 from upcreek.backends.cpu.kernels.narrowing import padded_k
 from upcreek.backends.cpu.native.dot_products import DotProduct
+from upcreek.ir import Value
 from upcreek.ops import Conv, ConvTranspose
 from upcreek.passes.precision import Layer, Policy
 from upcreek.runtime import Options
@@ -21,10 +23,12 @@ _OVERHEADS = {"int8": (60, 7, 3), "fp16": (60, 7, 3), "bf16": (4, 4, 0)}
 """Beside the multiplications, in the time of one vector FMA: for a row, for a vector of A, and for a vector of C."""
 
 
-def policy(options: Options, dot: DotProduct | None) -> Policy:
-    """`dot` is the processor's instruction for the precision, if it has one."""
+def policy(options: Options, dot: DotProduct | None, quantized: Collection[tuple[Value, ...]] = ()) -> Policy:
+    """`dot` is the processor's instruction for the precision, if it has one. In fp32 it serves `quantized` layers."""
+    precision = "int8" if options.precision == "fp32" else options.precision
     benefit = f"UPCREEK_EMULATE asks for {dot}" if dot and dot.is_twin else f"it is faster with {dot}"
-    return Policy(options.precision, options.keeps_fp32, partial(_objection, options.precision, dot), benefit)
+    objection = partial(_objection, precision, dot)
+    return Policy(options.precision, options.keeps_fp32, objection, benefit, quantized if precision == "int8" else ())
 
 
 def _objection(precision: str, dot: DotProduct | None, layer: Layer) -> str | None:

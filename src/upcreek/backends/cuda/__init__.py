@@ -22,6 +22,7 @@ from upcreek.ir import Array, Graph, Node
 from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
 from upcreek.passes.precision import Choice, Policy
+from upcreek.passes.quantized import decompose_quantizers
 from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.cores import usable_cores
 
@@ -29,10 +30,13 @@ _OLDEST_CAPABILITY = 80
 _TYPICAL_MULTIPROCESSORS = 108
 """An A100's. A dump chooses its tiles for so many, since it has no GPU to ask."""
 
-_PASSES: dict[str, Callable[[Graph], Graph]] = {
-    "layout": to_channels_last,
-    "fusion": lambda graph: fuse(graph, TABLE.takes_epilogue),
-}
+
+def _fuse(graph: Graph) -> Graph:
+    decompose_quantizers(graph)
+    return fuse(graph, TABLE.takes_epilogue)
+
+
+_PASSES: dict[str, Callable[[Graph], Graph]] = {"layout": to_channels_last, "fusion": _fuse}
 
 
 class CudaBackend(Backend):
@@ -83,7 +87,7 @@ def emit(graph: Graph, options: Options, multiprocessors: int) -> Program:
 
 def _emit_fused(fused: Graph, options: Options, multiprocessors: int) -> Program:
     """It first joins producers to their consumers, in place."""
-    kept = Policy(options.precision, options.keeps_fp32).outputs_in("fp32", fused)
+    kept = set(Policy(options.precision, options.keeps_fp32).layers_in("fp32", fused))
     fuse_producers(fused, kept)
     fp16_values = choose_fp16_values(fused, kept) if options.precision == "fp16" else None
     return Emitter(fused, fp16_values, kept, multiprocessors).finish()

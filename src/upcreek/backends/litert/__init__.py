@@ -10,7 +10,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from upcreek.backends.litert.converters import declines
+from upcreek.backends.litert.converters import declines, translate
 from upcreek.errors import DeviceError
 from upcreek.ir import Graph, Node
 from upcreek.runtime import Backend, Executable, Options
@@ -39,10 +39,16 @@ class LiteRtBackend(Backend):
     def declines(self, node: Node) -> str | None:
         return declines(node)
 
+    def explain_precisions(self, graph: Graph) -> list[tuple[str, str, str]]:
+        nodes = translate(graph, self.options.keeps_fp32).nodes
+        layers = (node for node in nodes if node.op.attributes.get("constant_scales"))
+        return [(node.origin, "int8", "it was saved quantised, and so was its result") for node in layers]
+
     def load(self, graph: Graph) -> Executable:
         from upcreek.backends.litert.executable import PartitionExecutable
 
-        return supervised("LiteRT", graph, partial(PartitionExecutable, open_interpreter=self._open_interpreter))
+        build = partial(PartitionExecutable, open_interpreter=self._open_interpreter, options=self.options)
+        return supervised("LiteRT", graph, build)
 
     def _open_interpreter(self, content: bytes) -> Any:
         from ai_edge_litert.interpreter import Interpreter

@@ -20,6 +20,7 @@ from upcreek.ir import Array, Bindings, Graph, Value
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import evaluate
 from upcreek.ops import Builder
+from upcreek.runtime import Options
 
 _MOST_SHAPES = 8
 """Each has an interpreter, with a copy of the weights and its own arena."""
@@ -28,8 +29,8 @@ _MOST_SHAPES = 8
 class _Program:
     """A translated graph. Its model has only the inputs that it reads and the outputs that it computes."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = translate(graph)
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.graph = translate(graph, options.keeps_fp32)
         self.stops = [node for node in self.graph.nodes if isinstance(node.op, Stop)]
         self.sizes = {size for node in self.graph.nodes for x in (*node.inputs, *node.outputs) for size in x.shape}
         nodes = [node for node in self.graph.nodes if not isinstance(node.op, Stop)]
@@ -80,9 +81,9 @@ if hasattr(os, "register_at_fork"):
 
 
 class PartitionExecutable:
-    def __init__(self, graph: Graph, open_interpreter: Callable[[bytes], Any]) -> None:
+    def __init__(self, graph: Graph, open_interpreter: Callable[[bytes], Any], options: Options) -> None:
         self._symbols, self._open_interpreter = tuple(graph.free_symbols), open_interpreter
-        self._graph, self._program = graph, _Program(graph)
+        self._graph, self._options, self._program = graph, options, _Program(graph, options)
         self._pools: dict[int, _InstancePool] = {}
         """By process ID, since a forked child lacks an interpreter's threads."""
 
@@ -104,7 +105,7 @@ class PartitionExecutable:
     def _instantiate(self, bindings: Bindings) -> _Instance:
         program = self._program
         if not all(evaluate(size, bindings) for size in program.sizes):
-            program = _Program(_specialized(self._graph, bindings))
+            program = _Program(_specialized(self._graph, bindings), self._options)
         if not program.outputs:
             return _Instance(program, None, [], [])
         interpreter = self._open_interpreter(program.template.fill(bindings))

@@ -22,6 +22,10 @@ class Builtin(Op):
     settings: tuple[tuple[str, Any], ...]
     """Fields of its table of options. A string names a member of an enumeration."""
     type: Type = field(repr=False)
+    scale: float | None = None
+    """What one level of an int8 output stands for."""
+    constant_scales: tuple[tuple[int, tuple[float, ...]], ...] = field(default=(), repr=False)
+    """For the weights and the bias of an int8 layer, an axis and a scale for each of its entries."""
 
     @property
     def name(self) -> str:
@@ -44,7 +48,11 @@ class Stop(Op):
 
 
 def emit(g: Builder, kind: str, type_: Type, *inputs: Value, **settings: Any) -> Value:
-    node = Node(Builtin(kind, tuple(settings.items()), type_), inputs, (Value(*type_),), g.origins)
+    return emit_op(g, Builtin(kind, tuple(settings.items()), type_), *inputs)
+
+
+def emit_op(g: Builder, op: Builtin, *inputs: Value) -> Value:
+    node = Node(op, inputs, (Value(*op.type),), g.origins)
     g.nodes.append(node)
     return node.output
 

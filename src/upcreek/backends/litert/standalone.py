@@ -22,7 +22,7 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], optio
     """The file's inputs start out with their usual shapes, or else with free sizes of 1."""
     if problems := {node.origin: reason for node in graph.nodes if (reason := declines(node))}:
         raise UnsupportedError(f"LiteRT cannot express {'; '.join(map(', as '.join, problems.items()))}")
-    graph, bindings = translate(graph), Bindings()
+    graph, bindings = translate(graph, options.keeps_fp32), Bindings()
     usual = {name: shape for name, (_, shape, _) in (options.shapes or {}).items()}
     for name, value in zip(inputs, graph.inputs):
         bind(value.shape, usual.get(name, [1] * value.rank), bindings)

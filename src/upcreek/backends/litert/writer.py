@@ -45,7 +45,8 @@ _ENUMERATIONS = {
     "outputType": schema.TensorType,
     "outType": schema.TensorType,
 }
-_FIRST_VERSIONS = {"BROADCAST_TO": 2}
+_FIRST_VERSIONS = {"BROADCAST_TO": 2, "DEQUANTIZE": 2}
+_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 12}
 _LARGEST_WEIGHTS = 2**31 - 2**24
 """A flatbuffer holds 2 GiB, and the nodes need some of that."""
 _LARGEST_MERGED_CONSTANT = 64
@@ -93,7 +94,7 @@ class _File:
         self._tensors: list[Any] = []
         self._buffers = [schema.BufferT()]  # the first stands for "none"
         self._constants: dict[Any, int] = {}
-        self._kinds: dict[str, int] = {}
+        self._codes: dict[tuple[str, int], int] = {}
 
     def pack(self, graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
         subgraph = schema.SubGraphT(name="main", tensors=self._tensors)
@@ -104,7 +105,7 @@ class _File:
         if (total := sum(len(buffer.data) for buffer in self._buffers[1:])) > _LARGEST_WEIGHTS:
             raise UnsupportedError(f"its weights take {total / 2**30:.1f} GiB, and a LiteRT model holds less than 2")
         model = schema.ModelT(version=3, description="upcreek", subgraphs=[subgraph], buffers=self._buffers)
-        model.operatorCodes, model.signatureDefs = list(map(_code, self._kinds)), [signature]
+        model.operatorCodes, model.signatureDefs = [_code(*code) for code in self._codes], [signature]
         builder = flatbuffers.Builder(total + 1024 * len(self._tensors))
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
@@ -118,7 +119,13 @@ class _File:
     def _operator(self, node: Node) -> Any:
         op = node.op
         assert isinstance(op, Builtin), f"{op.name} was not translated"
-        operator = schema.OperatorT(opcodeIndex=self._kinds.setdefault(op.kind, len(self._kinds)))
+        version = (_INT8_VERSIONS if op.constant_scales else _FIRST_VERSIONS).get(op.kind, 1)
+        operator = schema.OperatorT(opcodeIndex=self._codes.setdefault((op.kind, version), len(self._codes)))
+        for value, (axis, scales) in zip(node.inputs[1:], op.constant_scales):
+            self.indices[value] = self._add(value, value.constant)  # never merged with a tensor of other scales
+            self._set_scales(value, scales, axis)
+        if op.scale:
+            self._set_scales(node.output, [op.scale])
         operator.inputs, operator.outputs = list(map(self._index, node.inputs)), [self._index(node.output)]
         self._tensors[operator.outputs[0]].name = f"{node.origin}#{operator.outputs[0]}"
         if table := _OPTIONS.get(op.kind):
@@ -126,6 +133,11 @@ class _File:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
             operator.builtinOptions = getattr(schema, f"{table}T")(**fields)
         return operator
+
+    def _set_scales(self, value: Value, scales: Sequence[float], axis: int = 0) -> None:
+        self._tensors[self._index(value)].quantization = schema.QuantizationParametersT(
+            scale=np.array(scales, np.float32), zeroPoint=np.zeros(len(scales), np.int64), quantizedDimension=axis
+        )
 
     def _index(self, value: Value) -> int:
         if value not in self.indices:
@@ -154,9 +166,7 @@ class _File:
         return len(self._tensors) - 1
 
 
-def _code(kind: str) -> Any:
+def _code(kind: str, version: int) -> Any:
     """Older runtimes read a one-byte field, in which 127 points to the wider one."""
     code = getattr(schema.BuiltinOperator, kind)
-    return schema.OperatorCodeT(
-        deprecatedBuiltinCode=min(code, 127), builtinCode=code, version=_FIRST_VERSIONS.get(kind, 1)
-    )
+    return schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code, version=version)

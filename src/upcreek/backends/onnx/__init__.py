@@ -15,6 +15,7 @@ from upcreek.ir.graph import lone_symbols
 from upcreek.ir.random_key import RANDOM_KEY
 from upcreek.passes.fp16 import to_fp16
 from upcreek.passes.precision import Policy
+from upcreek.passes.qdq import to_qdq
 from upcreek.runtime import Options
 
 __all__ = ["declines", "serialize", "size_inputs", "translate"]
@@ -30,8 +31,9 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], optio
     problems = {node.origin: reason for node in graph.walk() if not node.op.regions and (reason := declines(node))}
     if problems:
         raise UnsupportedError(f"ONNX cannot express {'; '.join(map(', as '.join, problems.items()))}")
-    narrowed = graph.copy()
-    if options and options.precision == "fp16":
+    options = options or Options()
+    narrowed = to_qdq(graph.copy(), options.keeps_fp32)
+    if options.precision == "fp16":
         to_fp16(narrowed, Policy("fp16", options.keeps_fp32))
     return write_model(translate(narrowed), inputs, outputs, size_inputs(graph)).SerializeToString()
 

@@ -25,6 +25,8 @@ class Onnx(Op):
     """The positions of optional inputs that are left out."""
     fresh: tuple[Symbol, ...] = ()
 
+    folds = False
+
     @property
     def defines(self) -> tuple[Symbol, ...]:
         return self.fresh

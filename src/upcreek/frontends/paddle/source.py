@@ -125,10 +125,12 @@ def _summarise(program: Program) -> Summary:
     def declaration(variable: Variable) -> Declaration:
         return Declaration(variable.dtype, variable.shape, variable.levels)
 
+    operator_types = frozenset(operation.type for operation in program.block.walk())
     return Summary(
         inputs={name: declaration(variable) for name, variable in program.inputs.items()},
         outputs=[(name, declaration(variable)) for name, variable in program.outputs],
         stored_order=stored_order(program),
-        operator_types=frozenset(operation.type for operation in program.block.walk()),
+        operator_types=operator_types,
         warning=program.warning,
+        is_quantized=any("quantize" in name for name in operator_types),
     )

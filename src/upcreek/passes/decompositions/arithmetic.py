@@ -1,4 +1,4 @@
-"""Scalar functions, arithmetic on booleans, and normalisation."""
+"""Scalar functions, arithmetic on booleans, normalisation and quantisation."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from upcreek.ir import Node, Op, Value
-from upcreek.ops import Builder, Normalize, Slice
+from upcreek.ops import Builder, Normalize, Quantize, Slice
 from upcreek.ops.elementwise import BOOL
+from upcreek.ops.quantize import just_under_half
 from upcreek.passes.rewrite import Rewriter
 
 LOGICAL = ("and", "or", "xor", "not")
@@ -39,6 +40,16 @@ def normalize(g: Rewriter, op: Normalize, node: Node) -> Value:
     x = shifted_to_zero(g, node.inputs[0], op.axes)
     centred = x - g.reduce("mean", x, op.axes, keep=True)
     return centred / g.apply("sqrt", g.reduce("mean", centred * centred, op.axes, keep=True) + op.epsilon)
+
+
+def quantize(g: Rewriter, op: Op, node: Node) -> Value:
+    assert isinstance(op, Quantize)
+    x, factor = node.inputs
+    scaled = g.clip(x * factor, op.lowest, op.highest)
+    if op.halves_to_even:
+        return g.apply("round", scaled)
+    magnitude = g.apply("floor", g.apply("abs", scaled) + g.constant(just_under_half(x)))
+    return g.where(scaled < 0, -magnitude, magnitude)
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:

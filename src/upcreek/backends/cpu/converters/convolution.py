@@ -59,7 +59,7 @@ def convolve(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilog
         return gemm_with_constant_b(e, as_a(e, image), filter_matrix(filter_), epilogue, output)
     if is_depthwise(op, filter_):
         return call_depthwise(e, depthwise_conv(e, op, image, filter_, epilogue, output.shape[1:-1]), output)
-    transforms = None if e.dot else winograd_transforms(op, filter_)
+    transforms = None if e.narrow else winograd_transforms(op, filter_)
     image = as_image(e, image) if transforms else _padded(e, op, image, filter_.shape[1] * op.groups)
     in_channels, out_channels = filter_.shape[1], len(filter_) // op.groups
     for group in range(op.groups):

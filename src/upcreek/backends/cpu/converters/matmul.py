@@ -9,13 +9,12 @@ import numpy as np
 from upcreek.backends.codegen.table import PostOps, not_float32
 from upcreek.backends.cpu.converters.elementwise import as_matrix, epilogue_and_output
 from upcreek.backends.cpu.converters.table import converts
-from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.emitter import Emitter, NarrowLayer
 from upcreek.backends.cpu.kernel import Kernel
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer, BPanels, Gemm
 from upcreek.backends.cpu.kernels.matrix import Matrix, without_outer_extent
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
-from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.ir import Array, Value, prod, same
 from upcreek.ops import MatMul
 from upcreek.runtime.views import Axis, Dimension, View, is_contiguous
@@ -61,7 +60,7 @@ def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -
 
 def as_a(e: Emitter, view: View) -> Matrix:
     """A GEMM in reduced precision reads its rows of A as vectors, so for one they are made contiguous."""
-    return as_matrix(e, e.dense(view) if e.dot and not is_contiguous(view.axes[-1]) else view)
+    return as_matrix(e, e.dense(view) if e.narrow and not is_contiguous(view.axes[-1]) else view)
 
 
 def gemm_with_constant_b(
@@ -74,8 +73,8 @@ def gemm_with_constant_b(
     dim_k, dim_n = b.shape
     dim_m = prod(output.shape[:-1])
     k_axis = k_axis or (Dimension(dim_k, a.step if isinstance(a, Matrix) else 1),)
-    if e.dot:
-        e.call(_narrow_gemm(e, e.dot, a, k_axis, b, epilogue, output))
+    if e.narrow:
+        e.call(_narrow_gemm(e, e.narrow, a, k_axis, b, epilogue, output))
         return output
     contiguous_k = k_axis[-1].extent if same(k_axis[-1].stride, 1) else 1
     microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n, contiguous_k), a)
@@ -97,15 +96,15 @@ def gemm_with_constant_b(
 
 
 def _narrow_gemm(
-    e: Emitter, dot: DotProduct, a: Matrix | AProducer, k_axis: Axis, b: Array, epilogue: Epilogue, output: View
+    e: Emitter, layer: NarrowLayer, a: Matrix | AProducer, k_axis: Axis, b: Array, epilogue: Epilogue, output: View
 ) -> Kernel:
     # Importing these would add to every start from an empty cache.
     from upcreek.backends.cpu.kernels.narrow_gemm import NarrowGemm, choose_microkernel
     from upcreek.backends.cpu.kernels.narrowing import narrow_b
 
-    dim_k, dim_n = b.shape
+    (dot, step), (dim_k, dim_n) = layer, b.shape
     dim_m, microkernel = prod(output.shape[:-1]), choose_microkernel(dot, dim_n)
-    narrow, columns = narrow_b(dot, b)
+    narrow, columns = narrow_b(dot, b, step)
     scales, sums = (e.constant(np.pad(row, (0, e.target.lanes))).address for row in columns)
     return NarrowGemm(
         a=a,
@@ -113,6 +112,7 @@ def _narrow_gemm(
         packed_b=e.constant(microkernel.pack_b(narrow)).address,
         column_scales=scales,
         column_sums=sums,
+        inverse_step=None if step is None else e.constant(np.array([1 / step], np.float32)).address,
         c=Matrix.of(output),
         epilogue=epilogue,
         dim_m=dim_m,

@@ -46,6 +46,8 @@ class NarrowGemm(Kernel):
     column_scales: Address
     column_sums: Address
     """Both are padded to whole vectors."""
+    inverse_step: Address | None
+    """What turns A into its levels, if it was saved quantised."""
     c: Matrix
     epilogue: Epilogue
     dim_m: Size
@@ -99,7 +101,8 @@ class _Macrokernel:
         self.c_tile = k.array(dot_microkernels.sum_dtype(gemm.dot), mr * nr + k.target.lanes)
         a_row = locate_a(k, gemm.a, first_row, rows, mc, gemm.dim_k)
         k_loops = [(k.size(dim.extent), k.size(dim.stride)) for dim in gemm.k_axis]
-        self.block = NarrowBlock(k, gemm.dot, lambda row: a_row(first_row + row), k_loops, rows, mc + mr)
+        inverse_step = gemm.inverse_step and k.pointer(gemm.inverse_step)[0]
+        self.block = NarrowBlock(k, gemm.dot, lambda row: a_row(first_row + row), k_loops, rows, mc + mr, inverse_step)
         self.a_prefetchers = []
         if next_block := gemm.a.prefetch_range(k, first_row + rows):
             start, row_bytes = next_block

@@ -6,11 +6,14 @@
 
 Each row of A takes its scale from its own range, so no calibration is needed, an outlier coarsens only its row, and
 no result depends on the other rows. A row that holds NaN or infinity gets NaN for a scale.
+
+In a layer that was saved quantised, both operands are levels already, so narrowing them loses nothing.
 """
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -24,6 +27,7 @@ from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.backends.cpu.native.float16 import FLOAT16
 from upcreek.backends.cpu.native.values import FLOAT32, INT32, UINT32, Index, Pointer, SimdValue, TailMask, type_name
 from upcreek.ir import Array, DType
+from upcreek.passes.quantized import weight_levels
 
 FP16_PEAK = 32
 """What the largest magnitude of a row or a column becomes, so that 63 products still fit in a float16."""
@@ -39,17 +43,25 @@ def padded_k(dot: DotProduct, dim_k: int) -> int:
     return dim_k + -dim_k % math.lcm(dot.kr, dot.k_multiple)
 
 
-def narrow_b(dot: DotProduct, b: Array) -> tuple[Array, Array]:
-    """[K, N] as [padded K, N] of the narrow type, and [2, N] floats: the scale of each column, and its sum."""
+def narrow_b(dot: DotProduct, b: Array, step: float | None) -> tuple[Array, Array]:
+    """[K, N] as [padded K, N] of the narrow type, and [2, N] floats: the scale of each column, and its sum.
+
+    In a layer that was saved quantised, the scales include the `step` of A.
+    """
     narrow = np.zeros((padded_k(dot, len(b)), b.shape[1]), dot.b_dtype)
     columns = np.zeros((2, b.shape[1]), np.float32)
     if dot.precision == "bf16":
         narrow[: len(b)] = bfloat16.bits_of(b)
         return narrow, columns
-    peaks = np.maximum(b.max(0), -b.min(0))
-    columns[0] = np.maximum(peaks / (127 if dot.precision == "int8" else FP16_PEAK), _MIN_SCALE)
-    scaled = b / columns[0]
-    narrow[: len(b)] = np.rint(scaled, scaled) if dot.precision == "int8" else scaled
+    if step is not None:
+        saved = weight_levels(b)
+        assert saved, "the weights of a quantised layer are not levels"
+        narrow[: len(b)], columns[0] = saved.levels, saved.scales * step
+    else:
+        peaks = np.maximum(b.max(0), -b.min(0))
+        columns[0] = np.maximum(peaks / (127 if dot.precision == "int8" else FP16_PEAK), _MIN_SCALE)
+        scaled = b / columns[0]
+        narrow[: len(b)] = np.rint(scaled, scaled) if dot.precision == "int8" else scaled
     columns[1] = narrow.sum(0, dtype=np.float64)
     return narrow, columns
 
@@ -58,7 +70,14 @@ class NarrowBlock:
     """Writes the code that narrows `rows` rows of A into scratch memory, which has room for `capacity` of them."""
 
     def __init__(
-        self, k: KernelCode, dot: DotProduct, row_of: RowLocator, k_loops: KLoops, rows: Index, capacity: Index
+        self,
+        k: KernelCode,
+        dot: DotProduct,
+        row_of: RowLocator,
+        k_loops: KLoops,
+        rows: Index,
+        capacity: Index,
+        inverse_step: SimdValue | None,
     ) -> None:
         self._k, self._dot, self._row_of, self._k_loops, self._rows = k, dot, row_of, k_loops, rows
         self._width = 2 * k.target.lanes  # so that the narrow elements fill more of a vector
@@ -67,12 +86,16 @@ class NarrowBlock:
         self.row_stride = padded_k(dot, dim_k)
         self.elements = k.allocate_scratch(np.dtype(dot.a_dtype), capacity * self.row_stride)
         self._scales, self._inverses, self._offsets = (k.allocate_scratch(FLOAT32, capacity + 16) for _ in range(3))
-        if dot.precision != "bf16":
+        if inverse_step is None and dot.precision != "bf16":
             self._find_scales()
         for row in k.range(rows):
-            narrow, destination = self._narrowing(row), self.elements + row * self.row_stride
-            for position, vector, mask in self._vectors(row):
-                (destination + position).store(narrow(vector), mask)
+            destination = self.elements + row * self.row_stride
+            if inverse_step is None:
+                narrow = self._narrowing(row)
+                for position, vector, mask in self._vectors(row):
+                    (destination + position).store(narrow(vector), mask)
+            else:
+                self._copy_levels(row, inverse_step, destination)
             if padding := self.row_stride - dim_k:
                 (destination + dim_k).store(k.constant(0, destination.dtype), TailMask.of(padding))
 
@@ -99,6 +122,15 @@ class NarrowBlock:
         for offset, outer_index in nest(self._k, outer_loops):
             for index, mask in self._k.vectors(count, self._width):
                 yield outer_index * count + index, (start + offset + index * stride).load(mask, stride), mask
+
+    def _copy_levels(self, row: Index, inverse_step: SimdValue, destination: Pointer) -> None:
+        """The row's scale is 1, or NaN if it holds one."""
+        self._inverses[row], self._offsets[row] = inverse_step, 0.0 if self._dot.a_dtype == "int8" else -128.0
+        narrow, total = self._narrowing(row), self._k.variable(self._k.constant(0, FLOAT32, self._width))
+        for position, vector, mask in self._vectors(row):
+            (destination + position).store(narrow(vector), mask)
+            total.value += vector.resized(self._width)
+        self._scales[row] = total.value.reduce_lanes(operator.add) * 0 + 1
 
     def _find_scales(self) -> None:
         """From each row's range, which includes 0. Compared as integers, NaN lies beyond infinity, so none is lost."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from upcreek import ops
 from upcreek.backends.litert.converters import elementwise  # noqa: F401 (its widening of types must be tried first)
+from upcreek.backends.litert.converters.quantization import to_int8
 from upcreek.backends.litert.converters.table import TABLE
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Value, same
@@ -18,10 +19,13 @@ from upcreek.passes.rewrite import Rewriter, Rules, rewrite
 from upcreek.passes.windows import unfold_computed_filters
 
 
-def translate(graph: Graph) -> Graph:
-    """A graph of `Builtin`, `Stop`, `Sizes` and `Check` nodes, from one of which no node is declined."""
+def translate(graph: Graph, is_kept: Callable[[Node], bool] = lambda node: False) -> Graph:
+    """A graph of `Builtin`, `Stop`, `Sizes` and `Check` nodes, from one of which no node is declined.
+
+    A layer that `is_kept` stays in fp32 although it was saved quantised.
+    """
     graph = to_channels_last(unfold_computed_filters(graph.copy()))
-    graph = rewrite(graph, _rules(simplify.RULES, TABLE.rewrite_rules))
+    graph = to_int8(rewrite(graph, _rules(simplify.RULES, TABLE.rewrite_rules)), is_kept)
     return rewrite(graph, _rules({ops.Concat: [simplify.drop_empty_parts]}, TABLE.converter_rules))
 
 

@@ -113,6 +113,7 @@ def _operand_beside(node: Node | None, op: Op, number: float) -> Value | None:
 def _activate(g: Rewriter, x: Value, activation: str) -> Value:
     layer = g.only_producer(x)
     if layer and layer.op.name in _WITH_ACTIVATION and _activation(layer) in (None, "RELU"):
+        g.absorb(layer)
         return reemit(g, layer, *layer.inputs, fusedActivationFunction=activation)
     return emit(g, activation, x.type, layer.inputs[0] if layer and layer.op.name == "RELU" else x)
 

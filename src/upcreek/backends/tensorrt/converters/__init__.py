@@ -13,6 +13,7 @@ from upcreek.backends.tensorrt.safeguards import safeguard
 from upcreek.ir import Graph, Node
 from upcreek.passes.fp16 import to_fp16
 from upcreek.passes.precision import Policy
+from upcreek.passes.qdq import to_qdq
 from upcreek.passes.rewrite import rewrite
 from upcreek.runtime import Options
 
@@ -31,7 +32,7 @@ def declines(node: Node, library: Library | None) -> str | None:
 
 def convert(library: Library, graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> Network:
     """The network of a graph of which no node is declined, with these input and output names. The graph changes."""
-    graph = rewrite(safeguard(graph), TABLE.rewrite_rules)
+    graph = rewrite(to_qdq(safeguard(graph), options.keeps_fp32), TABLE.rewrite_rules)
     if options.precision == "fp16":
         to_fp16(graph, Policy("fp16", options.keeps_fp32))
     with library.trying("make a network"):

@@ -7,9 +7,9 @@ from typing import Literal
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.frontends.paddle.images import along
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.functions import round_half_away
 from upcreek.frontends.paddle.registry import operator
 from upcreek.frontends.paddle.values import Tensor
+from upcreek.ops import Quantize
 
 Rounding = Literal[0, 1]
 """Halves go to the even neighbour, or away from zero."""
@@ -185,7 +185,9 @@ def _simulate(g: Lowering, x: Tensor, scale: Tensor, bits: int, rounding: Roundi
 
 def _quantize(g: Lowering, x: Tensor, scale: Tensor, highest: int, rounding: Rounding) -> Tensor:
     # The factors meet in Paddle's order, since the last bit decides which way a value near a half goes.
-    factor = highest * (1 / g.where(scale <= 1e-30, scale + 1e-6, scale))
+    is_zero = scale <= 1e-30
+    factor = highest * (1 / g.where(is_zero, scale + 1e-6, scale))
     if rounding == 0:
-        return g.clip(g.apply("round", x * factor), -highest - 1, highest)
-    return round_half_away(g, g.clip(x, -scale, scale) * factor)
+        return g.emit(Quantize(-highest - 1, highest, halves_to_even=True), x, factor)
+    # Here Paddle first clips to the scale, so one of zero leaves nothing.
+    return g.emit(Quantize(-highest, highest, halves_to_even=False), x, g.where(is_zero, 0, factor))

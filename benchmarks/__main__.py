@@ -23,11 +23,12 @@ from benchmarks.precisions import precisions
 from benchmarks.processes import Settings
 from benchmarks.report import describe
 from benchmarks.speed import compare
+from benchmarks.spread import spread
 from benchmarks.workloads import EXTRA, STANDARD, WORKLOADS
 from upcreek.backends.cpu.native.targets import host_targets
 
 GROUPS = {"standard": STANDARD, "extra": EXTRA, "costs": COSTS, "endurance": ENDURANCE}
-TABLES = COSTS | ENDURANCE | {"precisions": precisions}
+TABLES = COSTS | ENDURANCE | {"precisions": precisions, "spread": spread}
 
 
 def positive(text: str) -> int:
@@ -39,6 +40,7 @@ def positive(text: str) -> int:
 def parse() -> argparse.Namespace:
     groups = "\n".join(f"{name}: {' '.join(members)}" for name, members in GROUPS.items())
     groups += "\nprecisions: bf16 and int8, beside the peers at their defaults"
+    groups += "\nspread: an estimate of how each workload would use 16 threads"
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description=__doc__, epilog=groups, formatter_class=argparse.RawTextHelpFormatter
     )

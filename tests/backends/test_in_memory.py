@@ -12,6 +12,7 @@ from tests.support.kernels import Compiled, floats
 from tests.support.tensorrt_mock import MockTensorRT
 from upcreek import UnsupportedError
 from upcreek.backends.cuda import emit
+from upcreek.runtime import Options
 
 IMAGE = floats(1, 3, 6, 6)
 
@@ -72,7 +73,9 @@ def test_the_kernel_sources_of_cuda_hold_no_weight(precision):
     """They are all that reaches Triton's temporary files and the cache."""
 
     def sources(factor):
-        program = emit(build(lambda g, x: network(g, x, factor), IMAGE), precision, multiprocessors=100)
+        program = emit(
+            build(lambda g, x: network(g, x, factor), IMAGE), Options(precision=precision), multiprocessors=100
+        )
         return [launch.source for launch in program.launches]
 
     assert sources(1.0) == sources(1.3) != []

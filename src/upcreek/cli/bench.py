@@ -5,7 +5,6 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from upcreek.cli.pictures import Preparation
 from upcreek.cli.text import AsJson, Device, ModelPath, Precision, Seed, print_json, print_table, progress
 
 _WARM_UP_RUNS = 2
+_KERNEL_KEYS = ("title", "origins", "calls", "seconds", "flops", "bytes")
 _PLAIN_PICTURES = Preparation(None, None, 1, (0.0,), (1.0,), None)
 
 
@@ -116,7 +116,7 @@ def _profile(run: Callable[[], object], runs: int, threads: int | None) -> dict[
     from upcreek.backends.cpu.profile import peaks, profile
     from upcreek.runtime.cores import usable_cores
 
-    kernels = [asdict(entry) for entry in profile(run, runs)]
+    kernels = [{key: getattr(entry, key) for key in _KERNEL_KEYS} for entry in profile(run, runs)]
     flops, bytes_ = peaks(threads or usable_cores())
     return {"kernels": kernels, "peak_flops_per_second": flops, "peak_bytes_per_second": bytes_}
 

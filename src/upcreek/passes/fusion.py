@@ -114,6 +114,11 @@ class Fused(Op):
         return self.expression.compute([*first, *inputs[self.arity :]])
 
 
+def anchor(node: Node) -> Op | None:
+    """A node's operator without its post-ops, or None if it is only a scalar expression."""
+    return node.op.anchor if isinstance(node.op, Fused) else node.op
+
+
 def fuse(graph: Graph, takes_epilogue: Callable[[Node], bool]) -> Graph:
     """Replace, in place, every elementwise node by a `Fused` one. Nothing is computed twice."""
     users: dict[Value, set[Node | None]] = defaultdict(set)

@@ -59,3 +59,11 @@ def fuse_pairs(graph: Graph, can_fuse: Callable[[Node, Node], bool]) -> Graph:
         nodes[node] = None
     graph.nodes = list(nodes)
     return graph
+
+
+def fused_nodes(node: Node) -> list[Node]:
+    """The nodes that producer-consumer fusion has joined into this one, in order."""
+    if not isinstance(node.op, ProducerConsumer):
+        return [node]
+    first, second = node.op.unfused(node)
+    return [*fused_nodes(first), second]

@@ -111,3 +111,17 @@ def test_a_pool(isa, kind, counted, depth, window, stride):
         return g.emit(Pool((2, 3), extents, kind, *geometry), x)
 
     sweep(pool, depth, isa)
+
+
+@best_isa_quickly
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("width", ["width", 331])
+def test_wide_images_are_cut_into_strips(isa, stride, width):
+    def block(g, x):
+        rows = apply(g, x, Layer(256, 256, (3, 3), groups=256))
+        fused = apply(g, apply(g, rows, Layer(256, 256, (5, 5), (stride, stride), groups=256)), Layer(256, 8, (1, 1)))
+        return [rows, fused]
+
+    compiled = Compiled(block, floats(2, 256, 3, width), isa=isa)
+    for size in [*around(144, 288), 500] if width == "width" else [width]:
+        compiled.check(width=size, tolerance=3e-5)

@@ -1,9 +1,11 @@
 """Matrix products, at sizes around the edges of vectors, tiles and blocks."""
 
+import numpy as np
 import pytest
 
 from tests.support.graphs import normal
 from tests.support.kernels import Compiled, around, best_isa_quickly, floats
+from upcreek.ops import Softmax
 
 # No tile is taller than 32 rows, so these give every remainder.
 ROWS = [*range(34), *around(96, 256)]
@@ -50,3 +52,22 @@ def test_threads_do_not_change_a_bit():
 
     alone, *shared = (Compiled(layer, floats("rows", 300), threads=count).check(rows=150)[0] for count in (1, 2, 5))
     assert all((result == alone).all() for result in shared)
+
+
+@best_isa_quickly
+@pytest.mark.parametrize(("key_heads", "depth"), [(3, 15), (1, 64)])
+def test_attention_is_one_kernel_for_any_lengths(isa, key_heads, depth):
+    def attend(g, q, k, v, mask):
+        q, k, v = (g.transpose(x, (0, 2, 1, 3)) for x in (q, k, v))
+        scores = g.matmul(q, g.transpose(k, (0, 1, 3, 2))) * 0.25 + g.where(mask > 1, -np.inf, 0.0)
+        return g.matmul(g.emit(Softmax(3), scores), v) + q
+
+    keys = floats("batch", "keys", key_heads, depth)
+    attention = Compiled(
+        attend, floats("batch", "queries", 3, depth), keys, keys, floats("batch", 1, 1, "keys"), isa=isa
+    )
+    assert [kernel.title for kernel in attention.kernels if "gemm" in kernel.title or "softmax" in kernel.title] == [
+        f"gemm {depth} x N + softmax + gemm K x {depth}"
+    ]
+    for queries, length in [(0, 3), (3, 0), (1, 1), *zip(around(4, 12), around(8, 32)), (2, 801), (211, 1100)]:
+        attention.check(batch=2, queries=queries, keys=length)

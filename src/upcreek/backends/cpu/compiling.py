@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from upcreek.backends.cpu.converters.producer_consumer import can_fuse
+from upcreek.backends.cpu.converters.producer_consumer import fuse_producers
 from upcreek.backends.cpu.converters.table import TABLE
 from upcreek.backends.cpu.emitter import NarrowLayer, emit_program
 from upcreek.backends.cpu.native.compiler import assembly
@@ -21,7 +21,6 @@ from upcreek.passes.fusion import fuse
 from upcreek.passes.layout import to_channels_last
 from upcreek.passes.lookups import tabulate_products
 from upcreek.passes.precision import Choice
-from upcreek.passes.producer_consumer import fuse_pairs
 from upcreek.passes.quantized import Steps, decompose_quantizers
 from upcreek.passes.windows import unfold_computed_filters
 from upcreek.runtime import Options
@@ -35,7 +34,7 @@ def compile_partition(
     with loading_meanwhile():
         graph, steps = _after_passes(graph)
         narrow = _narrow_layers(graph, options, dot, steps)
-        program, interface = emit_program(fuse_pairs(graph, can_fuse), target, pool, narrow)
+        program, interface = emit_program(fuse_producers(graph), target, pool, narrow)
         return program.finish(interface)
 
 
@@ -48,7 +47,7 @@ def dump_partition(graph: Graph, target: Target, options: Options, dot: DotProdu
     stages: list[tuple[str, str]] = []
     graph, steps = _after_passes(graph, lambda name, result: stages.append((name, str(result))))
     narrow = _narrow_layers(graph, options, dot, steps)
-    stages.append(("producer_consumer", str(fuse_pairs(graph, can_fuse))))
+    stages.append(("producer_consumer", str(fuse_producers(graph))))
     yield from ((f"{number}-{name}.txt", text) for number, (name, text) in enumerate(stages, 1))
     program, _ = emit_program(graph, target, ConstantPool(), narrow)
     names = {}

@@ -19,7 +19,7 @@ _MIN_CHANNELS = 16
 _MIN_GAIN = 1.1
 _WINOGRAD_EFFICIENCY = 0.65
 """The share of its saving in multiplications that is left after the transforms."""
-_OVERHEADS = {"int8": (60, 7, 3), "fp16": (60, 7, 3), "bf16": (4, 4, 0)}
+_OVERHEADS = {"int8": (40, 6, 6), "fp16": (40, 6, 6), "bf16": (4, 4, 0)}
 """Beside the multiplications, in the time of one vector FMA: for a row, for a vector of A, and for a vector of C."""
 
 

@@ -36,6 +36,9 @@ class Entry:
     seconds: float
     flops: float
     bytes: float
+    cycles: float
+    busiest_cycles: float
+    """Estimates from its work counts: in all, and for the thread that gets most."""
 
 
 def profile(run: Callable[[], object], runs: int) -> list[Entry]:
@@ -55,9 +58,9 @@ def profile(run: Callable[[], object], runs: int) -> list[Entry]:
     for executable in samples[0]:
         words = np.median([sample[executable] for sample in samples], axis=0)
         for position, call in executable.artifact.calls.items():
-            calls, ticks, flops, bytes_ = words[position:][: len(Tally)].tolist()
+            calls, ticks, *amounts = words[position:][: len(Tally)].tolist()
             if calls:
-                entries.append(Entry(call.title, call.origins, calls, ticks * tick, flops, bytes_))
+                entries.append(Entry(call.title, call.origins, calls, ticks * tick, *amounts))
     return entries
 
 

@@ -21,7 +21,7 @@ from upcreek.ops import Builder
 from upcreek.runtime import Options
 from upcreek.runtime.constants import ConstantPool
 
-_M, _K, _N = 97, 514, 272
+_M, _K, _N = 193, 514, 520
 """Each leaves a partial tile."""
 _ROUNDS = 25
 _MIN_GAIN = 1.15

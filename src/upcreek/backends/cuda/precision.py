@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Set
 
 from upcreek import ops
-from upcreek.backends.cuda.converters.producer_consumer import anchor, fused_nodes
 from upcreek.ir import Graph, Value
-from upcreek.passes.fusion import Fused
+from upcreek.passes.fusion import Fused, anchor
+from upcreek.passes.producer_consumer import fused_nodes
 
 _GEMMS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
 _MOVEMENT = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Concat, ops.Pad, ops.Gather)

@@ -16,7 +16,6 @@ from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.image import Image, Window
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.ir import Array, Size, Value, prod
-from upcreek.ir.sizes import minimum
 from upcreek.ops import Conv, Pool
 from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import View, is_contiguous
@@ -46,8 +45,7 @@ def depthwise_conv(
 
 
 def call_depthwise(e: Emitter, operation: Depthwise, output: View) -> View:
-    output_rows = prod(output.shape[:2]) * minimum(operation.window.extents[1], 1)  # none if they are empty
-    e.call(DepthwiseKernel(operation, output_rows, Matrix.of(output)))
+    e.call(DepthwiseKernel.of(operation, prod(output.shape[:2]), Matrix.of(output)))
     return output
 
 

@@ -15,7 +15,7 @@ from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer, BPanels, Gemm
 from upcreek.backends.cpu.kernels.matrix import Matrix, without_outer_extent
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
-from upcreek.ir import Array, Value, prod, same
+from upcreek.ir import Array, Size, Value, prod, same
 from upcreek.ops import MatMul
 from upcreek.runtime.views import Axis, Dimension, View, is_contiguous
 
@@ -23,39 +23,52 @@ from upcreek.runtime.views import Axis, Dimension, View, is_contiguous
 @converts(MatMul, unless=[not_float32], takes_epilogue=True)
 def matmul(e: Emitter, op: MatMul, inputs: Sequence[Value], post_ops: PostOps) -> View:
     a, b = inputs
-    *batch, dim_m, dim_n = post_ops.output.shape
+    *batch, dim_m, _ = post_ops.output.shape
     dim_k = a.shape[-1]
     a_view = e.view(a).broadcast([*batch, dim_m, dim_k])
     if b.constant is not None and b.rank == 2:
         epilogue, output = epilogue_and_output(e, post_ops, a_view)
         return gemm_with_constant_b(e, as_a(e, a_view), b.constant, epilogue, output)
-    b_view = e.view(b)
-    if len(b_view.axes[-2]) > 1 or not is_contiguous(b_view.axes[-1]):
-        b_view = e.dense(b)
+    b_view = computed_b(e, b)
     epilogue, output = epilogue_and_output(e, post_ops, a_view, b_view)
-    batches = prod(batch)
-    b_batches: Axis = ()
     if all(same(size, 1) for size in b.shape[:-2]):
-        batches, dim_m = 1, batches * dim_m  # all batches share one B, so they are one GEMM
-    else:
-        b_batches = without_outer_extent(b_view.broadcast([*batch, *b.shape[-2:]]).dimensions(0, -2))
-    a_matrix = as_matrix(e, a_view)
-    microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n), a_matrix)
+        batch, dim_m = [], prod(batch) * dim_m  # all batches share one B, so they are one GEMM
+    e.call(batched_gemm(e, as_matrix(e, a_view), b_view, Matrix.of(output), epilogue, batch, dim_m, dim_k))
+    return output
+
+
+def computed_b(e: Emitter, b: Value) -> View:
+    view = e.view(b)
+    return view if len(view.axes[-2]) <= 1 and is_contiguous(view.axes[-1]) else e.dense(b)
+
+
+def batched_gemm(
+    e: Emitter,
+    a: Matrix | AProducer,
+    b: View,
+    c: Matrix,
+    epilogue: Epilogue,
+    batch: Sequence[Size],
+    dim_m: Size,
+    dim_k: Size,
+) -> Gemm:
+    """For a B that `computed_b` gave, which is read in place."""
+    batches, dim_n = prod(batch), b.shape[-1]
+    b_batches = () if same(batches, 1) else without_outer_extent(b.broadcast([*batch, *b.shape[-2:]]).dimensions(0, -2))
+    microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n), a)
     threads_per_batch = e.threads if same(batches, 1) else 1
-    gemm = Gemm(
-        a=a_matrix,
-        k_axis=(Dimension(dim_k, a_matrix.step),),
-        b=BPanels(b_view.address, b_batches, row_stride=b_view.stride(-2), panel_stride=microkernel.nr, packed=False),
-        c=Matrix.of(output),
+    return Gemm(
+        a=a,
+        k_axis=(Dimension(dim_k, a.step if isinstance(a, Matrix) else 1),),
+        b=BPanels(b.address, b_batches, row_stride=b.stride(-2), panel_stride=microkernel.nr, packed=False),
+        c=c,
         epilogue=epilogue,
         batches=batches,
         dim_m=dim_m,
         dim_n=dim_n,
         microkernel=microkernel,
-        blocking=Gemm.choose_blocking(a_matrix, dim_m, dim_n, dim_k, microkernel, threads_per_batch),
+        blocking=Gemm.choose_blocking(a, dim_m, dim_n, dim_k, microkernel, threads_per_batch),
     )
-    e.call(gemm)
-    return output
 
 
 def as_a(e: Emitter, view: View) -> Matrix:

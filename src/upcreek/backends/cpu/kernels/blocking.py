@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from upcreek.backends.cpu.kernel import KernelCode
+from upcreek.backends.cpu.native.values import Index
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
 
@@ -11,16 +13,58 @@ _L2_B_BYTES = 256 << 10
 """A B of this size or more is not expected to stay in L2 from one block of rows to the next."""
 _MAX_ITEM_B_BYTES = 4 << 20
 """A run can stop only between work items. With this much of B, one takes some 10 ms."""
+MIN_STRIP_WIDTH = 96
+"""No row of so few pixels is cut."""
+_STRIP_MULTIPLE = 24
+"""Tiles of 4, 6, 8 and 12 pixels all divide it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strips:
+    """Pixels, in `bands` of `band` each, cut into `count` vertical strips of `width`. A block is a band's part of one.
+
+    A band is one or more whole rows of an image. Blocks go down one strip and then the next, so that the input rows
+    which their windows share stay in the cache however wide the image is.
+    """
+
+    band: Size
+    bands: Size
+    width: Size
+    count: Size
+
+    @staticmethod
+    def of(band: Size, bands: Size, row_width: Size, preferred_width: Size) -> Strips:
+        """There are several only if a row is far over the preferred width. A band must then be one row."""
+        preferred_width = maximum(preferred_width, MIN_STRIP_WIDTH)
+        count = maximum((row_width + preferred_width // 2) // preferred_width, 1)
+        if same(count, 1):
+            return Strips(band, bands, band, 1)
+        width = choose(count > 1, ceil_divide(row_width, count * _STRIP_MULTIPLE) * _STRIP_MULTIPLE, band)
+        return Strips(band, bands, width, ceil_divide(band, width))
+
+    def block(self, k: KernelCode, index: Index, pixels: Index) -> tuple[Index, Index]:
+        """The first pixel of a block and its number of pixels, out of so many in all."""
+        band, bands, width = k.sizes([self.band, self.bands, self.width])
+        if same(self.count, 1):
+            return index * band, k.minimum(band, pixels - index * band)
+        strip, band_index = k.coordinates(index, [0, bands])
+        first = band_index * band + strip * width
+        return first, k.minimum(k.minimum(width, band - strip * width), pixels - first)
 
 
 @dataclass(frozen=True, eq=False)
 class Blocking:
     """A work item is a block of `mc` rows of A times a group of `group_panels` panels of B."""
 
-    mc: Size
+    strips: Strips
+    """The blocks. There is one strip unless A is produced from the rows of a wide image."""
     m_blocks: Size
     group_panels: Size
     n_groups: Size
+
+    @property
+    def mc(self) -> Size:
+        return self.strips.width
 
     @staticmethod
     def of(
@@ -33,27 +77,29 @@ class Blocking:
         b_bytes: Size,
         threads: Size,
         produces_a: bool,
+        in_strips: bool = False,
     ) -> Blocking:
         """Blocks of about `preferred_mc` rows, in whole multiples of `row_multiple`.
 
         If B does not fit in L2, use at least `min_rows` rows, to amortise loading it. With `produces_a`, each work item
         first computes its rows of A, so items that share a block repeat that work, and N is divided only if need be.
+        With `in_strips`, `row_multiple` is the width of an image, whose rows may be cut if they are far too long.
         """
         b_is_large = b_bytes >= _L2_B_BYTES
-        mc = maximum(choose(b_is_large, maximum(preferred_mc, min_rows), preferred_mc), row_multiple)
+        preferred_mc = choose(b_is_large, maximum(preferred_mc, min_rows), preferred_mc)
+        mc = maximum(preferred_mc, row_multiple)
         m_blocks = maximum((dim_m + mc // 2) // mc, 1)
         # Threads that divide M each read all of B, so with few rows some of them divide N instead.
         min_thread_rows = maximum(choose(b_is_large, min_rows // (2 if produces_a else 1), 1), row_multiple)
         m_threads = minimum(maximum(dim_m // min_thread_rows, 1), threads)
         m_blocks = ceil_divide(m_blocks, m_threads) * m_threads
         group_panels = maximum(panels, 1)
-        if not same(group_panels, 1):
-            n_threads = threads // m_threads
-            group_panels = (
-                ceil_divide(group_panels, n_threads) if produces_a else choose(n_threads > 1, 1, group_panels)
-            )
-            if not produces_a:
-                min_groups = maximum(ceil_divide(b_bytes, _MAX_ITEM_B_BYTES), 1)
-                group_panels = minimum(group_panels, maximum(ceil_divide(panels, min_groups), 1))
+        if produces_a and not same(group_panels, 1):
+            group_panels = ceil_divide(group_panels, threads // m_threads)
+        elif not same(group_panels, 1):
+            min_groups = maximum(ceil_divide(b_bytes, _MAX_ITEM_B_BYTES), 1)
+            group_panels = choose(m_threads < threads, 1, maximum(ceil_divide(panels, min_groups), 1))
         mc = maximum(ceil_divide(ceil_divide(dim_m, m_blocks), row_multiple), 1) * row_multiple
-        return Blocking(mc, ceil_divide(dim_m, mc), group_panels, ceil_divide(panels, group_panels))
+        bands = ceil_divide(dim_m, mc)
+        strips = Strips.of(mc, bands, row_multiple, preferred_mc) if in_strips else Strips(mc, bands, mc, 1)
+        return Blocking(strips, strips.bands * strips.count, group_panels, ceil_divide(panels, group_panels))

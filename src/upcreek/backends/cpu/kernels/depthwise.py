@@ -15,6 +15,7 @@ from typing import Literal
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
+from upcreek.backends.cpu.kernels.blocking import MIN_STRIP_WIDTH, Strips
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.gemm import AProducer
 from upcreek.backends.cpu.kernels.image import Image, Window
@@ -22,11 +23,14 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.prefetcher import Prefetcher
 from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size
+from upcreek.ir.sizes import maximum, minimum
 from upcreek.runtime.views import Address
 
 _TILE_PIXELS = 8
 """Enough independent accumulators to hide the latency of two FMA units."""
 _MAX_UNROLLED_TAPS = 11
+_STRIP_ELEMENTS = 24 << 10
+"""In one row of a strip, so that the rows under a window fit in L2."""
 
 Store = Callable[[Index, Index, TailMask, SimdValue], None]
 """Takes a pixel's number, a channel, and the vector from that channel on."""
@@ -47,7 +51,7 @@ class Depthwise(AProducer):
 
     @property
     def row_multiple(self) -> Size:
-        """A row of A is a pixel, and whole image rows are computed at a time."""
+        """A row of A is a pixel, and a block is whole image rows or a part of one."""
         return self.window.extents[1]
 
     @property
@@ -61,46 +65,51 @@ class Depthwise(AProducer):
         return Work(0, flops, FLOAT32.itemsize * elements * math.prod(self.window.strides))
 
     def fill(self, k: KernelCode, first: Index, count: Index, block: Pointer) -> None:
-        width, channels = k.size(self.window.extents[1]), k.size(self.image.channels)
+        channels = k.size(self.image.channels)
 
         def store(pixel: Index, channel: Index, mask: TailMask, vector: SimdValue) -> None:
             (block + (pixel - first) * channels + channel).store(vector, mask)
 
-        self.emit_rows(k, first // width, (first + count) // width, store)
+        self.emit_block(k, first, count, store)
 
     def prefetch_range(self, k: KernelCode, first: Index) -> tuple[Pointer, int] | None:
         image, window = self.image, self.window
         if not isinstance(step := image.strides[2], int):
             return None
-        batch, y, _ = k.coordinates(first, [0, *k.sizes(window.extents)])
+        batch, y, x = k.coordinates(first, [0, *k.sizes(window.extents)])
         previous_top = (y - 1) * window.strides[0] - k.size(window.before[0])
         first_new_row = previous_top + (window.taps[0] - 1) * window.dilations[0] + 1
         base = k.pointer(image.address)
-        start = base + k.dot([batch, k.select(k.index(y).equals(0), 0, first_new_row)], image.strides[:2])
+        start = base + k.dot(
+            [batch, k.select(k.index(y).equals(0), 0, first_new_row), x * window.strides[1]], image.strides
+        )
         return start, FLOAT32.itemsize * step * math.prod(window.strides)
 
-    def emit_rows(self, k: KernelCode, start: Index, stop: Index, store: Store, *, prefetching: bool = False) -> None:
-        """Compute output rows, numbered across the batch. With `prefetching`, each prefetches the next one's input."""
+    def emit_block(self, k: KernelCode, first: Index, size: Index, store: Store, *, prefetching: bool = False) -> None:
+        """Compute output pixels, numbered across the batch. With `prefetching`, a row fetches the next's input."""
         window, (height, width) = self.window, k.sizes(self.window.extents)
+        is_uncut = isinstance(width, int) and width <= MIN_STRIP_WIDTH
+        x_start = 0 if is_uncut else first % width
+        x_stop = width if is_uncut else k.minimum(x_start + size, width)
         pixels = min(_TILE_PIXELS, width) if isinstance(width, int) else _TILE_PIXELS
         reach = (pixels - 1) * window.strides[1] + (window.taps[1] - 1) * window.dilations[1] + 1
         padding = k.array(FLOAT32, k.target.lanes)
         padding.store(self._identity(k, k.target.lanes))
-        for output_row in k.range(start, stop):
+        for output_row in k.range(first // width, (first + size + (width - 1)) // width):
             batch, y = k.coordinates(output_row, [0, height])
-            ahead = self.prefetch_range(k, (output_row + 1) * width) if prefetching else None
+            ahead = self.prefetch_range(k, (output_row + 1) * width + x_start) if prefetching else None
             prefetcher = ahead and Prefetcher(ahead[0], ahead[1] / self._channel_vectors(k))
-            for x in k.range(0, width, pixels):
+            for x in k.range(x_start, x_stop, pixels):
                 left = k.index(x * window.strides[1] - k.size(window.before[1]))
                 needs_no_padding = (left >= 0) & (left + reach <= k.size(self.image.extents[1]))
-                is_interior = needs_no_padding & (k.index(x) + pixels <= width)
+                is_interior = needs_no_padding & (k.index(x) + pixels <= x_stop)
                 for inside in k.either(is_interior):
                     for channel, mask in k.vectors(k.size(self.image.channels)):
                         if prefetcher:
                             prefetcher.advance(pixels)
                         accumulators = self._tile(k, batch, y, left, channel, mask, pixels, None if inside else padding)
                         post_ops = self.epilogue.for_column(k, channel, mask)
-                        count = pixels if inside else k.minimum(width - x, pixels)
+                        count = pixels if inside else k.minimum(x_stop - x, pixels)
                         for i, total, rows in self._results(k, accumulators, output_row * width + x, count):
                             if self.kind == "mean":
                                 total /= k.index(self._counted(k, 0, y) * self._counted(k, 1, x + i)).to(FLOAT32)
@@ -189,13 +198,21 @@ class Depthwise(AProducer):
 
 @dataclass(frozen=True, eq=False)
 class DepthwiseKernel(Kernel):
-    """A depthwise convolution or a pool that writes its result to memory. A work item is an output row."""
+    """A depthwise convolution or a pool that writes its result to memory. A work item is a block of its `strips`."""
 
     operation: Depthwise
-    output_rows: Size
+    strips: Strips
+    pixels: Size
     output: Matrix
 
     flushes_denormals = True
+
+    @staticmethod
+    def of(operation: Depthwise, output_rows: Size, output: Matrix) -> DepthwiseKernel:
+        width = operation.window.extents[1]
+        preferred = _STRIP_ELEMENTS // maximum(operation.image.channels, 1)
+        strips = Strips.of(maximum(width, 1), output_rows * minimum(width, 1), width, preferred)
+        return DepthwiseKernel(operation, strips, output_rows * width, output)
 
     @property
     def title(self) -> str:
@@ -203,16 +220,16 @@ class DepthwiseKernel(Kernel):
 
     @property
     def work(self) -> Work:
-        pixels = self.output_rows * self.operation.window.extents[1]
-        computing = self.operation.work(pixels)
+        computing = self.operation.work(self.pixels)
         return Work(
-            self.output_rows,
+            self.strips.bands * self.strips.count,
             computing.flops,
-            computing.bytes + FLOAT32.itemsize * pixels * self.operation.image.channels,
+            computing.bytes + FLOAT32.itemsize * self.pixels * self.operation.image.channels,
         )
 
     def generate(self, k: KernelCode) -> None:
         def store(pixel: Index, channel: Index, mask: TailMask, vector: SimdValue) -> None:
             self.output.store(k, self.output.row(k, pixel), channel, mask, vector)
 
-        self.operation.emit_rows(k, k.start, k.stop, store, prefetching=True)
+        for item in k.range(k.start, k.stop):
+            self.operation.emit_block(k, *self.strips.block(k, item, k.size(self.pixels)), store, prefetching=True)

@@ -43,7 +43,7 @@ class AProducer:
 
     @property
     def row_multiple(self) -> Size:
-        """A block must be a whole multiple of this many rows."""
+        """A block is a whole multiple of this many rows, or lies within one such group."""
         return 1
 
     @property
@@ -123,6 +123,7 @@ class Gemm(Kernel):
             b_bytes=b_itemsize * dim_k * dim_n,
             threads=threads,
             produces_a=isinstance(a, AProducer) or b_itemsize < FLOAT32.itemsize,
+            in_strips=not same(row_multiple, 1),
         )
 
     @property
@@ -147,23 +148,27 @@ class Gemm(Kernel):
             items=self.batches * self.blocking.m_blocks * self.blocking.n_groups,
             flops=a_work.flops + rows * self.dim_n * (2 * self.dim_k + self.epilogue.flops),
             bytes=a_work.bytes + itemsize * self.dim_n * (rows + self.batches * self.dim_k),
-            scratch=self.blocking.mc * row_bytes + (len(self.epilogue.operands) + 5) * CACHE_LINE,
+            scratch=a_work.scratch + self.blocking.mc * row_bytes + (len(self.epilogue.operands) + 5) * CACHE_LINE,
         )
 
     def generate(self, k: KernelCode) -> None:
-        dim_m, dim_n, mc = k.sizes([self.dim_m, self.dim_n, self.blocking.mc])
-        m_blocks, n_groups = k.sizes([self.blocking.m_blocks, self.blocking.n_groups])
+        dim_m, m_blocks, n_groups = k.sizes([self.dim_m, self.blocking.m_blocks, self.blocking.n_groups])
         group_panels = k.size(self.blocking.group_panels)
         for item in k.range(k.start, k.stop):
             batch, m_block, n_group = k.coordinates(item, [0, m_blocks, n_groups])
-            first_row = batch * dim_m + m_block * mc
-            rows = k.minimum(mc, dim_m - m_block * mc)
-            macrokernel = _Macrokernel(k, self, first_row, rows)
-            b = k.pointer(self.b.address) + k.offset(self.b.batches, batch)
-            for panel, masks in self.microkernel.panels(k, n_group * group_panels, (n_group + 1) * group_panels, dim_n):
-                for k_block in self._k_blocks(k):
-                    b_panel = b + panel * k.size(self.b.panel_stride) + k_block.start * k.size(self.b.row_stride)
-                    macrokernel.emit(b_panel, k_block, panel * self.microkernel.nr, masks)
+            first_row, rows = self.blocking.strips.block(k, m_block, dim_m)
+            self.multiply(k, batch, batch * dim_m + first_row, rows, n_group * group_panels, group_panels)
+
+    def multiply(
+        self, k: KernelCode, batch: Index, first_row: Index, rows: Index, first_panel: Index, panels: Index
+    ) -> None:
+        """Write the code for one block of rows and some panels."""
+        macrokernel = _Macrokernel(k, self, first_row, rows)
+        b = k.pointer(self.b.address) + k.offset(self.b.batches, batch)
+        for panel, masks in self.microkernel.panels(k, first_panel, first_panel + panels, k.size(self.dim_n)):
+            for k_block in self._k_blocks(k):
+                b_panel = b + panel * k.size(self.b.panel_stride) + k_block.start * k.size(self.b.row_stride)
+                macrokernel.emit(b_panel, k_block, panel * self.microkernel.nr, masks)
 
     def _k_blocks(self, k: KernelCode) -> Iterator[KBlock]:
         """A loop over K blocks. The innermost dimensions that fit in `_MAX_KC` stay whole, and the next is split."""
@@ -228,7 +233,7 @@ class _Macrokernel:
         self.a_row = locate_a(k, a, first_row, rows, mc, gemm.dim_k)
         self.a_prefetchers = []
         steps_per_tile = ceil_divide(gemm.dim_n, nr) * gemm.dim_k
-        next_block = a.prefetch_range(k, first_row + rows)
+        next_block = a.prefetch_range(k, first_row + k.size(gemm.blocking.strips.band))
         if next_block and isinstance(steps_per_tile, int) and steps_per_tile:
             start, row_bytes = next_block
             self.a_prefetchers.append(Prefetcher(start, row_bytes * mr / steps_per_tile))

@@ -59,8 +59,8 @@ class Lines:
         """The lines of the work items from `k.start` to `k.stop`."""
         return LineGroup(self, k, k.start, k.stop)
 
-    def groups(self, k: KernelCode) -> Iterator[LineGroup]:
-        """The same lines, in groups that fit in L1.
+    def groups(self, k: KernelCode, start: Index, stop: Index) -> Iterator[LineGroup]:
+        """The lines of some work items, in groups that fit in L1.
 
         Each pass over a short line ends in a long chain of dependent instructions. A kernel that takes a whole group
         through one pass before the next lets the processor overlap those chains.
@@ -68,8 +68,8 @@ class Lines:
         count = (
             1 if self.vectorizes_inner else k.minimum(_GROUP_ELEMENTS // (k.size(self.length) + 1) + 1, _GROUP_LINES)
         )
-        for start in k.range(k.start, k.stop, count):
-            yield LineGroup(self, k, start, k.minimum(start + count, k.stop))
+        for first in k.range(start, stop, count):
+            yield LineGroup(self, k, first, k.minimum(first + count, stop))
 
 
 @dataclass(frozen=True)

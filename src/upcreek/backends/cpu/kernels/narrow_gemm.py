@@ -80,12 +80,12 @@ class NarrowGemm(Kernel):
         )
 
     def generate(self, k: KernelCode) -> None:
-        dim_m, mc, n_groups = k.sizes([self.dim_m, self.blocking.mc, self.blocking.n_groups])
+        dim_m, n_groups = k.sizes([self.dim_m, self.blocking.n_groups])
         group_panels = k.size(self.blocking.group_panels)
         with dot_microkernels.prepared(k, self.dot):
             for item in k.range(k.start, k.stop):
                 m_block, n_group = k.coordinates(item, [0, n_groups])
-                macrokernel = _Macrokernel(k, self, m_block * mc, k.minimum(mc, dim_m - m_block * mc))
+                macrokernel = _Macrokernel(k, self, *self.blocking.strips.block(k, m_block, dim_m))
                 first = n_group * group_panels
                 for panel, masks in self.microkernel.panels(k, first, first + group_panels, self.dim_n):
                     macrokernel.emit(panel, masks)
@@ -104,7 +104,7 @@ class _Macrokernel:
         inverse_step = gemm.inverse_step and k.pointer(gemm.inverse_step)[0]
         self.block = NarrowBlock(k, gemm.dot, lambda row: a_row(first_row + row), k_loops, rows, mc + mr, inverse_step)
         self.a_prefetchers = []
-        if next_block := gemm.a.prefetch_range(k, first_row + rows):
+        if next_block := gemm.a.prefetch_range(k, first_row + k.size(gemm.blocking.strips.band)):
             start, row_bytes = next_block
             self.a_prefetchers.append(Prefetcher(start, row_bytes * mr / (math.ceil(gemm.dim_n / nr) * gemm.dim_k)))
 

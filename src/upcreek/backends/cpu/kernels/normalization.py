@@ -12,7 +12,7 @@ from upcreek.backends.cpu.kernels.functions import square_root
 from upcreek.backends.cpu.kernels.lines import Element, Line, Lines, Statistics, StridedPointer
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
-from upcreek.backends.cpu.native.values import Index, SimdValue, TailMask
+from upcreek.backends.cpu.native.values import Index, Pointer, SimdValue, TailMask
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,21 +38,24 @@ class SoftmaxLines(Kernel):
         return Work(lines.items, 24 * lines.size, 2 * itemsize * lines.size, scratch, 16 * lines.items)
 
     def generate(self, k: KernelCode) -> None:
+        self.emit(k, k.start, k.stop, k.scratch.to(self.output.address.dtype))
+
+    def emit(self, k: KernelCode, start: Index, stop: Index, scratch: Pointer) -> None:
+        """Write the code for some work items."""
         dtype = self.output.address.dtype
         maxima, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
-        for group in self.lines.groups(k):
+        for group in self.lines.groups(k, start, stop):
             for line in group:
                 # This maximum ignores a NaN, which reaches every result through the sum.
                 maxima[line] = line.reduce(line.of(self.source).load, _greater, k.constant(-math.inf, dtype))
             for line in group:
-                total = line.sum(self._exponentials(line, maxima[line]), dtype, accumulators=2)
+                total = line.sum(self._exponentials(line, maxima[line], line.padded(scratch)), dtype, accumulators=2)
                 scales[line] = log(total) if self.log else 1 / total
             for line in group:
-                self._write(line, maxima[line], scales[line])
+                self._write(line, maxima[line], scales[line], line.padded(scratch))
 
-    def _exponentials(self, line: Line, maximum: SimdValue) -> Element:
+    def _exponentials(self, line: Line, maximum: SimdValue, exponentials: StridedPointer) -> Element:
         x, y = line.of(self.source), line.of(self.output)
-        exponentials = line.padded(line.k.scratch.to(maximum.dtype))
         next_line = StridedPointer(x.start + (line.mask.lanes if line.mask else line.count), x.step)
 
         def exponential(position: Index, mask: TailMask) -> SimdValue:
@@ -67,9 +70,8 @@ class SoftmaxLines(Kernel):
 
         return exponential
 
-    def _write(self, line: Line, maximum: SimdValue, scale: SimdValue) -> None:
+    def _write(self, line: Line, maximum: SimdValue, scale: SimdValue, exponentials: StridedPointer) -> None:
         x, y = line.of(self.source), line.of(self.output)
-        exponentials = line.padded(line.k.scratch.to(maximum.dtype))
         for position, mask in line.vectors():
             if self.log:
                 y.store(position, mask, x.load(position, mask) - maximum - scale)
@@ -104,7 +106,7 @@ class NormalizeRows(Kernel):
         dtype = self.output.address.dtype
         means, scales = Statistics(k, self.lines, dtype), Statistics(k, self.lines, dtype)
         count = k.index(k.size(self.lines.length)).to(dtype)
-        for group in self.lines.groups(k):
+        for group in self.lines.groups(k, k.start, k.stop):
             for line in group:
                 means[line] = self._mean(line, count)
             for line in group:

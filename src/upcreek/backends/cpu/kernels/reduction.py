@@ -128,7 +128,7 @@ class ArgReduceLines(Kernel):
 
     def generate(self, k: KernelCode) -> None:
         extremes = Statistics(k, self.lines, self.source.address.dtype)
-        for group in self.lines.groups(k):
+        for group in self.lines.groups(k, k.start, k.stop):
             for line in group:
                 x = line.of(self.source)
                 extremes[line] = line.reduce(x.load, self._better, _identity(k, self.kind, x.start.dtype))

@@ -24,7 +24,7 @@ class DotProduct:
     """How the elements of A are stored. NumPy has no bfloat16, so that is "uint16"."""
     kr: int
     speedup: float
-    """Its microkernel's speed over that of fp32, estimated from the instruction's peak rate."""
+    """Its microkernel's speed over that of fp32, measured for vpmaddwd, and otherwise from peak rates."""
     tiles: tuple[tuple[int, int], ...] = _WIDE_TILES
     """The vectors in a row of a tile, and its `mr`, best first."""
     k_multiple: int = 1
@@ -55,7 +55,7 @@ DOT_PRODUCTS = {
         DotProduct("avx512-bf16", "bf16", "avx512", ("avx512bf16",), "uint16", 2, 1.9),
         DotProduct("avx-vnni", "int8", "avx2", ("avxvnni",), "uint8", 4, 3.4, ((3, 4), (2, 6), (1, 12))),
         # vpmaddubsw would take bytes, but it saturates. vpmaddwd needs a register for its products.
-        DotProduct("vpmaddwd", "int8", "avx2", (), "int16", 2, 1.5, ((2, 5), (1, 10))),
+        DotProduct("vpmaddwd", "int8", "avx2", (), "int16", 2, 1.4, ((2, 5), (1, 10))),
         DotProduct("smmla", "int8", "neon", ("i8mm",), "int8", 8, 5, ((3, 8), (2, 8), (1, 8))),
         DotProduct("sdot", "int8", "neon", ("dotprod",), "int8", 4, 3.4),
         DotProduct("bfdot", "bf16", "neon", ("bf16",), "uint16", 2, 1.9),

@@ -9,13 +9,11 @@ from upcreek.backends.cpu.native.targets import Target
 from upcreek.backends.cpu.native.values import BOOL, INT64, UINT8, Index, Pointer, SimdValue
 from upcreek.backends.cpu.runner.clock import PauseTimer, ticks
 from upcreek.backends.cpu.runner.layout import Opcode, State, Status, Tally
-from upcreek.backends.cpu.runner.parallel_for import CYCLES_PER_CHUNK, parallel_for, run_items
+from upcreek.backends.cpu.runner.parallel_for import CYCLES_PER_CHUNK, parallel_for, run_items, threads_for
 from upcreek.backends.cpu.runner.worker import assign_workers, counted_as_busy
 
 ALIGNMENT = 64
 
-_CYCLES_WORTH_SHARING = 8_000
-"""Below this, handing work to another core costs more than it saves."""
 _CYCLES_PER_STEP, _CYCLES_PER_CALL = 8, 200
 _FLOPS_PER_CYCLE, _BYTES_PER_CYCLE = 32, 16
 
@@ -163,21 +161,22 @@ class _Interpreter:
             for position in k.range(count):
                 (state + State.ARGUMENTS)[position] = self.operand(8 + position)
             state[State.FUNCTION], state[State.ITEMS] = self.operand(1), items
+            threads = threads_for(k, state, items, cycles)
             # On one thread, chunks serve only to let a long call pause.
-            least_cycles = k.select(state[State.THREADS] > 1, _CYCLES_WORTH_SHARING, 2 * CYCLES_PER_CHUNK)
-            in_chunks = (items > 1) & (cycles >= least_cycles)
+            in_chunks = (threads > 1) | ((items > 1) & (cycles >= 2 * CYCLES_PER_CHUNK))
             self.stop_if(in_chunks & state[State.LACKS_WORKERS].differs(0), Status.NEEDS_WORKERS)
             self.tally(lambda: {Tally.TICKS: -ticks(k)})
             for chunked in k.either(in_chunks):
                 if chunked:
-                    parallel_for(k, state, cycles, self.timer, lambda: assign_workers(k, state))
+                    parallel_for(k, state, cycles, threads, self.timer, lambda: assign_workers(k, state, threads))
                 else:
                     run_items(k, state, 0, items, 0)
                     self.timer.charge(cycles + _CYCLES_PER_CALL)
             self.tally(lambda: {Tally.TICKS: ticks(k)})
             self.stop_if(state[State.FAILURE].differs(0), Status.FAILED)
             self.stop_if(state[State.POSTPONED].differs(0), Status.PAUSED)
-            self.tally(lambda: {Tally.CALLS: 1, Tally.FLOPS: flops, Tally.BYTES: bytes_})
+            self.tally(lambda: {Tally.CALLS: 1, Tally.FLOPS: flops, Tally.BYTES: bytes_, Tally.CYCLES: cycles})
+            self.tally(lambda: {Tally.BUSIEST_CYCLES: cycles // items * ((items + threads - 1) // threads)})
         return 8 + count
 
     def tally(self, amounts: Callable[[], Mapping[Tally, Index]]) -> None:

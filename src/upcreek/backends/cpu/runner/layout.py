@@ -62,6 +62,7 @@ class State(IntEnum):
 
     # The current kernel call.
     FINISHED = 32  # the number of chunks done
+    ANNOUNCEMENT = 40  # what idle workers watch: a count of the shared calls, above 16 bits for this one's threads
     FAILURE = 48
     FUNCTION = 49
     ITEMS = 50
@@ -113,6 +114,8 @@ class Tally(IntEnum):
     TICKS = 1
     FLOPS = 2
     BYTES = 3
+    CYCLES = 4  # estimated from its `Work`
+    BUSIEST_CYCLES = 5  # the part of those that falls to the busiest thread, if all its threads are equally fast
 
 
 BLOCK_WORDS = 16

@@ -2,7 +2,10 @@
 
 The items are cut into chunks. Each thread has a queue of neighbouring chunks, so that from layer to layer it gets the
 rows that its own cache holds. When its queue is empty it steals from the far end of the others'. The calling thread
-waits only for chunks that have been claimed, never for a worker to arrive.
+waits only for chunks that have been claimed, never for a worker to arrive. So a slow core only does fewer chunks.
+
+A call is shared among no more threads than its work repays. Idle workers watch one word, which announces each call, so
+they do not contend for the queues.
 """
 
 from __future__ import annotations
@@ -18,18 +21,31 @@ from upcreek.backends.cpu.runner.layout import BLOCK_WORDS, Slot, State
 
 CYCLES_PER_CHUNK = 100_000
 """The most estimated work in a chunk of several items: 10 ms in a kernel that is 300 times slower than estimated."""
+_CYCLES_PER_THREAD = 4_000
+"""With less than this to do, a thread costs more than it saves."""
+_THREAD_BITS = 16
 _CHUNKS_PER_THREAD = 16
 """The fewest when work is shared, so that threads finish together."""
 _MOST_CHUNKS = 1 << 22
 """Keeps the product of a chunk's number and the number of items within 64 bits."""
 
 
-def parallel_for(k: Code, state: Pointer, cycles: SimdValue, timer: PauseTimer, get_help: Callable[[], None]) -> None:
+def threads_for(k: Code, state: Pointer, items: SimdValue, cycles: SimdValue) -> SimdValue:
+    return k.index(k.maximum(k.minimum(k.minimum(state[State.THREADS], items), cycles // _CYCLES_PER_THREAD), 1))
+
+
+def announced_threads(announcement: SimdValue) -> SimdValue:
+    return announcement & ((1 << _THREAD_BITS) - 1)
+
+
+def parallel_for(
+    k: Code, state: Pointer, cycles: SimdValue, threads: SimdValue, timer: PauseTimer, get_help: Callable[[], None]
+) -> None:
     """Do the kernel call that `state` describes, or what is left of it. `get_help` runs before each chunk.
 
     If the timer expires, the unclaimed chunks are postponed, and `State.POSTPONED` says how many there are.
     """
-    threads, resuming = state[State.THREADS], state[State.POSTPONED].differs(0)
+    resuming = state[State.POSTPONED].differs(0)
     fewest = k.select(threads > 1, threads * _CHUNKS_PER_THREAD, 1)
     wanted = k.minimum(k.maximum(cycles // CYCLES_PER_CHUNK, fewest), _MOST_CHUNKS)
     chunks = k.index(k.minimum(state[State.ITEMS], wanted))
@@ -44,14 +60,16 @@ def parallel_for(k: Code, state: Pointer, cycles: SimdValue, timer: PauseTimer, 
                 first, end = chunks * thread // threads, chunks * (thread + 1) // threads
                 atomics.store(slot + Slot.QUEUE, first | end << 32)
     state[State.POSTPONED] = 0
+    calls = (state[State.ANNOUNCEMENT] >> _THREAD_BITS) + 1
+    atomics.store(state + State.ANNOUNCEMENT, calls << _THREAD_BITS | threads)
 
     cycles_per_chunk = cycles // chunks
-    with claimed_chunks(k, state, k.index(0)) as (chunk, claiming):
+    with claimed_chunks(k, state, k.index(0), threads) as (chunk, claiming):
         get_help()
         run_chunk(k, state, chunk, 0)
         timer.charge(cycles_per_chunk)
         with timer.when_expired():
-            _postpone_unclaimed(k, state)
+            _postpone_unclaimed(k, state, threads)
             claiming.leave_if(k.constant(True, BOOL))
     claimed = chunks - state[State.POSTPONED]
     for waiting in atomics.spin(k, state):
@@ -59,13 +77,13 @@ def parallel_for(k: Code, state: Pointer, cycles: SimdValue, timer: PauseTimer, 
 
 
 @contextmanager
-def claimed_chunks(k: Code, state: Pointer, thread: SimdValue) -> Iterator[tuple[SimdValue, Loop]]:
-    """Loop over the chunks that a thread can claim. The body must run its chunk, and may then leave the loop.
+def claimed_chunks(k: Code, state: Pointer, thread: SimdValue, threads: SimdValue) -> Iterator[tuple[SimdValue, Loop]]:
+    """Loop over the chunks that one of `threads` can claim. The body must run its chunk, and may then leave the loop.
 
     The kernel call cannot end while a claimed chunk is unreported. So the body, and nothing outside it, may read the
     description of the call and touch the run's memory.
     """
-    threads, distance, done = state[State.THREADS], k.variable(0), k.variable(0)
+    distance, done = k.variable(0), k.variable(0)
     with k.loop() as loop:
         loop.leave_if(distance.value >= threads)
         own, owner = distance.value.equals(0), thread + distance.value
@@ -98,9 +116,9 @@ def slot_of(state: Pointer, thread: Index) -> Pointer:
     return state + (thread * BLOCK_WORDS + int(State.SLOTS))
 
 
-def _postpone_unclaimed(k: Code, state: Pointer) -> None:
+def _postpone_unclaimed(k: Code, state: Pointer, threads: SimdValue) -> None:
     """Empty the queues, so that workers find nothing to do while Python has control, and the run may be abandoned."""
-    for thread in k.range(state[State.THREADS]):
+    for thread in k.range(threads):
         slot = slot_of(state, thread)
         slot[Slot.POSTPONED_QUEUE] = unclaimed = atomics.exchange(slot + Slot.QUEUE, 0)
         first, end = _bounds(unclaimed)

@@ -16,7 +16,7 @@ from upcreek.backends.cpu.native.values import INT64, Pointer, SimdValue
 from upcreek.backends.cpu.runner import atomics
 from upcreek.backends.cpu.runner.clock import has_elapsed, ticks
 from upcreek.backends.cpu.runner.layout import Pool, Slot, State, Worker
-from upcreek.backends.cpu.runner.parallel_for import claimed_chunks, run_chunk, slot_of
+from upcreek.backends.cpu.runner.parallel_for import announced_threads, claimed_chunks, run_chunk, slot_of
 
 
 def generate_worker(target: Target, name: str) -> Code:
@@ -51,12 +51,12 @@ def counted_as_busy(k: Code, state: Pointer) -> Iterator[None]:
     atomics.add(busy, -1)
 
 
-def assign_workers(k: Code, state: Pointer) -> None:
-    """Wake as many idle workers as the run may have. A lost race is not retried, since this runs before each chunk."""
+def assign_workers(k: Code, state: Pointer, threads: SimdValue) -> None:
+    """Wake idle workers until the run has `threads`. A lost race is not retried, since this runs before each chunk."""
     pool = k.at(state[State.POOL], INT64)
     link = k.variable((pool + Pool.FIRST_WORKER).address())
     with k.loop() as search:
-        search.leave_if(atomics.load(state + State.HELPERS) >= state[State.THREADS] - 1)
+        search.leave_if(atomics.load(state + State.HELPERS) >= threads - 1)
         busy = atomics.load(pool + Pool.BUSY)
         no_core_is_free = busy >= _limit(k, pool, state)
         with k.when(no_core_is_free & atomics.load(pool + Pool.STARVED).equals(0)):
@@ -90,9 +90,13 @@ def _take_slot(k: Code, state: Pointer) -> SimdValue:
 def _help(k: Code, pool: Pointer, state: Pointer, thread: SimdValue) -> None:
     """Do a context's chunks until the worker should leave it, and then take the worker out of `Pool.BUSY`."""
     limit, last_worked = _limit(k, pool, state), k.variable(ticks(k))
+    last_seen = k.variable(0)
     for waiting in atomics.spin(k, state):
-        worked = k.variable(0)
-        with claimed_chunks(k, state, thread) as (chunk, claiming):
+        worked, announcement = k.variable(0), atomics.load(state + State.ANNOUNCEMENT)
+        threads = announced_threads(announcement)
+        is_invited = announcement.differs(last_seen.value) & (thread < threads)
+        last_seen.value = announcement
+        with k.when(is_invited), claimed_chunks(k, state, thread, threads) as (chunk, claiming):
             run_chunk(k, state, chunk, thread)
             worked.value = 1
             claiming.leave_if(atomics.load(pool + Pool.BUSY) > limit)

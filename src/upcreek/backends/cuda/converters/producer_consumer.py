@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Set
 from dataclasses import replace
 
@@ -17,30 +16,22 @@ from upcreek.backends.cuda.converters.table import converts
 from upcreek.backends.cuda.emitter import Emitter
 from upcreek.backends.cuda.kernels.attention import WIDEST_HEAD, Attention
 from upcreek.backends.cuda.kernels.squeeze_excite import MOST_CHANNELS, MOST_WEIGHTS, SqueezeExcite, padded
-from upcreek.ir import Graph, Node, Op, Value
-from upcreek.ops import Conv, MatMul, Reduce, Softmax
-from upcreek.passes.fusion import Fused
-from upcreek.passes.producer_consumer import ProducerConsumer, fuse_pairs
+from upcreek.ir import Graph, Node, Value
+from upcreek.ops import Conv, Reduce
+from upcreek.passes.attention import attention_consumers
+from upcreek.passes.fusion import anchor
+from upcreek.passes.producer_consumer import ProducerConsumer, fuse_pairs, fused_nodes
 from upcreek.runtime.views import View
 
 
 def fuse_producers(graph: Graph, apart: Set[Value]) -> Graph:
     """Fuse, in place, each series of nodes that has one kernel, unless the output of one is to stay `apart`."""
-    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
 
-    def sole_producer(node: Node | None) -> Node | None:
-        return node.inputs[0].producer if node and node.inputs and uses[node.inputs[0]] == 1 else None
+    def can_attend(scores: Node, result: Node) -> bool:
+        narrow = all((x.shape[-1] <= WIDEST_HEAD) is True for x in (scores.inputs[0], result.output))
+        return narrow and apart.isdisjoint([scores.output, result.output])
 
-    in_attention: set[Node] = set()
-    for node in graph.nodes:
-        if (
-            (softmax := sole_producer(node))
-            and (scores := sole_producer(softmax))
-            and _is_attention(scores, softmax, node)
-            and apart.isdisjoint([scores.output, node.output])
-        ):
-            # A GEMM cannot be both the last node of one attention and the first of the next.
-            in_attention.update(() if scores in in_attention else (softmax, node))
+    in_attention = attention_consumers(graph, can_attend)
 
     def can_fuse(first: Node, node: Node) -> bool:
         return node in in_attention or (
@@ -48,26 +39,6 @@ def fuse_producers(graph: Graph, apart: Set[Value]) -> Graph:
         )
 
     return fuse_pairs(graph, can_fuse)
-
-
-def fused_nodes(node: Node) -> list[Node]:
-    """The nodes that producer-consumer fusion has joined into this one, in order."""
-    if not isinstance(node.op, ProducerConsumer):
-        return [node]
-    first, second = node.op.unfused(node)
-    return [*fused_nodes(first), second]
-
-
-def anchor(node: Node) -> Op | None:
-    return node.op.anchor if isinstance(node.op, Fused) else node.op
-
-
-def _is_attention(scores: Node, softmax: Node, result: Node) -> bool:
-    if not (isinstance(anchor(scores), MatMul) and isinstance(anchor(result), MatMul)):
-        return False
-    narrow = all((x.shape[-1] <= WIDEST_HEAD) is True for x in (scores.inputs[0], result.output))
-    computed = scores.inputs[1].constant is None and result.inputs[1].constant is None
-    return narrow and computed and softmax.op == Softmax(softmax.output.rank - 1)
 
 
 def _extends_squeeze_excite(head: Node, node: Node) -> bool:

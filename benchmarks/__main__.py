@@ -39,7 +39,7 @@ def positive(text: str) -> int:
 
 def parse() -> argparse.Namespace:
     groups = "\n".join(f"{name}: {' '.join(members)}" for name, members in GROUPS.items())
-    groups += "\nprecisions: bf16 and int8, beside the peers at their defaults"
+    groups += "\nprecisions: bf16 and int8, beside the peers at their defaults and in their own int8"
     groups += "\nspread: an estimate of how each workload would use 16 threads"
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description=__doc__, epilog=groups, formatter_class=argparse.RawTextHelpFormatter

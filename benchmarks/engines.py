@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def load_paddle(graph: Path, weights: Path | None, threads: int, *, plain: bool 
     return run
 
 
-def load_openvino(graph: Path, weights: Path | None, threads: int, *, fp32: bool = True) -> Run:
+def load_openvino(graph: Any, weights: Path | None, threads: int, *, fp32: bool = True) -> Run:
     import openvino
 
     # Left to itself it computes in bf16 where the processor has that, and misses Paddle's outputs.

@@ -1,4 +1,7 @@
-"""upcreek in each precision beside the peers at their defaults, with each one's distance from Paddle's fp32 output."""
+"""upcreek in each precision beside the peers at their defaults and in int8, with each one's distance from Paddle.
+
+The leads are over the fastest peer at its default.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -7,6 +10,7 @@ import numpy as np
 
 from benchmarks.engines import ENGINES, OURS, Engine, load_openvino, load_upcreek
 from benchmarks.processes import Settings
+from benchmarks.quantizers import QUANTIZED
 from benchmarks.report import Table, figure
 from benchmarks.speed import time_workload
 from benchmarks.workloads import Workload
@@ -20,7 +24,7 @@ DEFAULTS = {ENGINES["openvino"]: ENGINES["openvino"]._replace(load=partial(load_
 
 def precisions(settings: Settings) -> Table:
     peers = [DEFAULTS.get(engine, engine) for engine in settings.engines if engine != OURS]
-    engines = [OURS, *REDUCED, *peers]
+    engines = [OURS, *REDUCED, *peers, *(QUANTIZED[peer.package] for peer in peers if peer.package in QUANTIZED)]
     title = "Milliseconds in reduced precision and at the peers' defaults, and the relative error of the first output"
     table = Table(title, ["Workload", *(engine.title for engine in engines), "Lead in bf16", "Lead in int8"])
     errors = {}

@@ -109,7 +109,7 @@ def _variables(engine: Engine, settings: Settings) -> dict[str, str]:
     # An installed package has its bytecode, and without any, start-up would mostly time Python's compiler.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     variables["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
-    # OpenVINO and ONNX Runtime would report usage to outside hosts.
-    variables |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    # OpenVINO, NNCF and ONNX Runtime would report usage to outside hosts.
+    variables |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1", "ORT_DISABLE_TELEMETRY": "1"}
     variables |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(settings.threads))
     return variables | ({"UPCREEK_ISA": settings.isa} if settings.isa else {})

@@ -39,6 +39,15 @@ ENVIRONMENTS = {
     # Without --no-deps OpenVINO brings openvino-telemetry, which reports usage to an outside host.
     "openvino": Environment((*MODERN, "3.13"), ("install numpy packaging", "install --no-deps openvino==2026.5.*")),
     "onnxruntime": Environment(("3.12", "3.11", "3.13"), ("install onnxruntime==1.32.*",)),
+    # The peers with their own quantisers. NNCF, too, would bring openvino-telemetry.
+    "quantizers": Environment(
+        ("3.12", "3.11", "3.13"),
+        (
+            "install numpy<2.5 networkx psutil pydot rich safetensors scikit-learn tabulate",
+            "install onnxruntime==1.32.* onnx sympy",
+            "install --no-deps openvino==2026.5.* nncf==3.4.*",
+        ),
+    ),
     # Version 2.1.0 fails on the PP-OCRv4 models.
     "paddle2onnx": Environment(MODERN, ("install paddle2onnx==1.3.1 paddlepaddle==2.6.2 numpy<2 setuptools<81",)),
 }

@@ -8,7 +8,7 @@ import upcreek
 from tests.support.compare import assert_matches, typical
 from tests.support.exports import every_runtime, operators
 from tests.support.graphs import channels, convolve, normal
-from tests.support.kernels import Compiled, floats
+from tests.support.kernels import Compiled, floats, tensor
 from tests.support.offloading import builtins, in_litert
 from tests.support.quantized import FORMS, IMAGE, write_quantized
 from upcreek.backends.cpu.dispatch import EMULATE
@@ -136,3 +136,11 @@ def test_litert_keeps_int8_from_layer_to_layer():
     assert kinds.count("QUANTIZE") == 3
     arrays = compiled.samples()
     assert np.abs(compiled(*arrays)[0] - compiled.reference(arrays)[0]).max() < 1.01 * 0.03
+
+
+@pytest.mark.parametrize("halves_to_even", [True, False])
+def test_float16_is_rounded_to_the_same_levels_as_on_reference(halves_to_even):
+    def rounded(g, x):
+        return g.emit(Quantize(-127, 127, halves_to_even), x, g.constant(41.3, "float16"))
+
+    Compiled(rounded, tensor("float16", 4000)).check(tolerance=0)

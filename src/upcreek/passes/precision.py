@@ -75,7 +75,7 @@ class Policy:
     """The operands of each layer that was saved quantised, if the back end can run such layers in int8."""
 
     def choose(self, node: Node) -> Choice | None:
-        """None unless the node is a float32 layer, and a reduced precision is permitted."""
+        """None unless the node is a float32 layer, and a reduced precision is permitted or was saved with it."""
         if not (layer := _layer_of(node)):
             return None
         if tuple(layer.inputs) in self.quantized:

@@ -71,3 +71,10 @@ def test_attention_is_one_kernel_for_any_lengths(isa, key_heads, depth):
     ]
     for queries, length in [(0, 3), (3, 0), (1, 1), *zip(around(4, 12), around(8, 32)), (2, 801), (211, 1100)]:
         attention.check(batch=2, queries=queries, keys=length)
+
+
+def test_attention_to_keys_and_values_that_all_batches_share():
+    def attend(g, q, k, v):
+        return g.matmul(g.emit(Softmax(2), g.matmul(q, k)), v)
+
+    Compiled(attend, floats("batch", 3, 4), floats(4, 5), floats(5, 7)).check(batch=2)

@@ -132,5 +132,5 @@ def _summarise(program: Program) -> Summary:
         stored_order=stored_order(program),
         operator_types=operator_types,
         warning=program.warning,
-        is_quantized=any("quantize" in name for name in operator_types),
+        is_quantized=any("quantize" in name.replace("dequantize", "") for name in operator_types),
     )

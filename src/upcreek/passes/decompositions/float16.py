@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.ir import Graph, Node, Value
-from upcreek.ops import Cast
+from upcreek.ops import Cast, Elementwise, Quantize
+from upcreek.passes.decompositions.arithmetic import quantize
 from upcreek.passes.rewrite import Rewriter, rewrite
 
 
@@ -16,8 +17,10 @@ def has_float16(graph: Graph) -> bool:
 
 
 def widen_float16(graph: Graph) -> Graph:
-    """Rewrite a graph in place. Only casts are left with float16, and the loops and branches that carry it."""
-    return rewrite(graph, {type(node.op): [_widen] for node in graph.walk()}) if has_float16(graph) else graph
+    """Rewrite a graph in place. A loop or a branch that carries float16 from outside still does so."""
+    if not has_float16(graph):
+        return graph
+    return rewrite(graph, {kind: [_widen] for kind in (Elementwise, *(type(node.op) for node in graph.walk()))})
 
 
 def _widen(g: Rewriter, node: Node) -> Sequence[Value] | None:
@@ -28,5 +31,7 @@ def _widen(g: Rewriter, node: Node) -> Sequence[Value] | None:
         return [g.cast(g.cast(node.inputs[0], np.float32), node.output.dtype)] if is_indirect else None
     if node.op.regions or node.op.name == "opaque" or not any(x.dtype == np.float16 for x in node.inputs):
         return None
+    if isinstance(node.op, Quantize):
+        return [quantize(g, node.op, node)]  # its product is rounded to float16 before it is rounded to a level
     results = g.emit_all(node.op, *(g.cast(x, np.float32) if x.dtype == np.float16 else x for x in node.inputs))
     return [g.cast(result, output.dtype) for result, output in zip(results, node.outputs)]

@@ -54,7 +54,8 @@ def batched_gemm(
 ) -> Gemm:
     """For a B that `computed_b` gave, which is read in place."""
     batches, dim_n = prod(batch), b.shape[-1]
-    b_batches = () if same(batches, 1) else without_outer_extent(b.broadcast([*batch, *b.shape[-2:]]).dimensions(0, -2))
+    is_shared = all(same(size, 1) for size in b.shape[:-2])
+    b_batches = () if is_shared else without_outer_extent(b.broadcast([*batch, *b.shape[-2:]]).dimensions(0, -2))
     microkernel = _fitted_to_rows(Microkernel.choose(e.target, dim_n), a)
     threads_per_batch = e.threads if same(batches, 1) else 1
     return Gemm(

@@ -189,5 +189,6 @@ def _quantize(g: Lowering, x: Tensor, scale: Tensor, highest: int, rounding: Rou
     factor = highest * (1 / g.where(is_zero, scale + 1e-6, scale))
     if rounding == 0:
         return g.emit(Quantize(-highest - 1, highest, halves_to_even=True), x, factor)
-    # Here Paddle first clips to the scale, so one of zero leaves nothing.
-    return g.emit(Quantize(-highest, highest, halves_to_even=False), x, g.where(is_zero, 0, factor))
+    if is_zero.constant is None or is_zero.constant.any():
+        x = g.clip(x, -scale, scale)  # Paddle always does, but at any other scale, clipping the levels is the same
+    return g.emit(Quantize(-highest, highest, halves_to_even=False), x, factor)

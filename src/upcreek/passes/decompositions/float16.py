@@ -20,7 +20,7 @@ def widen_float16(graph: Graph) -> Graph:
     """Rewrite a graph in place. A loop or a branch that carries float16 from outside still does so."""
     if not has_float16(graph):
         return graph
-    return rewrite(graph, {kind: [_widen] for kind in (Elementwise, *(type(node.op) for node in graph.walk()))})
+    return rewrite(graph, {type(node.op): [_widen] for node in graph.walk()} | {Elementwise: [_widen]})
 
 
 def _widen(g: Rewriter, node: Node) -> Sequence[Value] | None:

@@ -18,6 +18,8 @@ from benchmarks.workloads import new_lines, picture, sentences, text, tokens
 GROWTH = {
     "det, 320x512 to 1600x1024 pixels": ("ppocrv4_det", text(1, 320, 512), text(1, 1600, 1024), 10),
     "rec, 6 to 60 lines": ("ppocrv4_rec", text(6, 48, 320), text(60, 48, 320), 10),
+    # Its attention grows with the square of the width, from under 1% of the arithmetic to 6%.
+    "rec, a line of 2,000 to 20,000 pixels": ("ppocrv4_rec", text(1, 48, 2000), text(1, 48, 20000), 10.6),
     "lac, 32 to 320 sentences": ("lac_lac", sentences(), sentences(10), 10),
     # A token costs 24 * 768 operations a channel in the dense layers, and 4 for each token that it attends to.
     "bert, 48 to 480 tokens": ("bert_base", tokens(48), tokens(480), 10 * (24 * 768 + 4 * 480) / (24 * 768 + 4 * 48)),

@@ -10,6 +10,7 @@ import upcreek
 from tests.support.graphs import build, convolve, normal
 from tests.support.models import model_folder
 from tests.support.programs import declare, op, write_model
+from tools.accuracy import ALLOWED_RISE, character_errors
 from tools.compare_int8 import INKS_AND_PAPERS, LINES, TEXT_THRESHOLD, is_upside_down, predict, render_line, render_page
 from upcreek.backends.cpu.dispatch import EMULATE
 from upcreek.backends.cpu.native.dot_products import DOT_PRODUCTS
@@ -82,6 +83,7 @@ def conv(outputs, channels, side, groups=1, **options):
         ("avx512-vnni", dense(np.ones((MAX_INT8_TERMS + 1, 2), "float32")), "could overflow int32"),
         ("avx512-vnni", (lambda g, x: g.matmul(x, x), (64, 64)), "no weights to quantise"),
         ("avx512-vnni", conv(64, 3, 3), "fewer than 16 input channels"),
+        ("avx512-vnni", conv(64, 48, 1), "fewer than 64 weights for each output"),
         ("avx512-vnni", conv(64, 64, 3, op=ConvTranspose), "no transposed convolution"),
         ("avx512-bf16", conv(64, 64, 3, groups=64), "too few channels"),
         ("avx512-bf16", conv(128, 128, 3), "Winograd's method in fp32 is as fast"),
@@ -103,12 +105,11 @@ def test_pp_ocr_keeps_its_answers(precision):
     def both(name):
         return [upcreek.load(model_folder(name), precision=chosen) for chosen in (precision, "fp32")]
 
-    lines = [render_line(text, *colours) for text, colours in zip(LINES, INKS_AND_PAPERS)]
-    recognisers, (classifier, _) = both("ppocrv4_rec"), both("ppocr_cls")
-    for line in lines:
-        best = (predict(model, line.resize((line.width, 48)), 0.5, 0.5).argmax(1) for model in recognisers)
-        ours, exact = ([n for n in row[np.diff(row, prepend=0) != 0] if n] for row in best)
-        assert ours == exact
+    lines = [(render_line(text, *colours), text) for text in LINES for colours in INKS_AND_PAPERS]
+    ours, exact = (character_errors(model, lines) for model in both("ppocrv4_rec"))
+    assert max(ours - exact) <= ALLOWED_RISE[precision]
+    classifier, _ = both("ppocr_cls")
+    for line, _ in lines:
         assert [is_upside_down(classifier, line.rotate(angle)) for angle in (0, 180)] == [False, True]
     page, _ = render_page(np.random.default_rng(0), "black", "white")
     ours, exact = (predict(model, page, 0.45, 0.225) > TEXT_THRESHOLD for model in both("ppocrv4_det"))

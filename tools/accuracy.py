@@ -43,17 +43,20 @@ def edit_distance(a: str, b: str) -> int:
     return row[-1]
 
 
-def character_errors(model: upcreek.Model, lines: list[Line]) -> float:
+def character_errors(model: upcreek.Model, lines: list[Line]) -> np.ndarray:
+    """The share of wrong characters, ignoring case: without spaces, and with them."""
     keys = model_folder("ppocrv4_rec").parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt"
     characters = ["", *keys.read_text("utf-8").splitlines(), " "]
-    errors = length = 0
+    errors, lengths = np.zeros((2, 2))
     for line, label in lines:
         width = max(round(line.width * LINE_HEIGHT / line.height), 16)
         best = predict(model, line.resize((width, LINE_HEIGHT), Image.Resampling.BILINEAR), 0.5, 0.5).argmax(1)
         text = "".join(characters[index] for index in best[np.diff(best, prepend=0) != 0])
-        text, label = (words.upper().replace(" ", "") for words in (text, label))
-        errors, length = errors + edit_distance(text, label), length + len(label)
-    return errors / length
+        for position, space in enumerate(("", " ")):
+            found, wanted = (words.upper().replace(" ", space) for words in (text, label))
+            errors[position] += edit_distance(found, wanted)
+            lengths[position] += len(wanted)
+    return errors / lengths
 
 
 def text_mask(model: upcreek.Model, page: Image.Image) -> np.ndarray:
@@ -62,7 +65,9 @@ def text_mask(model: upcreek.Model, page: Image.Image) -> np.ndarray:
     return predict(model, resized, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]) > TEXT_THRESHOLD
 
 
-def measure(precision: str, pages: list[Image.Image], lines: list[Line]) -> tuple[float, list[np.ndarray], np.ndarray]:
+def measure(
+    precision: str, pages: list[Image.Image], lines: list[Line]
+) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
     """The share of wrong characters, each page's mask, and whether each direction was right, upright and turned."""
     names = "ppocrv4_rec", "ppocrv4_det", "ppocr_cls"
     recogniser, detector, classifier = (upcreek.load(model_folder(name), precision=precision) for name in names)
@@ -83,17 +88,19 @@ def main() -> None:
     lines = [line for page, file in zip(pages, files) for line in labelled_lines(page, file.with_suffix(".csv"))]
     print(f"{len(pages)} pages, {len(lines)} lines\n")
     print(
-        "| Precision | Character errors | Worst overlap with fp32's mask | Directions right | Directions as in fp32 |"
+        "| Precision | Character errors | Counting spaces "
+        "| Worst overlap with fp32's mask | Directions right | Directions as in fp32 |"
     )
-    print("|---|---:|---:|---:|---:|")
+    print("|---|---:|---:|---:|---:|---:|")
     exact_errors, exact_masks, exact_directions = exact = measure("fp32", pages, lines)
     is_kept = True
     for precision in ("fp32", *options.precisions):
         errors, masks, directions = exact if precision == "fp32" else measure(precision, pages, lines)
         overlap = min((a & b).sum() / (a | b).sum() for a, b in zip(masks, exact_masks))
         same = np.mean(directions == exact_directions)
-        print(f"| {precision} | {errors:.2%} | {overlap:.3f} | {directions.mean():.1%} | {same:.1%} |", flush=True)
-        is_kept &= errors - exact_errors <= ALLOWED_RISE.get(precision, 0) and overlap >= LEAST_OVERLAP
+        rates = " | ".join(f"{rate:.2%}" for rate in errors)
+        print(f"| {precision} | {rates} | {overlap:.3f} | {directions.mean():.1%} | {same:.1%} |", flush=True)
+        is_kept &= max(errors - exact_errors) <= ALLOWED_RISE.get(precision, 0) and overlap >= LEAST_OVERLAP
     sys.exit(0 if is_kept else 1)
 
 

@@ -56,7 +56,7 @@ sample("square of a negative", lambda g, x: x**2, [-2.0, 0.0, 3.0])
 sample("where", lambda g, a, b: g.where(a > 0, a, b), normal(2, 3), normal(1, 3))
 sample("where hides an overflow", lambda g, x: g.where(x > 20, x, g.apply("log1p", g.apply("exp", x))), [0.5, 750.0])
 sample("cast to integers", lambda g, x: x * g.cast(g.cast(x, np.int64), x.dtype), normal(5) * 3)
-sample("quantize", lambda g, x: x * g.emit(ops.Quantize(-7, 7, True), x, g.constant(3.0)), [-0.9, 0.3, 5.0])
+sample("quantize", lambda g, x: x * g.emit(ops.Quantize(-7, 7, True), x, g.constant(3, x.dtype)), [-0.9, 0.3, 5.0])
 sample("ensure", lambda g, x: g.ensure(x, x > 0, "it is negative"), inside(3))
 
 sample("reshape", lambda g, x: g.flatten(x), normal(2, 3))

@@ -27,7 +27,9 @@ class Quantize(Op):
     """Otherwise they go away from zero."""
 
     def infer(self, require: Require, x: Value, factor: Value) -> Type:
-        require(x.dtype.kind == "f" and factor.dtype == x.dtype, "quantize does not take {}", x.dtype)
+        require(
+            x.dtype.kind == "f" and factor.dtype == x.dtype, "quantize does not take {} and {}", x.dtype, factor.dtype
+        )
         return Type(x.dtype, broadcast_shape(require, [value.shape for value in (x, factor) if value.rank]))
 
     def compute(self, x: Array, factor: Array) -> Array:

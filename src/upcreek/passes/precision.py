@@ -22,6 +22,8 @@ from upcreek.passes.fusion import Fused
 
 MIN_INT8_CHANNELS = 16
 """With fewer, as in the layer that reads a picture, rounding errors do not average out."""
+MIN_INT8_CONVOLUTION_TERMS = 64
+"""Every pixel of a flat background has the same rounding error, which later layers add up instead of averaging."""
 MAX_INT8_TERMS = (2**31 - 1) // (255 * 128)
 """So many products of an activation and a weight always fit in an int32."""
 
@@ -117,6 +119,8 @@ def _risk(layer: Layer, precision: str) -> str | None:
             return "its right operand is computed, so it has no weights to quantise"
         if (layer.channels < MIN_INT8_CHANNELS) is True:
             return f"with fewer than {MIN_INT8_CHANNELS} input channels for each output, it would lose accuracy"
+        if isinstance(layer.op, ops.Conv) and (layer.terms < MIN_INT8_CONVOLUTION_TERMS) is True:
+            return f"with fewer than {MIN_INT8_CONVOLUTION_TERMS} weights for each output, it would lose accuracy"
         return _overflow(layer)
     return None
 

@@ -37,10 +37,11 @@ INSTRUCTIONS = {
 
 
 def narrow(dot, function, *types, **options):
-    """Compiled with this microkernel wherever accuracy allows, however little it would gain."""
+    """Compiled with this microkernel also for layers that are too small to take it."""
     with (
         mock.patch("upcreek.backends.cpu.dispatch.choose_dot_product", return_value=dot),
         mock.patch("upcreek.backends.cpu.precision._MIN_GAIN", 0),
+        mock.patch("upcreek.passes.precision.MIN_INT8_CONVOLUTION_TERMS", 0),
     ):
         return Compiled(function, *types, isa=ISAS[0] if dot.is_twin else dot.isa, precision=dot.precision, **options)
 

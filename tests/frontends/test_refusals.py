@@ -83,3 +83,14 @@ def test_a_backward_reshape_of_an_overwritten_variable_is_refused(tmp_path):
     write_model(tmp_path, operations, {"x": declare([2, 2])}, ["y"])
     with pytest.raises(upcreek.UnsupportedError, match="assigned more than once"):
         upcreek.load(tmp_path, device="reference")
+
+
+@pytest.mark.parametrize("number", [np.inf, np.nan])
+def test_an_axis_that_is_not_finite_blames_whoever_gave_it(tmp_path, number):
+    operations, axis = [op("arg_max", {"X": "x", "axis": "axis"}, {"Out": "y"})], np.float32([number])
+    fed = write_model(tmp_path / "fed", operations, {"x": declare([2]), "axis": declare([1])}, ["y"])
+    with pytest.raises(upcreek.InputError, match="axis must hold whole numbers"):
+        upcreek.load(fed, device="reference").run({"x": np.float32([1, 2]), "axis": axis})
+    stored = write_model(tmp_path / "stored", operations, {"x": declare([2])}, ["y"], {"axis": axis})
+    with pytest.raises(upcreek.ModelError, match="axis must hold whole numbers"):
+        upcreek.load(stored, device="reference")

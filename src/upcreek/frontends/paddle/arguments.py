@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-from upcreek.errors import ModelError, UnsupportedError
+from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.formats.paddle.dtypes import dtype_of
 from upcreek.formats.paddle.program import Operation, Reference
 from upcreek.frontends.paddle.inert import is_inert
@@ -152,7 +152,11 @@ def _from_variable(g: Lowering, content: Any, kind: Any, name: str) -> list[Any]
         if kind == Size:
             return g.sizes_of(tensor)
         if kind in (int, float, bool):
-            return [kind(number) for number in g.pin_elements(tensor).flat]
+            numbers = g.pin_elements(tensor)
+            if kind is int and not np.isfinite(numbers).all():
+                error = InputError if tensor.constant is None else ModelError
+                raise error(f"{name} must hold whole numbers, not {numbers.tolist()!r:.40}")
+            return [kind(number) for number in numbers.flat]
         if kind == Operand:
             return [g.reshape(tensor, ())] if tensor.constant is None else tensor.constant.ravel().tolist()
     if isinstance(content, Variant):

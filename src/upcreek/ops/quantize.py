@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from upcreek.ir import Array, Node, Op, Permutation, Require, Type, Value
+from upcreek.ir import Array, Graph, Node, Op, Permutation, Require, Type, Value
 from upcreek.ops.elementwise import broadcast_shape
 
 if TYPE_CHECKING:
@@ -43,6 +43,10 @@ class Quantize(Op):
 
     def permuted(self, permutation: Permutation) -> Op:
         return self
+
+
+def has_quantizers(graph: Graph) -> bool:
+    return any(isinstance(node.op, Quantize) for node in graph.walk())
 
 
 def just_under_half(like: Array | Value) -> Array:

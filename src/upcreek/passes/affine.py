@@ -78,12 +78,9 @@ def _learned_layer(node: Node | None) -> tuple[Array, int] | None:
 
 
 def _holds_levels(x: Value) -> bool:
-    node = x.producer
-    return (
-        _holds_levels(node.inputs[0])
-        if node and isinstance(node.op, Reshape)
-        else bool(node and isinstance(node.op, Quantize))
-    )
+    while (node := x.producer) and isinstance(node.op, Reshape):
+        x = node.inputs[0]
+    return node is not None and isinstance(node.op, Quantize)
 
 
 def _is_in_range(array: Array) -> bool:

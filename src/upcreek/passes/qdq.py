@@ -12,6 +12,7 @@ import numpy as np
 
 from upcreek.ir import Graph, Node, Op, Require, Type, Value
 from upcreek.ops import Conv, MatMul, Quantize
+from upcreek.ops.quantize import has_quantizers
 from upcreek.passes.quantized import QuantizedInput, quantized_layer, scale_of
 from upcreek.passes.rewrite import Rewriter, rewrite
 from upcreek.passes.rounding import is_approximate
@@ -54,7 +55,7 @@ def to_qdq(graph: Graph, is_kept: Callable[[Node], bool]) -> Graph:
         scales_value = g.constant(scales * (quantized.step / scale), x.dtype)
         return g.emit(node.op, x, g.emit(DequantizeLinear(0 if is_conv else 1), stored, scales_value))
 
-    return rewrite(graph, {Conv: [rule], MatMul: [rule]})
+    return rewrite(graph, {Conv: [rule], MatMul: [rule]}) if has_quantizers(graph) else graph
 
 
 def _unrounded(g: Rewriter, x: Value, quantized: QuantizedInput) -> tuple[Value, float]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from upcreek.ir import Array, Graph, Node, Value
 from upcreek.ops import Conv, MatMul, Pad, Quantize, Reshape, Slice, Transpose
+from upcreek.ops.quantize import has_quantizers
 from upcreek.passes.affine import MULTIPLY, with_constant
 from upcreek.passes.decompositions.arithmetic import quantize
 from upcreek.passes.rewrite import rewrite
@@ -58,8 +59,9 @@ def quantized_input(x: Value) -> QuantizedInput | None:
 def scale_of(quantizer: Node) -> float | None:
     """The distance between the levels of a `Quantize`, if it is one positive constant."""
     factor = quantizer.inputs[1].constant
-    is_usable = factor is not None and factor.size == 1 and _NEGLIGIBLE < factor.item() < 1 / _NEGLIGIBLE
-    return 1 / factor.item() if factor is not None and is_usable else None
+    if factor is None or factor.size != 1:
+        return None
+    return 1 / factor.item() if _NEGLIGIBLE < factor.item() < 1 / _NEGLIGIBLE else None
 
 
 def weight_levels(b: Array) -> WeightLevels | None:
@@ -89,21 +91,11 @@ def quantized_layer(node: Node) -> tuple[QuantizedInput, WeightLevels] | None:
     return levels and (x, levels)
 
 
-def has_quantizers(graph: Graph) -> bool:
-    return any(isinstance(node.op, Quantize) for node in graph.walk())
+def quantized_layers(graph: Graph) -> dict[Node, float]:
+    """For each, what one level of its input stands for."""
+    return {node: found[0].step for node in graph.walk() if (found := quantized_layer(node))}
 
 
-def find_steps(graph: Graph) -> Steps:
-    return {node.inputs: found[0].step for node in graph.walk() if (found := quantized_layer(node))}
-
-
-def decompose_quantizers(graph: Graph) -> Steps:
-    """Write each `Quantize` in elementwise operators, in place, so that it can be fused.
-
-    That hides which layers are quantised, so their steps are returned.
-    """
-    if not has_quantizers(graph):
-        return {}
-    steps = {node: found[0].step for node in graph.walk() if (found := quantized_layer(node))}
-    rewrite(graph, {Quantize: [lambda g, node: quantize(g, node.op, node)]})
-    return {node.inputs: step for node, step in steps.items()}
+def decompose_quantizers(graph: Graph) -> Graph:
+    """Write each `Quantize` in elementwise operators, in place, so that it can be fused."""
+    return rewrite(graph, {Quantize: [lambda g, node: quantize(g, node.op, node)]}) if has_quantizers(graph) else graph

@@ -39,6 +39,11 @@ class Options:
     in_memory: bool = False
     """Whether the model was given as bytes. It may have been decrypted there, so no weight may reach the disk."""
 
+    @property
+    def narrow_precision(self) -> str:
+        """Where the user asks for no reduced precision, layers that were saved quantised still run in int8."""
+        return "int8" if self.precision == "fp32" else self.precision
+
     def keeps_fp32(self, node: Node) -> bool:
         return is_named(node, self.keep_fp32)
 

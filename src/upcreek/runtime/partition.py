@@ -10,7 +10,8 @@ from functools import cached_property
 
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Graph, Node, Symbol, Value
-from upcreek.ops import Opaque, Quantize
+from upcreek.ops import Opaque
+from upcreek.ops.quantize import has_quantizers
 from upcreek.runtime.contract import Backend, is_named
 
 
@@ -28,8 +29,7 @@ class Partition:
     @cached_property
     def precisions(self) -> list[tuple[str, str, str]]:
         """As from `Backend.explain_precisions`, where a reduced precision was asked for or saved with the model."""
-        is_quantized = any(isinstance(node.op, Quantize) for node in self.graph.walk())
-        if self.backend and (is_quantized or self.backend.options.precision != "fp32"):
+        if self.backend and (self.backend.options.precision != "fp32" or has_quantizers(self.graph)):
             return list(self.backend.explain_precisions(self.graph.copy()))
         return []
 

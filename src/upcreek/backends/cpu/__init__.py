@@ -41,7 +41,7 @@ class CpuBackend(Backend):
         """One for each kind of processor with this instruction set, as far as the precision tells them apart."""
         from upcreek.backends.cpu.dispatch import dot_products_of
 
-        for dot in (*dot_products_of(target, _narrow_precision(options)), None):
+        for dot in (*dot_products_of(target, options.narrow_precision), None):
             backend = cls(options, target)
             backend.dot = dot
             yield backend
@@ -56,7 +56,7 @@ class CpuBackend(Backend):
         """The instruction for narrow numbers: unless one is assigned, the best that this processor has."""
         from upcreek.backends.cpu.dispatch import choose_dot_product
 
-        return choose_dot_product(self.target, _narrow_precision(self.options))
+        return choose_dot_product(self.target, self.options.narrow_precision)
 
     def instructions(self, *, is_quantized: bool) -> str:
         dot = self._dot_if_needed(is_quantized=is_quantized)
@@ -100,11 +100,6 @@ class CpuBackend(Backend):
         return self.dot if is_quantized or self.options.precision != "fp32" else None
 
     def _dot_for(self, graph: Graph) -> DotProduct | None:
-        from upcreek.passes.quantized import has_quantizers
+        from upcreek.ops.quantize import has_quantizers
 
         return self._dot_if_needed(is_quantized=has_quantizers(graph))
-
-
-def _narrow_precision(options: Options) -> str:
-    """Where the user asks for no reduced precision, layers that were saved quantised still run in int8."""
-    return "int8" if options.precision == "fp32" else options.precision

@@ -25,10 +25,9 @@ _OVERHEADS = {"int8": (40, 6, 6), "fp16": (40, 6, 6), "bf16": (4, 4, 0)}
 
 def policy(options: Options, dot: DotProduct | None, quantized: Collection[tuple[Value, ...]] = ()) -> Policy:
     """`dot` is the processor's instruction for the precision, if it has one. In fp32 it serves `quantized` layers."""
-    precision = "int8" if options.precision == "fp32" else options.precision
     benefit = f"UPCREEK_EMULATE asks for {dot}" if dot and dot.is_twin else f"it is faster with {dot}"
-    objection = partial(_objection, precision, dot)
-    return Policy(options.precision, options.keeps_fp32, objection, benefit, quantized if precision == "int8" else ())
+    objection = partial(_objection, options.narrow_precision, dot)
+    return Policy(options.precision, options.keeps_fp32, objection, benefit, quantized)
 
 
 def _objection(precision: str, dot: DotProduct | None, layer: Layer) -> str | None:

@@ -30,13 +30,10 @@ _OLDEST_CAPABILITY = 80
 _TYPICAL_MULTIPROCESSORS = 108
 """An A100's. A dump chooses its tiles for so many, since it has no GPU to ask."""
 
-
-def _fuse(graph: Graph) -> Graph:
-    decompose_quantizers(graph)
-    return fuse(graph, TABLE.takes_epilogue)
-
-
-_PASSES: dict[str, Callable[[Graph], Graph]] = {"layout": to_channels_last, "fusion": _fuse}
+_PASSES: dict[str, Callable[[Graph], Graph]] = {
+    "layout": to_channels_last,
+    "fusion": lambda graph: fuse(decompose_quantizers(graph), TABLE.takes_epilogue),
+}
 
 
 class CudaBackend(Backend):

@@ -19,7 +19,7 @@ from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.ops import Check
 from upcreek.passes.precision import Choice, Policy
-from upcreek.passes.quantized import find_steps
+from upcreek.passes.quantized import quantized_layers
 from upcreek.runtime import Backend, Executable, Options
 
 __all__ = ["TensorRTBackend", "serialize"]
@@ -42,7 +42,8 @@ class TensorRTBackend(Backend):
         return declines(node, self._library)
 
     def explain_precisions(self, graph: Graph) -> list[Choice]:
-        return Policy(self.options.precision, self.options.keeps_fp32, quantized=find_steps(graph)).explain(graph)
+        quantized = {node.inputs for node in quantized_layers(graph)}
+        return Policy(self.options.precision, self.options.keeps_fp32, quantized=quantized).explain(graph)
 
     def load(self, graph: Graph) -> Executable:
         return PartitionExecutable(open_library(), self._gpu, graph, self.options)

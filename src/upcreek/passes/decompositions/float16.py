@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.ir import Graph, Node, Value
-from upcreek.ops import Cast, Elementwise, Quantize
+from upcreek.ops import Cast, Elementwise, Opaque, Quantize
 from upcreek.passes.decompositions.arithmetic import quantize
 from upcreek.passes.rewrite import Rewriter, rewrite
 
@@ -29,7 +29,7 @@ def _widen(g: Rewriter, node: Node) -> Sequence[Value] | None:
         dtypes = {node.inputs[0].dtype.name, node.output.dtype.name}
         is_indirect = "float16" in dtypes and "float32" not in dtypes and node.inputs[0].dtype != np.float64
         return [g.cast(g.cast(node.inputs[0], np.float32), node.output.dtype)] if is_indirect else None
-    if node.op.regions or node.op.name == "opaque" or not any(x.dtype == np.float16 for x in node.inputs):
+    if node.op.regions or isinstance(node.op, Opaque) or not any(x.dtype == np.float16 for x in node.inputs):
         return None
     if isinstance(node.op, Quantize):
         return [quantize(g, node.op, node)]  # its product is rounded to float16 before it is rounded to a level

@@ -15,6 +15,7 @@ from upcreek.backends.litert.converters.table import converts
 from upcreek.backends.litert.operators import FLOAT32, INT32, Builtin, emit_op
 from upcreek.ir import Graph, Node, Type, Value
 from upcreek.ops import Quantize
+from upcreek.ops.quantize import has_quantizers
 from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.quantized import QuantizedInput, quantized_input, scale_of, weight_levels
 from upcreek.passes.rewrite import Rewriter, rewrite
@@ -39,7 +40,7 @@ def to_int8(graph: Graph, is_kept: Callable[[Node], bool]) -> Graph:
         # Rounding again changes nothing, and is dropped where the next layer reads the levels themselves.
         return levels and g.emit(node.op, _dequantize(g, levels), node.inputs[1])
 
-    return rewrite(graph, {Quantize: [rule]})
+    return rewrite(graph, {Quantize: [rule]}) if has_quantizers(graph) else graph
 
 
 def _int8_layer(g: Rewriter, layer: Node, output_scale: float) -> Value | None:

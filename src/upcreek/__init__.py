@@ -14,15 +14,15 @@ from upcreek.ragged import Ragged
 
 if TYPE_CHECKING:
     from upcreek import inference
-    from upcreek.compat import install_as_paddle
+    from upcreek.compat import install_as_onnxruntime, install_as_paddle
 else:
 
     def __getattr__(name):
-        """Paddle's interfaces load on first use."""
+        """Other runtimes' interfaces load on first use."""
         if name == "inference":
             return importlib.import_module("upcreek.inference")
-        if name == "install_as_paddle":
-            return importlib.import_module("upcreek.compat").install_as_paddle
+        if name in ("install_as_onnxruntime", "install_as_paddle"):
+            return getattr(importlib.import_module("upcreek.compat"), name)
         raise AttributeError(f"module 'upcreek' has no attribute {name!r}")
 
 
@@ -40,6 +40,7 @@ __all__ = [
     "UpcreekError",
     "extend",
     "inference",
+    "install_as_onnxruntime",
     "install_as_paddle",
     "load",
 ]

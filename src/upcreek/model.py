@@ -64,7 +64,7 @@ def load(
     delegate: str | os.PathLike[str] | tuple[str | os.PathLike[str], Mapping[str, Any]] | None = None,
     seed: int | None = None,
 ) -> Model:
-    """Open a model from its folder, its graph file or the prefix of its files, and compile it.
+    """Open a Paddle or ONNX model from its folder, its graph file or the prefix of its files, and compile it.
 
     Args:
         path: May also be a .tar, .tar.gz or .zip archive, or "hf://owner/name" for a model on the Hugging Face Hub.
@@ -144,6 +144,11 @@ class Model:
     def outputs(self) -> list[TensorInfo]:
         """The outputs, in the order in which `run` returns them."""
         return list(self._outputs)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What an ONNX file notes about itself, such as a recogniser's characters. Paddle's formats note nothing."""
+        return dict(self._source.summary.metadata)
 
     def run(self, inputs: Mapping[str, Any] | Any, *, timeout: float | None = None) -> list[Any]:
         """Compute the outputs: arrays, or `Ragged` where they have offsets, which the caller owns.

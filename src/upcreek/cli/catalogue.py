@@ -11,9 +11,9 @@ from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.registry import REQUIRED, Definition, Parameter
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops.builder import Operand
 

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, reading, show_type
+from upcreek.engine.opening import read_files
 from upcreek.errors import ModelError, UnsupportedError
+from upcreek.formats.onnx.model import OnnxModel
 from upcreek.formats.paddle.program import Program, Variable
 from upcreek.formats.places import fetch
+from upcreek.frontends.onnx import source as onnx
+from upcreek.frontends.paddle.source import PaddleSource
+from upcreek.frontends.source import ModelSource
+from upcreek.ir import Array
+from upcreek.ir.signature import Declaration
 
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:
@@ -20,19 +32,18 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
       upcreek inspect hf://PaddlePaddle/PP-OCRv5_mobile_det
       upcreek inspect mobile/model.nb --json
     """
-    from upcreek.formats.paddle.reading import read_program
-
     with reading(model):
-        program = fetch(model, read_program)
-    report = _report(program)
+        found = fetch(model, read_files)
+    report = _onnx_report(found) if isinstance(found, OnnxModel) else _paddle_report(found)
     if as_json:
         print_json(report)
     else:
         _print(report)
 
 
-def _report(program: Program) -> dict[str, Any]:
-    weights = program.weights.values()
+def _paddle_report(program: Program) -> dict[str, Any]:
+    from upcreek.frontends.paddle.lowering import find_unsupported
+
     return {
         "path": str(program.path),
         "format": program.format,
@@ -40,46 +51,76 @@ def _report(program: Program) -> dict[str, Any]:
         "writer": ".".join(map(str, program.writer)) if any(program.writer) else None,
         "inputs": [_declaration(*item) for item in program.inputs.items()],
         "outputs": [_declaration(*item) for item in program.outputs],
-        "weights": {"tensors": len(weights), "bytes": sum(array.nbytes for array in weights)},
+        "weights": _measure(program.weights.values()),
         "operators": dict(Counter(operation.type for operation in program.block.walk()).most_common()),
-        "unsupported": _unsupported(program),
+        "unsupported": find_unsupported(program) or _first_fault(partial(PaddleSource.of, program)),
+        "metadata": {},
     }
 
 
-def _unsupported(program: Program) -> list[str]:
-    """What `load` would refuse: all unknown operators and settings, or else the first fault in lowering."""
-    from upcreek.engine.compiling import lower_declared
-    from upcreek.frontends.paddle.lowering import find_unsupported
-    from upcreek.frontends.paddle.source import PaddleSource
+def _onnx_report(model: OnnxModel) -> dict[str, Any]:
+    graph, nodes = model.graph, list(model.graph.walk())
+    graphs = [graph, *(inner for node in nodes for inner in node.graphs)]
+    constants = [value for node in nodes for value in node.attributes.values() if isinstance(value, np.ndarray)]
+    return {
+        "path": str(model.path),
+        "format": "ONNX",
+        "format_version": model.opset,
+        "writer": model.header["producer_name"] or None,
+        "inputs": [_declaration(item.name, onnx.declaration(item)) for item in graph.inputs],
+        "outputs": [_declaration(item.name, onnx.declaration(item)) for item in graph.outputs],
+        "weights": _measure([*(weight for inner in graphs for weight in inner.weights.values()), *constants]),
+        "operators": dict(Counter(node.type for node in nodes).most_common()),
+        "unsupported": onnx.find_unsupported(model) or _first_fault(partial(onnx.OnnxSource.of, model)),
+        "metadata": model.metadata,
+    }
 
-    if problems := find_unsupported(program):
-        return problems
+
+def _measure(weights: Collection[Array]) -> dict[str, int]:
+    return {"tensors": len(weights), "bytes": sum(array.nbytes for array in weights)}
+
+
+def _first_fault(open_source: Callable[[], ModelSource]) -> list[str]:
+    """What else `load` would refuse, in a model whose operators are all known."""
+    from upcreek.engine.compiling import lower_declared
+
     try:
-        lower_declared(PaddleSource.of(program))
+        lower_declared(open_source())
     except (UnsupportedError, ModelError) as error:
         return [str(error)]
     return []
 
 
-def _declaration(name: str, variable: Variable) -> dict[str, Any]:
+def _declaration(name: str, variable: Variable | Declaration) -> dict[str, Any]:
     dtype = None if variable.dtype is None else variable.dtype.name
     return {"name": name, "dtype": dtype, "shape": variable.shape, "levels": variable.levels}
 
 
 def _print(report: dict[str, Any]) -> None:
-    version = "" if report["format_version"] is None else f", version {report['format_version']}"
+    is_onnx = report["format"] == "ONNX"
+    version = (
+        "" if report["format_version"] is None else f", {'opset' if is_onnx else 'version'} {report['format_version']}"
+    )
     print(printable(report["path"]))
     print(f"Format:  {report['format']}{version}")
-    print(f"Writer:  {'Paddle ' + report['writer'] if report['writer'] else 'not recorded'}")
+    print(f"Writer:  {'Paddle ' * (not is_onnx) + printable(report['writer']) if report['writer'] else 'not recorded'}")
     print(f"Weights: {report['weights']['tensors']} tensors, {report['weights']['bytes']:,} bytes")
     for heading, key in (("Input", "inputs"), ("Output", "outputs")):
         print()
         rows = [(item["name"], show_type(item["dtype"], item["shape"]), item["levels"]) for item in report[key]]
         print_table([heading, "Declared type", "Levels of offsets"], rows)
+    if report["metadata"]:
+        print()
+        print_table(
+            ["Metadata", "Value"], [(key, textwrap.shorten(text, 60)) for key, text in report["metadata"].items()]
+        )
     print()
     print_table(["Operator", "Uses"], report["operators"].items())
     print()
     if report["unsupported"]:
-        print_table(["Unsupported (upcreek.extend.operator can add an operator)"], zip(report["unsupported"]))
+        print_table(
+            ["Unsupported" + " (upcreek.extend.operator can add an operator)" * (not is_onnx)],
+            zip(report["unsupported"]),
+        )
     else:
         print("upcreek has all of these operators.")

@@ -1,7 +1,7 @@
-"""Paddle's own interfaces, for programs that were written against them.
+"""Paddle's and ONNX Runtime's own interfaces, for programs that were written against them.
 
 The modules here are `paddle.inference`, which `upcreek.inference` exports. `shim` adds the rest of the module
-`paddle`, and `search_path` is the folder through which Python finds it.
+`paddle`, and `search_path` is the folder through which Python finds it. `onnxruntime` is the other shim.
 """
 
 import os
@@ -10,7 +10,10 @@ from pathlib import Path
 
 from upcreek.errors import UnsupportedError
 
-SEARCH_PATH = str(Path(__file__).with_name("search_path"))
+SEARCH_PATHS = {
+    "paddle": str(Path(__file__).with_name("search_path")),
+    "onnxruntime": str(Path(__file__).with_name("onnxruntime") / "search_path"),
+}
 
 
 def install_as_paddle() -> None:
@@ -18,10 +21,20 @@ def install_as_paddle() -> None:
 
     It comes before a real Paddle that is installed, but cannot replace one that is already imported.
     """
-    imported, shim_file = sys.modules.get("paddle"), os.path.join(SEARCH_PATH, "paddle", "__init__.py")
+    _install("paddle")
+
+
+def install_as_onnxruntime() -> None:
+    """Make `import onnxruntime` give a shim, in the way that `install_as_paddle` does. Neither implies the other."""
+    _install("onnxruntime")
+
+
+def _install(name: str) -> None:
+    folder = SEARCH_PATHS[name]
+    imported, shim_file = sys.modules.get(name), os.path.join(folder, name, "__init__.py")
     if imported is not None and getattr(imported, "__file__", None) != shim_file:
         raise UnsupportedError(
-            f"{imported!r} is already imported: call upcreek.install_as_paddle() before anything imports paddle"
+            f"{imported!r} is already imported: call upcreek.install_as_{name}() before anything imports {name}"
         )
     # Not an import hook, because a spawned child inherits only `sys.path`.
-    sys.path[:] = [SEARCH_PATH, *(entry for entry in sys.path if entry != SEARCH_PATH)]
+    sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]

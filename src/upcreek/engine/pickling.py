@@ -8,19 +8,21 @@ from __future__ import annotations
 from typing import Any
 
 from upcreek.errors import UnsupportedError
+from upcreek.frontends.onnx.source import OnnxSource
 from upcreek.frontends.paddle.source import PaddleSource
 from upcreek.frontends.source import ModelSource
 from upcreek.runtime import Backend
 
-_VERSION = 1
+_VERSION = 2
+"""Version 2 added ONNX models. A Paddle model is still written as version 1, which older releases read."""
 _RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32", "delegate")
 
 
 def pack(source: ModelSource, device: Backend, seed: int | None) -> dict[str, Any]:
-    options = device.options
+    options, state = device.options, source.state()
     return {
-        "version": _VERSION,
-        **source.state(),
+        "version": 2 if "format" in state else 1,
+        **state,
         "options": {
             "device": f"{device.name}:{options.index}",
             "threads": options.threads,
@@ -41,4 +43,5 @@ def unpack(state: dict[str, Any]) -> tuple[ModelSource, dict[str, Any], int | No
         )
     options = dict(state["options"])
     seed = options.pop("seed", None)
-    return PaddleSource.from_state(state), options, seed
+    kind = OnnxSource if state.get("format") == "onnx" else PaddleSource
+    return kind.from_state(state), options, seed

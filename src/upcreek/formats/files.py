@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path, PurePath
 
@@ -16,6 +16,7 @@ _GRAPH_NAMES = {
     ".json": Content.PIR,
     ".pdmodel": Content.PROGRAM_DESC,
     ".nb": Content.LITE,
+    ".onnx": Content.ONNX,
     "__model__": Content.PROGRAM_DESC,
     "__model__.nb": Content.LITE_GRAPH,
 }
@@ -23,7 +24,7 @@ _PREFIX_SUFFIXES = (".json", ".pdmodel", ".nb")
 _WEIGHTS_SUFFIXES = (".pdiparams", ".pdparams", ".params")
 _DROPPING_ENDS = ("~", "#", ".bak", ".orig", ".old", ".swp", ".tmp", ".part", ".crdownload", ".incomplete")
 _SETTINGS_SUFFIXES = (".yml", ".yaml")
-_GRAPH_FILE = "graph file (*.json, *.pdmodel, __model__ or *.nb)"
+_GRAPH_FILE = "graph file (*.json, *.pdmodel, __model__, *.nb or *.onnx)"
 _MOST_LISTED = 20
 _MOST_SEARCHED_FOLDERS = 256
 
@@ -45,7 +46,7 @@ def find_graph(path: Path) -> Path:
     """The graph file that a folder, a file or a prefix stands for."""
     if os.path.isfile(path):
         if path.suffix.lower() in _SETTINGS_SUFFIXES and _content(path) is None:
-            graphs = _graphs_in(path.parent)
+            graphs = _graphs_in(path.parent) or _onnx_files_in(path.parent)
             advice = f"give its folder, or {_listing(graphs)} beside it" if graphs else f"it needs a {_GRAPH_FILE}"
             raise ModelError(f"this is a YAML configuration file, not the model itself; {advice}")
         return path
@@ -53,6 +54,7 @@ def find_graph(path: Path) -> Path:
     if not graphs:
         graphs = [file for suffix in _PREFIX_SUFFIXES if os.path.lexists(file := Path(f"{path}{suffix}"))]
         graphs = [file for file in graphs if _is_graph(file)] or graphs
+    graphs = graphs or _onnx_files_for(path)
     # Paddle 3 can save one model in both formats. It reads the PIR one, and the other may be left from an older export.
     twins = {graph.with_suffix(".pdmodel") for graph in graphs if graph.suffix == ".json"}
     graphs = [graph for graph in graphs if graph not in twins]
@@ -63,14 +65,23 @@ def find_graph(path: Path) -> Path:
     return graphs[0]
 
 
+def is_onnx(graph: Path) -> bool:
+    return (_content(graph) or content_by_name(graph)) is Content.ONNX
+
+
 def find_model_folders(root: Path) -> list[Path]:
-    """The folders that hold a graph: `root` itself if it does, or else those at any depth below it.
+    """The folders that hold a Paddle model or, if there is none, those that hold an ONNX one."""
+    return _folders_with(_graphs_in, root) or _folders_with(_onnx_files_in, root)
+
+
+def _folders_with(graphs_in: Callable[[Path], list[Path]], root: Path) -> list[Path]:
+    """`root` itself if it holds a graph, or else the folders at any depth below it that do.
 
     A hidden folder may be a tool's backup or, as `.paddleocr` is, the very place: it counts where no other has one.
     """
-    if _graphs_in(root):
+    if graphs_in(root):
         return [root]
-    found = [folder for inner in sorted(root.iterdir()) if inner.is_dir() for folder in find_model_folders(inner)]
+    found = [folder for inner in sorted(root.iterdir()) if inner.is_dir() for folder in _folders_with(graphs_in, inner)]
     return [folder for folder in found if not folder.relative_to(root).parts[0].startswith(".")] or found
 
 
@@ -85,7 +96,7 @@ def find_weights(graph: Path, names: Collection[str]) -> Path:
     if os.path.lexists(usual):
         return usual
     files = [file for file in _files_in(folder) if file != graph]
-    if any(_stays_inside(name) and os.path.isfile(folder / name) for name in names):
+    if any(stays_inside(name) and os.path.isfile(folder / name) for name in names):
         return folder
 
     # Two models of one architecture accept each other's weights, so a file that is named for another is not an option.
@@ -112,19 +123,19 @@ def find_weights(graph: Path, names: Collection[str]) -> Path:
 def find_lite_weights(graph: Path, names: Collection[str]) -> Path:
     """As `find_weights`, for Lite's older form, whose file names are fixed."""
     combined = graph.with_name("param.nb")
-    separate = any(_stays_inside(name) and os.path.isfile(graph.parent / f"{name}.nb") for name in names)
+    separate = any(stays_inside(name) and os.path.isfile(graph.parent / f"{name}.nb") for name in names)
     return graph.parent if separate and not os.path.lexists(combined) else combined
 
 
 def weight_files(folder: Path, names: Collection[str], suffix: str = "") -> dict[str, Path]:
     """The file of each weight. The names come from the model, so they are not trusted."""
     for name in names:
-        if not _stays_inside(name):
+        if not stays_inside(name):
             raise ModelError(f"the weight name {name!r} does not name a file inside the model's folder")
     return {name: folder / (name + suffix) for name in names}
 
 
-def _stays_inside(name: str) -> bool:
+def stays_inside(name: str) -> bool:
     path = PurePath(name)
     return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
 
@@ -154,11 +165,24 @@ def _is_graph(file: Path) -> bool:
     content = _content(file)
     if content is None:
         # A name alone says too little for these two: other tools write `.json`, and old Lite weights are `.nb`.
-        return content_by_name(file) not in (None, Content.PIR, Content.LITE)
-    return content not in WEIGHT_CONTENTS
+        return content_by_name(file) not in (None, Content.PIR, Content.LITE, Content.ONNX)
+    return content not in (*WEIGHT_CONTENTS, Content.ONNX)
+
+
+def _onnx_files_for(path: Path) -> list[Path]:
+    """Those that a folder or a prefix stands for. The Hub's repositories keep theirs in a subfolder `onnx`."""
+    found = (_onnx_files_in(folder) for folder in (path, path / "onnx") if os.path.isdir(folder))
+    return next(filter(None, found), [file for file in [Path(f"{path}.onnx")] if os.path.lexists(file)])
+
+
+def _onnx_files_in(folder: Path) -> list[Path]:
+    """By name, since external data may start with any bytes. `model_int8.onnx` is only a variant of `model.onnx`."""
+    files = [file for file in _files_in(folder) if content_by_name(file) is Content.ONNX]
+    return [file for file in files if not (file.name.startswith("model_") and folder / "model.onnx" in files)]
 
 
 def _graphs_in(folder: Path) -> list[Path]:
+    """Paddle's graphs. An ONNX file beside one is taken for its copy."""
     files = _files_in(folder)
     # Failing a sound graph, a damaged one gives the better error.
     return [file for file in files if _is_graph(file)] or [file for file in files if _may_be_damaged_graph(file)]
@@ -167,12 +191,13 @@ def _graphs_in(folder: Path) -> list[Path]:
 def _may_be_damaged_graph(file: Path) -> bool:
     if content_by_name(file) is Content.PIR:
         return file.stem in ("inference", "model") or os.path.lexists(file.with_suffix(".pdiparams"))
-    return content_by_name(file) is not None and _content(file) is None
+    return content_by_name(file) not in (None, Content.ONNX) and _content(file) is None
 
 
 def _why_no_graph(path: Path) -> str:
     if os.path.isdir(path):
-        if models := [inner for inner in islice(_folders_below(path), _MOST_SEARCHED_FOLDERS) if _graphs_in(inner)]:
+        below = islice(_folders_below(path), _MOST_SEARCHED_FOLDERS)
+        if models := [inner for inner in below if _graphs_in(inner) or _onnx_files_in(inner)]:
             return f"the folder holds no model itself; give one of its subfolders: {_listing(models, path)}"
         files, reason = _files_in(path), f"the folder holds no {_GRAPH_FILE}"
         # The Hub's client is told to skip safetensors files, but it fetches their index.

@@ -1,4 +1,4 @@
-"""Telling what a file is from its first bytes. Paddle's formats have no magic numbers, but they start predictably."""
+"""Telling what a file is from its first bytes. These formats have no magic numbers, but they start predictably."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ class Content(Enum):
     PIR = "a PIR graph"
     LITE = "a Paddle Lite model"
     LITE_GRAPH = "the graph of a Paddle Lite model"
+    ONNX = "an ONNX model"
     WEIGHTS = "a weights file"
     LITE_WEIGHTS = "the weights of a Paddle Lite model"
 
@@ -31,6 +32,8 @@ _SIGNATURES = {
     Content.WEIGHTS: rb"\x00{16}[^\x00]\x00{3}\x08|\x00{4}[\x01-\x08]\x00{7}",
     # The count of weights and the length of the first name, or that length and the name.
     Content.LITE_WEIGHTS: rb"[\x00-\xff]{2}\x00{6}[^\x00]",
+    # The version of the format, and then the producer, the graph or another of the model's fields.
+    Content.ONNX: rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
     Content.PIR: rb'[^\x00{]{0,64}\{\s*"(base_code|program"\s*:\s*\{\s*"regions)"',
 }
 

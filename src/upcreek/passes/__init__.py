@@ -7,10 +7,10 @@ Portable passes (`optimize`, `gradient`) keep a graph in core operators and in P
 from __future__ import annotations
 
 from upcreek.ir import Graph
-from upcreek.passes import affine, loops, simplify
+from upcreek.passes import affine, idioms, loops, simplify
 from upcreek.passes.rewrite import Rules, rewrite
 
-_TABLES = (simplify.RULES, affine.RULES, loops.RULES)
+_TABLES = (simplify.RULES, idioms.RULES, affine.RULES, loops.RULES)
 _RULES: Rules = {op: [rule for table in _TABLES for rule in table.get(op, ())] for ops in _TABLES for op in ops}
 
 

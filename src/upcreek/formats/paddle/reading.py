@@ -73,7 +73,11 @@ def _read_graph(reader: ByteReader, path: Path) -> tuple[Program, dict[str, Vari
     refuse_impostor(reader.head)
     content = recognise(reader.head) or content_by_name(path)
     if content is None:
-        raise ModelError("not a Paddle model: it is neither ProgramDesc, PIR json nor Paddle Lite, or it is encrypted")
+        raise ModelError(
+            "not a Paddle model: it is neither ProgramDesc, PIR json, Paddle Lite nor ONNX, or it is encrypted"
+        )
+    if content is Content.ONNX:
+        raise ModelError("this is an ONNX model, which upcreek.load opens")
     if content in WEIGHT_CONTENTS:
         raise ModelError("this is a weights file; give the graph file or the model's folder")
 

@@ -28,9 +28,9 @@ import numpy as np
 from upcreek.errors import InputError, ModelError, UnsupportedError
 from upcreek.formats.paddle.dtypes import dtype_of
 from upcreek.formats.paddle.program import Operation, Reference
+from upcreek.frontends.common.values import Sequences, Variant
 from upcreek.frontends.paddle.inert import is_inert
 from upcreek.frontends.paddle.registry import REQUIRED, Parameter, Spelling
-from upcreek.frontends.paddle.values import Sequences, Variant
 from upcreek.ir import DType, Size, Value
 from upcreek.limits import MAX_RANK
 from upcreek.ops.builder import Operand

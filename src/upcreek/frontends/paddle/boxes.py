@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from upcreek.frontends.common.offsets import ensure_offsets, from_lengths, last_level, lengths_of
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import ensure_offsets, from_lengths, last_level, lengths_of
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops import SearchSorted, Sort
 

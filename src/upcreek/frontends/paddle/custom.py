@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from upcreek.errors import InputError, ModelError, UnsupportedError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Array, DType, Symbol
 from upcreek.ir.sizes import Expression
 

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from upcreek.errors import InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.paddle.program import Block, Operation, Program, Version
-from upcreek.frontends.paddle import arguments, flow, regions, registry
-from upcreek.frontends.paddle.arrays import Listed, TensorArray
+from upcreek.frontends.common import regions
+from upcreek.frontends.common.arrays import Listed, TensorArray
+from upcreek.frontends.common.scope import ScopedBuilder, declare
+from upcreek.frontends.common.values import PerhapsAssigned, Sequences, Variant
+from upcreek.frontends.paddle import arguments, flow, registry
 from upcreek.frontends.paddle.precision import Precision
 from upcreek.frontends.paddle.prepare import prepare
-from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Variant
-from upcreek.ir import Array, Size, Value
+from upcreek.ir import Array, Value
 from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.builder import ElementTypeError
-from upcreek.ir.signature import InputType, Lowered, OutputChoice, Signature
-from upcreek.ir.sizes import symbol
-from upcreek.ops import Builder
-from upcreek.ops.indexing import INT64
+from upcreek.ir.signature import Lowered, OutputChoice, Signature
+
+_UNDEFINED = 1.77113e27
+"""What `paddle.jit.to_static` stores in a Python variable that has no value yet."""
 
 
-class Lowering(Builder):
+class Lowering(ScopedBuilder):
     """The builder that a definition gets as `g`. It also knows the file and the operation at hand."""
 
     def __init__(self, program: Program, inputs: Sequence[Value], feed: Sequence[Array] | None) -> None:
@@ -34,12 +37,8 @@ class Lowering(Builder):
         self.program = program
         self.precision = Precision(program)
         self.operation = Operation("")
-        self.scope: dict[str, Any] = {}
-        """What each variable holds now: `Sequences` for any tensor. Assigning anew makes names single-use."""
         self.following: deque[Operation] = deque()
         """The rest of the block. A definition may take operations from the front, to lower them itself."""
-        self.trips: tuple[Size, ...] = ()
-        """For each loop around the operation, outermost first, how many trips it has made."""
         self._needed: Collection[str] = ()
         self._omitted: dict[str, str] = {}
         """The results that definitions leave out, and the operation of each."""
@@ -55,7 +54,6 @@ class Lowering(Builder):
 
     @property
     def position(self) -> int:
-        """The number of the operation at hand in the whole program, which is the same for every signature."""
         return self._positions[id(self.operation)]
 
     @cached_property
@@ -92,14 +90,14 @@ class Lowering(Builder):
         read, replaced = flow.follow(self.following)
         return [name for name in names if name in read or (name in self._needed and name not in replaced)]
 
-    @contextmanager
-    def own_scope(self) -> Iterator[None]:
-        """Forget afterwards what is assigned inside."""
-        outer, self.scope = self.scope, dict(self.scope)
-        try:
-            yield
-        finally:
-            self.scope = outer
+    def load_weights(self, names: Sequence[str]) -> None:
+        for name in self.program.weights.keys() & names:
+            self.read(name)
+
+    def is_undefined(self, content: Any) -> bool:
+        array = content.data.constant if isinstance(content, Sequences) else None
+        is_number = array is not None and array.size == 1 and array.dtype.kind == "f"
+        return array is not None and is_number and bool(np.isclose(array.item(), _UNDEFINED))
 
     def run(self, block: Block, needed: Collection[str]) -> None:
         """Lower a block. Of the variables that it assigns, only those `needed` are sure to be right afterwards."""
@@ -222,7 +220,7 @@ def lower(
 ) -> Lowered:
     """Lower a prepared program that `require_supported` accepts. `feed` holds an array for each graph input."""
     program = flow.name_in_place_results(program)
-    fed = {name: _declare(name, signature[name]) for name in program.inputs}
+    fed = {name: declare(name, signature[name]) for name in program.inputs}
     with Lowering(program, [value for item in fed.values() for value in (item.data, *item.offsets)], feed) as g:
         g.for_any_size = for_any_size
         if trace is not None:
@@ -233,13 +231,6 @@ def lower(
         outputs, choices = _spread_variants([_fetch(g, name, variable.name) for name, variable in program.outputs])
     graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
     return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs), choices)
-
-
-def _declare(name: str, type_: InputType) -> Sequences:
-    shape = tuple(symbol(f"{name}.{axis}") if size is None else size for axis, size in enumerate(type_.shape))
-    labels = [f"{name}.offsets{level}" for level in range(type_.levels)]
-    offsets = tuple(Value(INT64, (symbol(f"{label}.0", low=1),), name=label) for label in labels)
-    return Sequences(Value(type_.dtype, shape, name=name), offsets)
 
 
 def _fetch(g: Lowering, name: str, variable: str) -> Sequences | Variant:

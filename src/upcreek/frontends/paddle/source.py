@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from upcreek.formats.original import Original, join
+from upcreek.formats.original import Original
 from upcreek.frontends.paddle import registry
-from upcreek.frontends.source import ModelSource, Summary
+from upcreek.frontends.source import ParsedSource, Summary
 from upcreek.ir import Array
 from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.signature import Declaration, Lowered, Signature
@@ -22,15 +22,11 @@ if TYPE_CHECKING:
     from upcreek.formats.paddle.program import Program, Variable
 
 
-class PaddleSource(ModelSource):
+class PaddleSource(ParsedSource["Program"]):
     def __init__(self, path: Path, summary: Summary, original: Original, custom: registry.Spellings) -> None:
-        """A model that is known to be sound. Its bytes are parsed each time that it is lowered."""
-        self.path, self.summary, self.original = path, summary, original
+        super().__init__(path, summary, original)
         names = {name for kind in summary.operator_types for name in registry.names_for(kind)}
         self._custom = {key: spelling for key, spelling in custom.items() if key[0] in names}
-        self._program: Program | None = None
-        self._keeps_program = False
-        self.digest = None
 
     @staticmethod
     def of(program: Program, custom: registry.Spellings | None = None) -> PaddleSource:
@@ -43,7 +39,7 @@ class PaddleSource(ModelSource):
         require_supported(program)
         source = PaddleSource(program.path, _summarise(program), program.original, custom)
         # Its weights are views of the original bytes, so keeping it costs little.
-        source._program, source._keeps_program = program, True
+        source.keep(program)
         return source
 
     @staticmethod
@@ -62,10 +58,6 @@ class PaddleSource(ModelSource):
     def has_custom_operators(self) -> bool:
         return bool(self._custom)
 
-    def move_to(self, original: Original) -> None:
-        """Use another copy of the same bytes. What was parsed from the first is let go after the next lowering."""
-        self.original, self._keeps_program = original, False
-
     def lower(
         self,
         signature: Signature,
@@ -76,9 +68,7 @@ class PaddleSource(ModelSource):
     ) -> Lowered:
         from upcreek.frontends.paddle.lowering import lower
 
-        program = self._parsed()
-        if not self._keeps_program:
-            self._program = None
+        program = replace(self._parsed(release=True), definitions=self._custom)
         return lower(program, signature, feed, for_any_size=for_any_size, trace=trace)
 
     def origins(self) -> set[str]:
@@ -89,28 +79,18 @@ class PaddleSource(ModelSource):
     def state(self) -> dict[str, Any]:
         from upcreek.frontends.paddle.custom import CustomOperator
 
-        graph, weights = self._joined()
         operators = {name: CustomOperator.behind(spelling) for (name, _), spelling in self._custom.items()}
         return {
-            "path": str(self.path),
-            "graph": graph,
-            "weights": weights,
+            **super().state(),
             "python": sys.implementation.cache_tag,
             "operators": {name: operator.pack() for name, operator in operators.items()},
         }
 
-    def _parsed(self) -> Program:
+    def _parse(self, graph: bytes, weights: bytes | dict[str, bytes]) -> Program:
         from upcreek.formats.paddle.reading import read_program_from_bytes
         from upcreek.frontends.paddle.prepare import prepare
 
-        program = self._program or prepare(read_program_from_bytes(*self._joined(), self.path))
-        return replace(program, definitions=self._custom)
-
-    def _joined(self) -> tuple[bytes, bytes | dict[str, bytes]]:
-        graph, weights = self.original
-        if isinstance(weights, dict):
-            return join(graph), {name: join(pieces) for name, pieces in weights.items()}
-        return join(graph), join(weights)
+        return prepare(read_program_from_bytes(graph, weights, self.path))
 
 
 def stored_order(program: Program) -> list[str]:
@@ -133,4 +113,5 @@ def _summarise(program: Program) -> Summary:
         operator_types=operator_types,
         warning=program.warning,
         is_quantized=any("quantize" in name.replace("dequantize", "") for name in operator_types),
+        metadata={},
     )

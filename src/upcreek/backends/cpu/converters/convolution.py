@@ -25,6 +25,7 @@ from upcreek.backends.cpu.native.values import FLOAT32
 from upcreek.ir import Array, Size, Value, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
 from upcreek.ops import Conv
+from upcreek.passes.rounding import are_learned
 from upcreek.runtime.views import Dimension, View, is_contiguous, merged
 
 _MAX_PLANAR_CHANNELS = 4
@@ -118,6 +119,8 @@ def winograd_transforms(op: Conv, filter_: Array) -> tuple[WinogradTransform, Wi
     """The vertical and horizontal transforms, where Winograd's method is faster and keeps the accuracy."""
     outputs, channels, *window = filter_.shape
     if len(window) != 2 or {*op.strides, *op.dilations} != {1} or not np.isfinite(filter_).all():
+        return None
+    if not are_learned(filter_):  # with round weights the sums may be exact, and the transforms are not
         return None
     is_2d = 1 not in window
     tile_sizes = _TILES_2D if is_2d else _TILES_1D

@@ -6,16 +6,15 @@ complex numbers compare them by their real parts, as Paddle does.
 
 from __future__ import annotations
 
-import math
 from typing import Literal
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import distributions
+from upcreek.frontends.common import distributions, formulas
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
 from upcreek.frontends.paddle.operators.fourier import magnitude, real
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ops import Softmax
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import with_size
@@ -180,11 +179,7 @@ def swiglu(g: Lowering, x: Tensor, y: Tensor | None = None) -> Tensor:
 @pointwise("gelu")
 def gelu(g: Lowering, x: Tensor, *, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function of `x`, which `approximate` estimates with a tanh."""
-    if approximate:
-        # (1 + tanh(u)) / 2 is sigmoid(2u).
-        slope = 2 * math.sqrt(2 / math.pi)
-        return x * g.apply("sigmoid", x * affine(x * x, 0.044715 * slope, slope))
-    return x * affine(g.apply("erf", x * math.sqrt(0.5)), 0.5, 0.5)
+    return formulas.gelu(g, x, approximate=approximate)
 
 
 @pointwise("elu")

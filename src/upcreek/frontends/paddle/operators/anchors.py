@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.boxes import cells
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 
 Box = tuple[float, float, float, float]
 

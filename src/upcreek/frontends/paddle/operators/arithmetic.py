@@ -8,12 +8,13 @@ from typing import Literal
 
 import numpy as np
 
+from upcreek.frontends.common.formulas import is_nan, truncated_quotient, truncated_remainder
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import leaky_relu, relu, relu6
-from upcreek.frontends.paddle.operators.elements import affine, beside, is_nan, is_paddle_1, line_up, promote, truncate
+from upcreek.frontends.paddle.operators.elements import affine, beside, is_paddle_1, line_up, promote
 from upcreek.frontends.paddle.operators.fourier import convert, each_part
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType
 from upcreek.ops.builder import Operand
 
@@ -86,11 +87,7 @@ def divide(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
 @_binary("", "trunc_divide")
 def truncating_divide(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     """`x / y`, rounded towards zero."""
-    if x.dtype.kind == "f":
-        return truncate(g, x / y)
-    if x.dtype.kind == "u":
-        return x // y
-    return g.where((x < 0) ^ (y < 0), -(-x // y), x // y)
+    return truncated_quotient(g, x, y)
 
 
 @_binary("elementwise_floordiv", "floor_divide")
@@ -101,7 +98,7 @@ def floor_divide(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     if x.dtype.kind != "f":
         return x // y
     # The floor of a rounded quotient would disagree with the remainder: 1 // 0.1 is 9.
-    rest = _truncated_remainder(g, x, y)
+    rest = truncated_remainder(g, x, y)
     crossed = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
     return g.where(g.equal(y, 0), x / y, g.apply("round", (x - rest) / y) - g.cast(crossed, x.dtype))
 
@@ -114,12 +111,7 @@ def remainder(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
     """
     if x.dtype.kind == "c":
         return x - y * each_part(g, partial(g.apply, "round"), x / y)
-    return _truncated_remainder(g, x, y) if is_paddle_1(g) else x % y
-
-
-def _truncated_remainder(g: Lowering, x: Tensor, y: Tensor) -> Tensor:
-    magnitude = g.apply("abs", x) % g.apply("abs", y)
-    return g.where(x < 0, -magnitude, magnitude)
+    return truncated_remainder(g, x, y) if is_paddle_1(g) else x % y
 
 
 @_binary("elementwise_pow", "elementwise_pow")

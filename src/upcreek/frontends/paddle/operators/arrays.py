@@ -5,17 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import arrays
-from upcreek.frontends.paddle.arrays import Listed, Packed, TensorArray
+from upcreek.frontends.common import arrays
+from upcreek.frontends.common.arrays import Listed, Packed, TensorArray
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import from_lengths
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import Size, prod
+from upcreek.ir import Size
 from upcreek.ir.sizes import choose
 from upcreek.ops.builder import slice_range
-from upcreek.ops.movement import with_size
-from upcreek.ops.segments import sequence_numbers
 
 
 @operator(inputs=[], pir="create_array", ignores="dtype")
@@ -86,52 +83,9 @@ def array_to_tensor(
 
     Their offsets are dropped. The second output holds each element's size along `axis`, as int32.
     """
-    g.require(array.length > 0, "the tensor array is empty")
+    whole = arrays.joined(g, array, axis, stack=use_stack)
+    rank = whole.rank - use_stack
     if isinstance(array, Listed):
-        tensors = [item.data for item in array.items]
-        joined = g.stack(tensors, axis) if use_stack else g.concat(tensors, axis)
-        return joined, g.sizes([x.shape[axis] if -x.rank <= axis < x.rank else 1 for x in tensors], np.int32)
+        return whole, g.sizes([item.data.shape[axis] if -rank <= axis < rank else 1 for item in array.items], np.int32)
     assert isinstance(array, Packed)
-    rank = len(array.type.shape)
-    column = array.columns[0]
-    sizes = g.cast(column.sizes_along(g, axis % rank if -rank <= axis < rank else -1), np.int32)
-    if use_stack:
-        return g.move_axis(_stacked(g, array), 0, g.axis(axis, rank + 1)), sizes
-    return join(g, array, g.axis(axis, rank)), sizes
-
-
-def join(g: Lowering, array: Packed, axis: int) -> Tensor:
-    """The elements, joined along an axis on which alone they may differ."""
-    if (width := array.type.shape[axis]) is not None:
-        stacked = _stacked(g, array)
-        return g.reshape(g.move_axis(stacked, 0, axis), with_size(stacked.shape[1:], axis, array.length * width))
-    elements, shape = _agreeing(g, array, axis)
-    widths = array.columns[0].sizes_along(g, axis)
-    (total,) = g.sizes_of(g.reduce("sum", widths), low=0)
-    if axis > 0:
-        # Each element is [outer, its width, inner]: find the element of each position along the axis, then its rows.
-        outer, edges = prod(shape[:axis]), from_lengths(g, widths)
-        owners = sequence_numbers(g, edges, total)
-        firsts = g.gather(edges, owners) * (outer - 1) + g.iota(total)
-        rows = firsts + g.iota(outer, rank=2) * g.gather(widths, owners)
-        elements = g.gather(g.reshape(elements, (outer * total, prod(shape[axis + 1 :]))), rows)
-    return g.reshape(elements, with_size(shape, axis, total))
-
-
-def _stacked(g: Lowering, array: Packed) -> Tensor:
-    elements, shape = _agreeing(g, array)
-    return g.reshape(elements, (array.length, *shape))
-
-
-def _agreeing(g: Lowering, array: Packed, but: int | None = None) -> tuple[Tensor, tuple[Size, ...]]:
-    """The buffer, once its tensors are seen to agree on every axis `but` one, and their shape."""
-    column = array.columns[0]
-    elements = g.ensure(column.elements, column.sizes_along(g, -1) > 0, "the tensor array has a gap")
-    shape = []
-    for axis, size in enumerate(array.type.shape):
-        if size is None and axis != but:
-            sizes = column.sizes_along(g, axis)
-            (size,) = g.sizes_of(g.reduce("sum", g.slice(sizes, 0, 0, 1)), low=0)
-            elements = g.ensure(elements, g.equal(sizes, size), f"the tensors of the array differ along axis {axis}")
-        shape.append(0 if size is None else size)
-    return elements, tuple(shape)
+    return whole, g.cast(array.columns[0].sizes_along(g, axis % rank if -rank <= axis < rank else -1), np.int32)

@@ -11,11 +11,11 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import UnsupportedError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import softmax
 from upcreek.frontends.paddle.operators.elements import affine, require_float
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size, same
 
 _DROPOUT = "dropout fixed_seed_offset rng_name return_softmax"

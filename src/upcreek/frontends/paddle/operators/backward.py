@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from upcreek.errors import UnsupportedError
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import line_up
 from upcreek.frontends.paddle.operators.reductions import chosen_axes
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import prod
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import sum_to

@@ -11,12 +11,12 @@ from itertools import pairwise
 import numpy as np
 
 from upcreek.errors import InputError
-from upcreek.frontends.paddle import arrays
-from upcreek.frontends.paddle.arrays import TensorArray
+from upcreek.frontends.common import arrays
+from upcreek.frontends.common.arrays import TensorArray
+from upcreek.frontends.common.offsets import ensure_covers, flat_tokens, from_lengths
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import ensure_covers, flat_tokens, from_lengths
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array, Symbol, prod
 from upcreek.ops import SearchSorted
 from upcreek.ops.reduction import require_floats

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import promote, require_float
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 
 
 def _shift_operands(g: Lowering, x: Tensor, places: Tensor) -> list[Tensor]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import (
     cells,
     clip_boxes,
@@ -16,7 +17,6 @@ from upcreek.frontends.paddle.boxes import (
 )
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops.segments import sequence_numbers
 

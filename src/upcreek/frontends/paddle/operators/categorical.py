@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from upcreek.frontends.paddle import distributions
-from upcreek.frontends.paddle.distributions import FLOAT32, FLOAT64
+from upcreek.frontends.common import distributions
+from upcreek.frontends.common.distributions import FLOAT32, FLOAT64, categorical
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
-from upcreek.ir import Size, prod, same
-from upcreek.ops import ArgReduce, Cumsum, SearchSorted, Softmax, Sort
+from upcreek.ir import Size, same
+from upcreek.ops import ArgReduce, Cumsum, Softmax, Sort
 from upcreek.ops.indexing import INT64
 
 
@@ -21,7 +21,7 @@ def multinomial(g: Lowering, x: Tensor, *, num_samples: Size = 1, replacement: b
     x = g.ensure(x, x >= 0, "a weight is negative or NaN")
     if replacement and not same(num_samples, 1):
         x = g.ensure(x, g.reduce("max", x, [-1]) > 0, "all the weights of a row are zero")
-        return _with_replacement(g, x, num_samples)
+        return categorical(g, x, num_samples)
     x = g.ensure(x, _count(g, x > 0) >= num_samples, "a row has fewer weights above zero than there are samples")
     return g.emit_all(Sort(x.rank - 1, num_samples, descending=True), _perturbed(g, x))[1]
 
@@ -30,17 +30,6 @@ def _perturbed(g: Lowering, weights: Tensor, seed: int | None = None) -> Tensor:
     """Scores whose k largest are k samples without replacement: the first to arrive in an exponential race."""
     shape = weights.shape if seed is None else (1, weights.shape[1])
     return g.where(weights > 0, weights / distributions.exponential(g, shape, weights.dtype, seed=seed), -1)
-
-
-def _with_replacement(g: Lowering, weights: Tensor, samples: Size) -> Tensor:
-    """One binary search serves all rows, since row r's distribution function is moved up to between r and r + 1."""
-    rows, categories = prod(weights.shape[:-1]), weights.shape[-1]
-    sums = g.emit(Cumsum(1), g.reshape(g.cast(weights, FLOAT64), (rows, categories)))
-    row = g.iota(rows, rank=2)
-    edges = sums / g.part(sums, 1, categories - 1, 1) + g.cast(row, FLOAT64)
-    draws = distributions.uniform(g, (rows, samples), FLOAT64) + g.cast(row, FLOAT64)
-    positions = g.emit(SearchSorted(), g.flatten(edges), draws) - row * categories
-    return g.reshape(g.clip(positions, 0, categories - 1), (*weights.shape[:-1], samples))
 
 
 @operator("sampling_id")

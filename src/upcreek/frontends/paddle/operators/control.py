@@ -8,11 +8,11 @@ from typing import Any
 
 from upcreek.errors import ModelError
 from upcreek.formats.paddle.program import Block, Operation
+from upcreek.frontends.common.regions import counted_loop, fork, repeat, switch
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle import flow
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.regions import counted_loop, fork, repeat, switch
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import same_shape
 from upcreek.ir.sizes import minimum, terms_of
 from upcreek.ops import Cast, Check, Elementwise, Reshape

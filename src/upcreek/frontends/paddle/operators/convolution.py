@@ -3,19 +3,11 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle.images import (
-    DataFormat,
-    PaddingAlgorithm,
-    Pads,
-    affine,
-    channels_first,
-    in_format,
-    per_axis,
-    settle_pads,
-)
+from upcreek.frontends.common.images import Pads, affine, per_axis
+from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.images import DataFormat, PaddingAlgorithm, channels_first, in_format, settle_pads
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ir.sizes import both, maximum, minimum
 from upcreek.ops import Conv, ConvTranspose

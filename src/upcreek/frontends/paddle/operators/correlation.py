@@ -5,9 +5,9 @@ from __future__ import annotations
 from itertools import product
 
 from upcreek.errors import ModelError, UnsupportedError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops.reduction import require_floats
 

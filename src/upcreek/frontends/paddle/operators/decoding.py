@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import (
+from upcreek.frontends.common.offsets import (
     bounds_of_rows,
     ensure_covers,
     flat_tokens,
@@ -17,8 +16,9 @@ from upcreek.frontends.paddle.offsets import (
     pack,
     unpack,
 )
+from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Scatter, Viterbi

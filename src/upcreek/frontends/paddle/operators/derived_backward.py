@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from upcreek.errors import UnsupportedError
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import Definition, definition_in, operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Node, Value
 from upcreek.ops import Builder, Reshape
 from upcreek.ops.pull_back import Cotangents, pull_back

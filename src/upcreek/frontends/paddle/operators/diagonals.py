@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.constants import FLOAT32
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType, Size, prod
 from upcreek.ir.sizes import maximum, minimum
 from upcreek.ops.indexing import INT64

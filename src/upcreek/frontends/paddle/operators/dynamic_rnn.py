@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from upcreek.frontends.paddle import arrays
-from upcreek.frontends.paddle.arrays import ElementType, Packed, TensorArray
+from upcreek.frontends.common import arrays
+from upcreek.frontends.common.arrays import ElementType, Packed, TensorArray, join
+from upcreek.frontends.common.offsets import from_lengths, largest, lengths_of, take_ranges
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import from_lengths, largest, lengths_of, take_ranges
-from upcreek.frontends.paddle.operators.arrays import join
 from upcreek.frontends.paddle.operators.joining import concat
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops import Cumsum, SearchSorted, Sort
 from upcreek.ops.indexing import INT64

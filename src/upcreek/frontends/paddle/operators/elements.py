@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import Function, operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ops.builder import Operand
 
 
@@ -70,11 +70,3 @@ def _start_at(g: Lowering, x: Tensor, axis: int, rank: int) -> Tensor:
         shape = shape[:-1]
     g.require(0 <= start <= rank - len(shape), "{} does not fit at axis {} of {} axes", x.shape, axis, rank)
     return g.reshape(x, (*shape, *[1] * (rank - start - len(shape)))) if shape else g.reshape(x, ())
-
-
-def truncate(g: Lowering, x: Tensor) -> Tensor:
-    return g.where(x < 0, -g.apply("floor", -x), g.apply("floor", x))
-
-
-def is_nan(g: Lowering, x: Tensor) -> Tensor:
-    return ~g.equal(x, x)

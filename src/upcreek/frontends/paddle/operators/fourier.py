@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import pointwise
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Array, DType
 from upcreek.ops.movement import with_size
 

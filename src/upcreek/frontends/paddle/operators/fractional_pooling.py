@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
+from upcreek.frontends.common.images import find_maxima
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.pooling import find_maxima
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Array, prod
 from upcreek.ops.movement import with_size
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.fourier import Normalization, fft_of_real
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size
 from upcreek.ops import Scatter
 

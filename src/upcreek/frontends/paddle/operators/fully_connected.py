@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from upcreek.frontends.paddle.images import affine
+from upcreek.frontends.common.images import affine
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import prod
 
 _PADDING = 4

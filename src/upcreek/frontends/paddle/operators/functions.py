@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import math
 
+from upcreek.frontends.common.formulas import is_nan, truncate
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import multiply
-from upcreek.frontends.paddle.operators.elements import (
-    as_float,
-    early_offsets,
-    is_nan,
-    is_paddle_1,
-    pointwise,
-    truncate,
-)
+from upcreek.frontends.paddle.operators.elements import as_float, early_offsets, is_paddle_1, pointwise
 from upcreek.frontends.paddle.operators.fourier import each_part, magnitude
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 
 _SCALAR_FUNCTIONS = {
     "sqrt": "The square root.",

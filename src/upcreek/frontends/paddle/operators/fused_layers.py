@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import UnsupportedError
-from upcreek.frontends.paddle.images import along
+from upcreek.frontends.common.images import along
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import gelu, relu, swiglu
 from upcreek.frontends.paddle.operators.attention import attend
@@ -18,7 +19,6 @@ from upcreek.frontends.paddle.operators.elements import affine
 from upcreek.frontends.paddle.operators.normalization import layer_norm, rms_norm
 from upcreek.frontends.paddle.operators.products import matmul
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 
 DropoutMode = Literal["downgrade_in_infer", "downscale_in_infer", "upscale_in_train"]

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
+from upcreek.frontends.common.indices import coordinates_along, from_front, split_coordinates
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
-
-
-def from_front(g: Lowering, indices: Tensor, size: Size) -> Tensor:
-    """Int64 indices in which the negative ones have been counted from the end."""
-    indices = g.indices(indices)
-    return g.where(indices < 0, indices + size, indices)
 
 
 def index_vector(g: Lowering, index: Tensor, size: Size) -> Tensor:
@@ -22,20 +15,6 @@ def index_vector(g: Lowering, index: Tensor, size: Size) -> Tensor:
     is_line = index.rank < 2 or (index.rank == 2 and index.shape[1] == 1)
     g.require(is_line, "the indices must be a vector or a column, not {}", index.shape)
     return from_front(g, g.flatten(index), size)
-
-
-def split_coordinates(g: Lowering, index: Tensor, shape: Sequence[Size]) -> list[Tensor]:
-    """One tensor for each of the coordinates that the last axis of `index` holds."""
-    g.require(index.rank > 0, "the indices cannot be a scalar")
-    count = g.pin(index.shape[-1])
-    g.require(count <= len(shape), "{} coordinates are too many for {}", count, tuple(shape))
-    return [from_front(g, g.squeeze(g.part(index, -1, axis, 1), -1), shape[axis]) for axis in range(count)]
-
-
-def coordinates_along(g: Lowering, x: Tensor, index: Tensor, axis: int) -> list[Tensor]:
-    """The coordinates in `x` that are `index` on one axis, and each index's own on the others."""
-    g.require(index.rank == x.rank, "the indices {} and the input {} differ in rank", index.shape, x.shape)
-    return g.coordinates_along(from_front(g, index, x.shape[g.axis(axis, x.rank)]), axis)
 
 
 @operator(

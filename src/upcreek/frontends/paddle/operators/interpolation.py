@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
-from functools import cache, reduce
+from functools import reduce
 from typing import Literal
 
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle import resizing
+from upcreek.frontends.common import resizing
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.images import DataFormat, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size, Value, same_shape
 from upcreek.ir.sizes import both, choose, maximum, minimum
 from upcreek.ops import Resize
@@ -32,7 +30,6 @@ _METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
     "bicubic": "cubic",
 }
 _NAMES = [f"{method}_interp" for method in _METHODS]
-_SIZES_TRIED = 1 << 16
 
 Factor = float | Value
 """A tensor where only the run knows it."""
@@ -159,52 +156,8 @@ def _factor(g: Lowering, item: Operand) -> Factor:
 
 
 def _scaled(g: Lowering, size: Size, factor: Factor) -> Size:
-    """`size * factor`, multiplied in floating point as Paddle does and rounded down."""
     precision = "float32" if g.written_before(3, 3) else "float64"
-    if isinstance(factor, Value):
-        return g.sizes_of(_whole_product(g, g.tensor(size, precision), g.cast(factor, precision)), low=0)[0]
-    if isinstance(size, int):
-        return int(np.array([size, factor], precision).prod())
-    fraction, changes, limit = _as_fraction(factor, precision)
-    if limit is None:
-        return size * fraction.numerator // fraction.denominator
-    if g.should_guard(size) and g.decide(size < limit, likely=True):
-        passed = bisect_left(changes, True, key=lambda change: g.decide(size < change, likely=True))
-        return (size * fraction.numerator - passed % 2) // fraction.denominator
-    # Integers serve as far as they are known to, since some runtimes of exported models narrow float64.
-    sizes = g.sizes(size)
-    falls_short = g.reduce("sum", g.cast(g.constant([*changes, limit], np.int64) <= sizes, np.int64)) % 2
-    by_fraction = (sizes * fraction.numerator - falls_short) // fraction.denominator
-    by_factor = g.cast(g.cast(sizes, precision) * factor, np.int64)
-    return g.sizes_of(g.where(sizes < limit, by_fraction, by_factor), low=0)[0]
-
-
-def _whole_product(g: Lowering, size: Tensor, factor: Tensor) -> Tensor:
-    """`floor(size * factor)`. In float64 that is exact, and stays so for images in a runtime that narrows it."""
-    whole = g.apply("floor", size * factor)
-    if factor.dtype == np.float32:
-        return whole
-    high = g.apply("floor", factor * 4096) / 4096
-    return g.where(size * (factor - high) < whole - size * high, whole - 1, whole)
-
-
-@cache
-def _as_fraction(factor: float, precision: str) -> tuple[Fraction, list[int], int | None]:
-    """A simple fraction that scales sizes as the factor does, where it changes, and the size from which it may not.
-
-    A product that should be whole may fall just short, as 90 * 0.7 does. That holds for long stretches of sizes, so
-    a plan serves a stretch. The list has the sizes at which such a stretch starts or ends.
-    """
-    fraction = Fraction(factor).limit_denominator(1000)
-    if fraction == factor:
-        return fraction, [], None
-    sizes = np.arange(_SIZES_TRIED)
-    products = sizes.astype(precision) * np.array(factor, precision)
-    errors = products.astype(np.int64) - sizes * fraction.numerator // fraction.denominator
-    falls_short = (errors == -1) & (sizes % fraction.denominator == 0)
-    limit = int(np.flatnonzero((errors != 0) & ~falls_short).min(initial=_SIZES_TRIED))
-    changes = np.flatnonzero(np.diff(falls_short[: limit : fraction.denominator])) + 1
-    return fraction, (changes * fraction.denominator).tolist(), limit
+    return resizing.scaled_size(g, size, factor, precision)
 
 
 def _collapse(g: Lowering, x: Tensor, axis: int, extent: Size, *, cubic: bool) -> Tensor:

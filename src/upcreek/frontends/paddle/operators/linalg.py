@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.diagonals import eye, triangle
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType, Shape, Size
 from upcreek.ir.sizes import minimum
 from upcreek.ops import linalg

@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.formulas import truncate
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import log_softmax, softplus
-from upcreek.frontends.paddle.operators.elements import require_float, truncate
+from upcreek.frontends.paddle.operators.elements import require_float
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import prod
 from upcreek.ops import Cumsum, Softmax
 from upcreek.ops.indexing import INT64

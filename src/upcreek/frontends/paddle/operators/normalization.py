@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle.images import DataFormat, affine, channel_axis, channels_first, in_format
+from upcreek.frontends.common.images import affine
+from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.paddle.images import DataFormat, channel_axis, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import prod
 from upcreek.ops import Normalize
 

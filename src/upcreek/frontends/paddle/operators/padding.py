@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from upcreek.frontends.common.shapes import fill_around, pad_sources
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import keep_offsets
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import Size, Value, same
-from upcreek.ir.sizes import maximum
+from upcreek.ir import Size, same
 from upcreek.ops.builder import Operand
 
 Pads = Sequence[tuple[Size, Size]]
@@ -20,7 +20,7 @@ Mode = Literal["constant", "reflect", "replicate", "edge", "circular"]
 @operator("pad", pir="pad(x, pad_value)")
 def pad(g: Lowering, x: Sequences, *, paddings: list[Size], pad_value: Operand = 0) -> Sequences:
     """Surround a tensor with `pad_value`. `paddings` holds the amounts before and after each axis in turn."""
-    return keep_offsets(g, x, _fill_around(g, x.data, _pairs(g, paddings, x.data.rank), pad_value))
+    return keep_offsets(g, x, fill_around(g, x.data, _pairs(g, paddings, x.data.rank), pad_value))
 
 
 @operator("pad_constant_like", inputs=["X", "Y"], offsets="target")
@@ -69,36 +69,8 @@ def _pad_images(g: Lowering, x: Tensor, spatial: Pads, mode: Mode, value: float,
     g.require(x.rank == len(data_format), "the input {} is not {}", x.shape, data_format)
     pads = [(0, 0), *spatial, (0, 0)] if data_format.endswith("C") else [(0, 0), (0, 0), *spatial]
     if mode == "constant":
-        return _fill_around(g, x, pads, value)
+        return fill_around(g, x, pads, value)
     for axis, (before, after) in enumerate(pads):
         if not (same(before, 0) and same(after, 0)):
-            x = g.gather(x, _sources(g, x.shape[axis], before, after, mode), axis)
+            x = g.gather(x, pad_sources(g, x.shape[axis], before, after, mode), axis)
     return x
-
-
-def _sources(g: Lowering, size: Size, before: Size, after: Size, mode: Mode) -> Tensor:
-    """For each position on a padded axis, the entry that it copies."""
-    g.require(size > 0, "an empty axis has nothing to pad with")
-    position = g.iota(before + size + after) - before
-    if mode == "circular":
-        return position % size
-    if mode != "reflect":
-        return g.clip(position, 0, size - 1)
-    g.require(maximum(before, after) < size, "cannot reflect {} entries of {}", maximum(before, after), size)
-    return g.minimum(g.apply("abs", position), 2 * (size - 1) - position)
-
-
-def _fill_around(g: Lowering, x: Tensor, pads: Pads, value: Operand) -> Tensor:
-    if not isinstance(value, int | float):
-        assert isinstance(value, Value)
-        inside = _fill_around(g, g.full(x.shape, True, bool), pads, False)
-        return g.where(inside, _fill_around(g, x, pads, 0), g.cast(value, x.dtype))
-    grown = g.pad(x, [(_outwards(g, before), _outwards(g, after)) for before, after in pads], value)
-    for axis, (before, after) in enumerate(pads):
-        grown = g.part(grown, axis, _outwards(g, before) - before, before + x.shape[axis] + after)
-    return grown
-
-
-def _outwards(g: Lowering, amount: Size) -> Size:
-    # A guard keeps sizes such as `7 - height % 7` simple enough to cancel in the reshapes that follow.
-    return amount if g.should_guard(amount) and g.decide(amount >= 0, likely=True) else maximum(amount, 0)

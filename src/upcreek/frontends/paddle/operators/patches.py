@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle.images import Pads, channels_first, per_axis, window_places
+from upcreek.frontends.common.images import Pads, per_axis, window_places
+from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.paddle.images import channels_first
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Shape, prod
 from upcreek.ops import Scatter
 

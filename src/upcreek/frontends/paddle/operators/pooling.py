@@ -10,21 +10,14 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle.images import (
-    DataFormat,
-    PaddingAlgorithm,
-    channels_first,
-    in_format,
-    per_axis,
-    require_shape,
-    settle_pads,
-)
+from upcreek.frontends.common.images import count_windows, find_maxima, per_axis, require_shape
+from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.paddle.images import DataFormat, PaddingAlgorithm, channels_first, in_format, settle_pads
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Size, prod, same, same_shape
 from upcreek.ir.sizes import ceil_divide, maximum
-from upcreek.ops import AdaptivePool, ArgReduce, Pool, Scatter
+from upcreek.ops import AdaptivePool, Pool, Scatter
 
 Kind = Literal["max", "mean"]
 
@@ -83,7 +76,7 @@ def _windows(
     extents, all_filled = [], True
     for size, (before, after), width, step in zip(x.shape[2:], pads, window, steps):
         overhang = after + (step - 1 if ceil_mode else 0)
-        extents.append(_count_windows(g, before + size + overhang - width, step))
+        extents.append(count_windows(g, before + size + overhang - width, step))
         all_filled &= (algorithm == "SAME" and not ceil_mode) or (maximum(before, overhang) < width) is True
     axes, fronts = tuple(range(2, x.rank)), tuple(before for before, _ in pads)
     return Pool(axes, tuple(extents), kind, window, steps, fronts, ((0, 0),) * len(axes)), all_filled
@@ -109,17 +102,6 @@ def _fill_empty_windows(g: Lowering, x: Tensor, pooled: Tensor, core: Pool) -> T
         overlaps.append(g.minimum(starts + width, x.shape[axis] + back) - g.maximum(starts, -front))
     area = g.cast(reduce(Tensor.__mul__, overlaps), x.dtype)
     return g.where(reduce(g.minimum, overlaps) > 0, pooled, 0 / area)
-
-
-def _count_windows(g: Lowering, room: Size, stride: int) -> Size:
-    """How many places there are for a window that can move by `room`.
-
-    Paddle divides as C does, so a window that is too long by less than a stride still has one.
-    """
-    if stride == 1 or (g.should_guard(room) and g.decide(room >= 0, likely=True)):
-        return room // stride + 1
-    g.require(room > -stride, "the padded input is {} shorter than the window", -room)
-    return maximum(room, 0) // stride + 1
 
 
 def _adaptive_pool(g: Lowering, x: Tensor, kind: Kind, extents: list[Size]) -> Tensor:
@@ -214,22 +196,6 @@ def max_pool_with_index(
         starts = [counter * step - before for counter, step, (before, _) in zip(counters, steps, pads)]
         lasts = [start + (width - 1) for start, width in zip(starts, window)]
     return maxima, g.reshape(find_maxima(g, x, starts, lasts, window), maxima.shape)
-
-
-def find_maxima(g: Lowering, x: Tensor, starts: list[Tensor], lasts: list[Tensor], window: Sequence[Size]) -> Tensor:
-    """Where the windows, which run from `starts` to `lasts` and are at most `window` long, have their maxima."""
-    batch, channels, *sizes = x.shape
-    pixels, filled = g.constant(0, np.int64), []
-    for axis, (start, last, width, size) in enumerate(zip(starts, lasts, window, sizes)):
-        # A tap outside repeats its neighbour inside, which changes neither the maximum nor which one comes first.
-        taps = g.minimum(start + g.iota(width, axis=len(sizes) + axis, rank=start.rank), last)
-        pixels = pixels * size + g.clip(taps, 0, size - 1)
-        filled.append((start < size) & (last >= 0))
-    places, taps_each = prod(pixels.shape[: len(sizes)]), prod(window)
-    windows = g.gather(g.reshape(x, (batch, channels, prod(sizes))), g.reshape(pixels, (places, taps_each)), 2)
-    best = g.emit(ArgReduce(3, "max"), windows) + g.iota(places, rank=2) * taps_each
-    positions = g.flatten(g.where(reduce(Tensor.__and__, filled), pixels, -1))
-    return g.gather(g.cast(positions, np.int32), best)
 
 
 @operator(

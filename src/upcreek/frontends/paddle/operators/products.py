@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import reduce
 
 from upcreek.errors import UnsupportedError
+from upcreek.frontends.common.einsum import only_diagonal
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, early_offsets
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import prod
 
 _FIRST_OF_THREE = 9
@@ -152,9 +153,3 @@ def trace(g: Lowering, x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int
     if g.written_before(3, 1):
         axis1, axis2 = sorted([axis1, axis2])
     return at_least_vector(g, g.reduce("sum", only_diagonal(g, x, axis1, axis2, offset), [axis1, axis2]))
-
-
-def only_diagonal(g: Lowering, x: Tensor, axis1: int, axis2: int, offset: int = 0) -> Tensor:
-    """`x` with zeros off a diagonal."""
-    rows, columns = (g.iota(x.shape[axis], axis=axis, rank=x.rank) for axis in (axis1, axis2))
-    return g.where(g.equal(rows + offset, columns), x, 0)

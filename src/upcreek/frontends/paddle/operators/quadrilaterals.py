@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import image_offsets
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array
 from upcreek.ops.reduction import require_floats
 from upcreek.ops.segments import sequence_numbers

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Literal
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.frontends.paddle.images import along
+from upcreek.frontends.common.images import along
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ops import Quantize
 
 Rounding = Literal[0, 1]

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.errors import UnsupportedError
-from upcreek.frontends.paddle import distributions
-from upcreek.frontends.paddle.distributions import FLOAT32, FLOAT64
+from upcreek.frontends.common import distributions
+from upcreek.frontends.common.distributions import FLOAT32, FLOAT64
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import DType, Size, prod
 from upcreek.ops import Softmax, Sort
 from upcreek.ops.builder import Operand

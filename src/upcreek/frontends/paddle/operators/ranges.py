@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from upcreek.frontends.common.shapes import stepped_range
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
-from upcreek.ir import DType, Size, same
-from upcreek.ir.sizes import ceil_divide, floor_divide, maximum
+from upcreek.ir import DType, Size
+from upcreek.ir.sizes import maximum
 from upcreek.ops.movement import with_size
 
 
@@ -20,12 +21,7 @@ def arange(g: Lowering, start: Tensor, end: Tensor, step: Tensor, *, dtype: DTyp
     """
     dtype = start.dtype if dtype is None else dtype
     bounds = [g.cast(g.reshape(bound, ()), dtype) for bound in (start, end, step)]
-    if all(map(g.is_whole, bounds)):
-        return g.cast(_whole_range(g, *(g.sizes_of(bound)[0] for bound in bounds)), dtype)
-    start, end, step = bounds
-    step = g.ensure(step, ~g.equal(step, 0), "the step of a range is zero")
-    (count,) = g.sizes_of(-g.apply("floor", (start - end) / step))
-    return start + g.cast(g.iota(maximum(count, 0)), dtype) * step
+    return stepped_range(g, *bounds)
 
 
 @operator(inputs=["Start", "End", "Step"], pir="range_v2")
@@ -35,14 +31,6 @@ def closed_range(g: Lowering, start: Tensor, end: Tensor, step: Tensor, *, dtype
     step = g.ensure(step, ~g.equal(step, 0), "the step of a range is zero")
     (steps,) = g.sizes_of(g.apply("floor", (end - start) / step) if dtype.kind == "f" else (end - start) // step)
     return start + g.cast(g.iota(maximum(steps + 1, 0)), dtype) * step
-
-
-def _whole_range(g: Lowering, start: Size, end: Size, step: Size) -> Tensor:
-    g.require(step != 0, "the step is zero")
-    count = ceil_divide(end - start, step) if (step > 0) is True else -floor_divide(start - end, step)
-    numbers = g.iota(maximum(count, 0))
-    numbers = numbers if same(step, 1) else numbers * step
-    return numbers if same(start, 0) else numbers + start
 
 
 @operator("linspace", inputs=["Start", "Stop"], pir="linspace(start, stop, count)", aliases={"count": "Num"})

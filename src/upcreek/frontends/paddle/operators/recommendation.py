@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.errors import UnsupportedError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.embedding import embedding
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 
 
 @operator(

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
+from upcreek.frontends.common.offsets import only_level
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import only_level
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array, Size
 from upcreek.ops import Recurrent
 from upcreek.ops.recurrent import ACTIVATIONS, Activation, activate

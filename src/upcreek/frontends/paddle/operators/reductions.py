@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.formulas import is_nan
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.elements import early_offsets, is_nan
+from upcreek.frontends.paddle.operators.elements import early_offsets
 from upcreek.frontends.paddle.operators.fourier import convert
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, prod, same
 from upcreek.ir.sizes import choose
 from upcreek.ops import ArgReduce

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.offsets import lengths_of
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import image_offsets, require_boxes
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import lengths_of
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Array, Size
 from upcreek.ops import RoiAlign
 from upcreek.ops.reduction import require_floats

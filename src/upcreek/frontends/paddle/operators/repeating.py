@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from upcreek.frontends.common.shapes import tiled
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import keep_offsets
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Cumsum, SearchSorted
@@ -50,7 +51,7 @@ def tile(g: Lowering, x: Sequences, *, repeat_times: list[Size] | None) -> Seque
 
     Offsets survive if the rows do.
     """
-    return keep_offsets(g, x, _tile(g, x.data, repeat_times or []))
+    return keep_offsets(g, x, tiled(g, x.data, repeat_times or []))
 
 
 @operator("expand_as", inputs=["X", "target_tensor"])
@@ -61,21 +62,7 @@ def tile_as(g: Lowering, x: Tensor, target: Tensor) -> Tensor:
     for want, have in zip(target.shape, x.shape):
         g.require(have > 0, *complaint)
         g.require(want % have == 0, *complaint)
-    return g.reshape(_tile(g, x, [want // have for want, have in zip(target.shape, x.shape)]), target.shape)
-
-
-def _tile(g: Lowering, x: Tensor, times: Sequence[Size]) -> Tensor:
-    x = g.with_rank(x, len(times))
-    pairs = list(zip([1] * (x.rank - len(times)) + list(times), x.shape))
-    narrow: list[Size] = []
-    wide: list[Size] = []
-    for count, size in pairs:
-        # Only an axis that both repeats and has several entries needs splitting, which keeps the rank low.
-        if same(count, 1) or same(size, 1):
-            narrow, wide = [*narrow, size], [*wide, count * size]
-        else:
-            narrow, wide = [*narrow, 1, size], [*wide, count, size]
-    return g.reshape(g.expand(g.reshape(x, narrow), wide), [count * size for count, size in pairs])
+    return g.reshape(tiled(g, x, [want // have for want, have in zip(target.shape, x.shape)]), target.shape)
 
 
 @operator(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
+from upcreek.frontends.common.shapes import resolve_shape
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import reshape_rows, with_offsets_of
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import Shape, Size, prod, same
-from upcreek.ir.sizes import choose, floor_divide, maximum, minimum
+from upcreek.ir import Size, same
+from upcreek.ir.sizes import choose, maximum, minimum
 
 
 def unless_negative(g: Lowering, size: Size, default: Size) -> Size:
@@ -31,40 +30,8 @@ def reshape(g: Lowering, x: Sequences, *, shape: list[Size] | None) -> Sequences
 
     Offsets survive if the rows do, and from Paddle 2 on always.
     """
-    sizes = _resolve(g, x.data.shape, shape or [])
+    sizes = resolve_shape(g, x.data.shape, shape or [])
     return reshape_rows(g, x, sizes) if g.written_before(2) else with_offsets_of(x, g.reshape(x.data, sizes))
-
-
-def _resolve(g: Lowering, old: Shape, wanted: Sequence[Size]) -> Shape:
-    """A shape with what its 0s and its -1 stand for."""
-    complaint = ("cannot reshape {} to {}", old, tuple(wanted))
-    sizes: list[Size] = []
-    is_open: list[Size] = []
-    for axis, size in enumerate(wanted):
-        kept = old[axis] if axis < len(old) else 0
-        g.require(size >= -1, *complaint)
-        if g.can_guard(size) or (size >= 0) is True:
-            # A size computed from other shapes is 0 only where tensors are empty, and then it means itself.
-            is_open.append(int(not g.decide(size >= 0, likely=True)))
-            sizes.append(1 if is_open[-1] else kept if same(size, 0) else size)
-        else:
-            is_open.append(choose(size < 0, 1, 0))
-            sizes.append(choose(size == 0, kept, maximum(size, 1)))
-    g.require(sum(is_open) <= 1, *complaint)
-    rest = _quotient(old, sizes)
-    return tuple(choose(flag >= 1, rest, size) for flag, size in zip(is_open, sizes))
-
-
-def _quotient(whole: Shape, parts: Sequence[Size]) -> Size:
-    """Equal sizes cancel first: that keeps the expression short, and right where one of them is zero."""
-    left, divisors = list(whole), []
-    for part in parts:
-        match = next((position for position, size in enumerate(left) if same(size, part)), None)
-        if match is None:
-            divisors.append(part)
-        else:
-            del left[match]
-    return floor_divide(prod(left), prod(divisors))
 
 
 @operator("squeeze", "squeeze2", outputs=["Out", "XShape"], pir="squeeze(x, axes)")

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Literal
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.recurrent import last_states, pack_dense, run_layer, unpack_dense
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import ends_of, even_offsets, pack, starts_of, unpack
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Shape, prod
 from upcreek.ops import Recurrent
 from upcreek.ops.segments import require_shape
@@ -51,15 +51,10 @@ def rnn(
     if count < 1 or len(weights) != 4 * count or len(states) != layer.states:
         raise ModelError(f"{len(weights)} weights and {len(states)} states do not suit {count} {mode} layers")
     g.require(x.rank == 3, "its input must be [steps, batch, features], not {}", x.shape)
-    steps, batch, width = x.shape
+    steps, batch, _ = x.shape
     for state in states:
         require_shape(g.require, "the initial state", state, (count, batch, *weights[1].shape[-1:]))
-    padded = g.transpose(x, [1, 0, 2])
-    if lengths is None:
-        rows, offsets = g.reshape(padded, (batch * steps, width)), even_offsets(g, batch, steps)
-    else:
-        packed = pack(g, padded, lengths)
-        rows, offsets = packed.data, packed.offsets[0]
+    rows, offsets = pack_dense(g, g.transpose(x, [1, 0, 2]), lengths)
     finals: list[list[Tensor]] = []
     for first in range(0, count, directions):
         outputs = []
@@ -68,13 +63,13 @@ def rnn(
             parameters = [*weights[2 * index :][:2], *weights[2 * (count + index) :][:2]]
             initial = [g.squeeze(g.part(state, 0, index, 1), 0) for state in states]
             directed = replace(layer, reverse=index > first)
-            results = _run(g, directed, order, rows, offsets, initial, parameters)
+            results = run_layer(g, directed, order, rows, offsets, initial, parameters)
             outputs.append(results[0])
             finals.append(
-                [_last(g, result, start, offsets, directed.reverse) for result, start in zip(results, initial)]
+                [last_states(g, result, start, offsets, directed.reverse) for result, start in zip(results, initial)]
             )
         rows = g.concat(outputs, 1)
-    padded = g.reshape(rows, (batch, steps, rows.shape[1])) if lengths is None else unpack(g, rows, offsets, steps)
+    padded = unpack_dense(g, rows, offsets, batch, steps, is_full=lengths is None)
     return g.transpose(padded, [1, 0, 2]), [g.stack(each, 0) for each in zip(*finals)]
 
 
@@ -112,34 +107,3 @@ def cudnn_lstm(
     out, states = rnn(g, x, [hidden, cell], weights, lengths, mode="LSTM", num_layers=num_layers, is_bidirec=is_bidirec)
     # Paddle 1 spells the slots of the last states in lower case.
     return out, *states, *states
-
-
-def _run(
-    g: Lowering,
-    layer: Recurrent,
-    order: list[int],
-    rows: Tensor,
-    offsets: Tensor,
-    initial: list[Tensor],
-    parameters: list[Tensor],
-) -> tuple[Tensor, ...]:
-    size = initial[0].shape[1]
-    for parameter, tail in zip(parameters, [rows.shape[1:], (size,), (), ()]):
-        require_shape(g.require, "for this input and state, a weight", parameter, (len(order) * size, *tail))
-    input_weight, weight, bias, hidden_bias = (
-        g.concat([g.part(parameter, 0, gate * size, size) for gate in order], 0) for parameter in parameters
-    )
-    extra = []
-    if layer.reset_after:
-        # The reset gate scales the candidate's share of this bias, so that share cannot join the projection's.
-        gates_bias, *extra = g.split(hidden_bias, 0, [2 * size, size])
-        hidden_bias = g.pad(gates_bias, [(0, size)])
-    projected = g.matmul(rows, g.transpose(input_weight, [1, 0])) + (bias + hidden_bias)
-    return g.emit_all(layer, projected, offsets, g.transpose(weight, [1, 0]), *initial, *extra)
-
-
-def _last(g: Lowering, rows: Tensor, initial: Tensor, offsets: Tensor, reverse: bool) -> Tensor:
-    """Each sequence's state after its last step. An empty one keeps its initial state."""
-    starts, ends = starts_of(g, offsets), ends_of(g, offsets)
-    places = g.where(starts < ends, starts if reverse else ends - 1, g.iota(initial.shape[0]) + rows.shape[0])
-    return g.gather(g.concat([rows, initial], 0), places)

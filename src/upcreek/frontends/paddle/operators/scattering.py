@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
+from upcreek.frontends.common.indices import (
+    coordinates_along,
+    fit,
+    from_front,
+    positions_in,
+    split_coordinates,
+    true_coordinates,
+    write_at,
+)
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import divide
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
-from upcreek.frontends.paddle.operators.gathering import coordinates_along, from_front, index_vector, split_coordinates
-from upcreek.frontends.paddle.operators.selection import true_coordinates
-from upcreek.frontends.paddle.operators.slicing import fit
+from upcreek.frontends.paddle.operators.gathering import index_vector
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import prod, same
-from upcreek.ops import Scatter
+from upcreek.ir import same
 
 _COMBINE = {"mul": "multiply", "amax": "maximum", "amin": "minimum", "mean": "add"}
-
-
-def _write(g: Lowering, x: Tensor, positions: Tensor, axes: int, updates: Tensor, combine: Any) -> Tensor:
-    """Combine `updates` with the parts of `x` at row-major `positions` in its first `axes` axes."""
-    part = x.shape[axes:]
-    updates = g.reshape(fit(g, updates, x.dtype, (*positions.shape, *part)), (positions.size, *part))
-    rows = g.reshape(x, (prod(x.shape[:axes]), *part))
-    return g.reshape(g.emit(Scatter(combine), rows, g.flatten(positions), updates), x.shape)
-
-
-def _positions(g: Lowering, x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
-    return g.flat_index(coordinates, x.shape[: len(coordinates)])
 
 
 @operator("scatter", inputs=["X", "Ids", "Updates"], pir="scatter")
@@ -40,8 +33,8 @@ def scatter(g: Lowering, x: Sequences, index: Tensor, updates: Tensor, *, overwr
     g.require(x.data.rank > 0, "a scalar has no rows")
     rows = index_vector(g, index, x.data.shape[0])
     updates = g.part(g.with_rank(updates, x.data.rank), 0, 0, rows.size)
-    target = x.data if overwrite else _write(g, x.data, rows, 1, g.constant(0), "assign")
-    result = _write(g, target, rows, 1, updates, "assign" if overwrite else "add")
+    target = x.data if overwrite else write_at(g, x.data, rows, 1, g.constant(0), "assign")
+    result = write_at(g, target, rows, 1, updates, "assign" if overwrite else "add")
     return with_offsets_of(x, result, when=not g.written_before(2))
 
 
@@ -49,15 +42,15 @@ def scatter(g: Lowering, x: Sequences, index: Tensor, updates: Tensor, *, overwr
 def scatter_nd_add(g: Lowering, x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
     """Add `updates` at the coordinates that the last axis of `index` holds, one for each leading axis."""
     coordinates = split_coordinates(g, index, x.shape)
-    positions = g.expand(_positions(g, x, coordinates), index.shape[:-1])
-    return _write(g, x, positions, len(coordinates), updates, "add")
+    positions = g.expand(positions_in(g, x, coordinates), index.shape[:-1])
+    return write_at(g, x, positions, len(coordinates), updates, "add")
 
 
 @operator("index_add", inputs=["X", "Index", "AddValue"], pir="index_add", offsets="x")
 def index_add(g: Lowering, x: Tensor, index: Tensor, updates: Tensor, *, axis: int = 0) -> Tensor:
     """Add the entries of `updates` along `axis` to the entries that `index` names."""
     x, updates = g.move_axis(x, axis, 0), g.move_axis(updates, axis, 0)
-    return g.move_axis(_write(g, x, index_vector(g, index, x.shape[0]), 1, updates, "add"), 0, axis)
+    return g.move_axis(write_at(g, x, index_vector(g, index, x.shape[0]), 1, updates, "add"), 0, axis)
 
 
 @operator("index_put", inputs=["x", "indices", "value"], outputs=["out"], pir="index_put", offsets="x")
@@ -77,7 +70,7 @@ def index_put(g: Lowering, x: Tensor, indices: list[Tensor], value: Tensor, *, a
             coordinates += true_coordinates(g, index)
         else:
             coordinates.append(from_front(g, index, x.shape[g.axis(axis, x.rank)]))
-    return _write(g, x, _positions(g, x, coordinates), len(coordinates), value, "add" if accumulate else "assign")
+    return write_at(g, x, positions_in(g, x, coordinates), len(coordinates), value, "add" if accumulate else "assign")
 
 
 @operator(inputs=["X", "Mask", "Value"], pir="masked_fill")
@@ -115,13 +108,13 @@ def put_along_axis(
 
     `reduce` combines the values that meet in one element, and with `include_self` what was there before.
     """
-    positions = _positions(g, x, coordinates_along(g, x, index, axis))
+    positions = positions_in(g, x, coordinates_along(g, x, index, axis))
     if not same(values.size, 1):
         for each_axis, size in enumerate(index.shape):
             values = g.part(values, each_axis, 0, size)
 
     def write(target: Tensor, updates: Tensor, combine: str) -> Tensor:
-        return _write(g, target, positions, x.rank, updates, combine)
+        return write_at(g, target, positions, x.rank, updates, combine)
 
     combine = _COMBINE.get(reduce, reduce)
     if not include_self and combine != "assign":

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.offsets import bounds_of_rows, even_offsets, flat_tokens, gather_or, keep_rows, only_level
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import bounds_of_rows, even_offsets, flat_tokens, gather_or, keep_rows, only_level
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops.segments import require_shape
 

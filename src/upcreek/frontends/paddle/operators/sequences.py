@@ -7,8 +7,7 @@ from operator import add
 from typing import Literal
 
 from upcreek.errors import ModelError
-from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.offsets import (
+from upcreek.frontends.common.offsets import (
     bounds_of_rows,
     ends_of,
     ensure_covers,
@@ -25,8 +24,9 @@ from upcreek.frontends.paddle.offsets import (
     take_ranges,
     unpack,
 )
+from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import DType, Size, prod
 from upcreek.ir.sizes import choose
 from upcreek.ops import Scatter, SegmentReduce

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.images import DataFormat, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import Shape, Size
 
 

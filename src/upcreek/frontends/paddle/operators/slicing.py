@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.indices import fit
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.constants import stored_tensor
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
-from upcreek.ir import DType, Shape, Size, prod, same, same_shape
+from upcreek.ir import Shape, Size, prod, same, same_shape
 from upcreek.ir.sizes import choose, maximum
 from upcreek.ops import Scatter, Slice, UpdateSlice
 from upcreek.ops.builder import slice_range
@@ -217,11 +218,3 @@ def set_value(
     rows, width = g.flatten(g.flat_index(coordinates, x.shape[:rank])), prod(x.shape[rank:])
     matrix, updates = g.reshape(x, (prod(x.shape[:rank]), width)), g.reshape(update, (rows.size, width))
     return g.reshape(g.emit(Scatter(), matrix, rows, updates), x.shape)
-
-
-def fit(g: Lowering, value: Tensor, dtype: DType, shape: Sequence[Size]) -> Tensor:
-    """A value made ready to be assigned to a part of a tensor. It may have more leading axes, of size 1."""
-    spare = max(value.rank - len(shape), 0)
-    for size in value.shape[:spare]:
-        g.require(size == 1, "cannot write {} into a part of shape {}", value.shape, tuple(shape))
-    return g.expand(g.reshape(g.cast(value, dtype), value.shape[spare:]), shape)

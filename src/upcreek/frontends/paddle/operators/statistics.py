@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.formulas import is_nan
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import divide
-from upcreek.frontends.paddle.operators.elements import is_nan
 from upcreek.frontends.paddle.operators.reductions import at_least_vector, chosen_axes, drop_axes
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Tensor
 from upcreek.ir import prod
 from upcreek.ops import ArgReduce, Cumsum, Scatter, Sort
 from upcreek.ops.indexing import INT64

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import require_float
 from upcreek.frontends.paddle.operators.losses import logistic_loss
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size
 from upcreek.ops import ArgReduce, Scatter, sequence_losses
 from upcreek.ops.indexing import INT64

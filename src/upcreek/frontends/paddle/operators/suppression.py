@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import (
     clip_boxes,
     column,
@@ -22,7 +23,6 @@ from upcreek.frontends.paddle.boxes import (
 )
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.frontends.paddle.values import Sequences, Tensor
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import choose, maximum, minimum
 from upcreek.ops import MatrixSuppression, NonMaxSuppression, PolygonSuppression

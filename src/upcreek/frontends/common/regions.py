@@ -1,21 +1,17 @@
-"""Branches and loops over Paddle's variables, which may hold offsets, tensor arrays, or nothing yet."""
+"""Branches and loops over a model's variables, which may hold offsets, tensor arrays, or nothing yet."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
-
-import numpy as np
+from typing import Any, TypeAlias
 
 from upcreek.errors import UnsupportedError
-from upcreek.frontends.paddle.arrays import Column, ElementType, Listed, Packed, TensorArray, pack, with_levels
-from upcreek.frontends.paddle.values import PerhapsAssigned, Sequences, Tensor, Variant, type_tag
+from upcreek.frontends.common.arrays import Column, ElementType, Listed, Packed, TensorArray, pack, with_levels
+from upcreek.frontends.common.scope import ScopedBuilder
+from upcreek.frontends.common.values import PerhapsAssigned, Sequences, Tensor, Variant, type_tag
 from upcreek.ops.regions import Body, BranchTypeError, Horizon, State, branch, loop
-
-if TYPE_CHECKING:
-    from upcreek.frontends.paddle.lowering import Lowering
 
 _Form: TypeAlias = int | tuple[int, ...] | ElementType | None
 """How a variable travels: as a tensor with so many levels of offsets, as a list of those, or as a packed array.
@@ -25,12 +21,9 @@ None is a packed array whose elements have yet to be seen.
 
 _TRIP = object()
 
-_UNDEFINED = 1.77113e27
-"""What `paddle.jit.to_static` stores in a Python variable that has no value yet."""
-
 
 def fork(
-    g: Lowering, condition: Tensor, names: Sequence[str], then: Callable[[], None], otherwise: Callable[[], None]
+    g: ScopedBuilder, condition: Tensor, names: Sequence[str], then: Callable[[], None], otherwise: Callable[[], None]
 ) -> None:
     """Take one of two ways, which assign variables. Those in `names` keep what they were given."""
     variables = _Variables(g, names)
@@ -41,7 +34,7 @@ def fork(
     variables.settle(lambda: branch(g, condition, way(then), way(otherwise), strict=True))
 
 
-def switch(g: Lowering, number: Tensor, names: Sequence[str], arms: Mapping[int, Callable[[], None]]) -> None:
+def switch(g: ScopedBuilder, number: Tensor, names: Sequence[str], arms: Mapping[int, Callable[[], None]]) -> None:
     """Take the way that has this number, which one of them must. Otherwise like `fork`."""
     (first, arm), *others = arms.items()
     if others:
@@ -50,7 +43,7 @@ def switch(g: Lowering, number: Tensor, names: Sequence[str], arms: Mapping[int,
         arm()
 
 
-def for_each_type(g: Lowering, name: str, names: Sequence[str], lower: Callable[[], None]) -> None:
+def for_each_type(g: ScopedBuilder, name: str, names: Sequence[str], lower: Callable[[], None]) -> None:
     """Call `lower` for each alternative of the `Variant` in the variable `name`, which then holds that one."""
     held, variant = g.scope[name], g.read(name)
 
@@ -64,7 +57,11 @@ def for_each_type(g: Lowering, name: str, names: Sequence[str], lower: Callable[
 
 
 def repeat(
-    g: Lowering, condition: Tensor, names: Sequence[str], trip: Callable[[], Tensor], replaced: Collection[str] = ()
+    g: ScopedBuilder,
+    condition: Tensor,
+    names: Sequence[str],
+    trip: Callable[[], Tensor],
+    replaced: Collection[str] = (),
 ) -> None:
     """Make trips, which assign variables and give the next condition. Those in `names` are carried.
 
@@ -84,7 +81,7 @@ def repeat(
     variables.settle(lambda: counted_loop(g, condition, variables.flatten(), body))
 
 
-def counted_loop(g: Lowering, condition: Tensor, state: State, body: Body) -> dict[Any, Tensor]:
+def counted_loop(g: ScopedBuilder, condition: Tensor, state: State, body: Body) -> dict[Any, Tensor]:
     """`loop`, with its trip in `g.trips`, so that random operators draw anew. An unused count is optimised away."""
     outer = g.trips
 
@@ -109,13 +106,12 @@ class _Widened(Exception):
 class _Variables:
     """Turns the contents of some variables into plain values, and back."""
 
-    def __init__(self, g: Lowering, names: Sequence[str]) -> None:
+    def __init__(self, g: ScopedBuilder, names: Sequence[str]) -> None:
         self.g, self.names, self.horizon = g, names, Horizon()
         self.forms: dict[str, _Form] = {}
         self.variants: dict[str, dict[int, int]] = {}
         """The variables that travel as a `Variant`, with the levels of offsets of each alternative by its tag."""
-        for name in g.program.weights.keys() & names:
-            g.read(name)
+        g.load_weights(names)
         self.uncertain = [name for name in names if name not in g.scope or isinstance(g.scope[name], PerhapsAssigned)]
 
     def settle(self, build: Callable[[], State]) -> None:
@@ -149,7 +145,7 @@ class _Variables:
             content = g.scope[name]
             if isinstance(content, PerhapsAssigned):
                 state[name, "assigned"], content = content.assigned, content.content
-            if _is_undefined(content):
+            if g.is_undefined(content):
                 continue
             if isinstance(content, Variant) or name in self.variants:
                 state.update(self._variant_values(name, content))
@@ -233,10 +229,3 @@ def _rebuild(form: _Form, values: Iterator[Tensor]) -> Any:
     if isinstance(form, ElementType):
         return Packed(form, tuple([Column(next(values), next(values)) for _ in range(1 + form.levels)]))
     return Listed(tuple([_rebuild(levels, values) for levels in form or ()]))
-
-
-def _is_undefined(content: Any) -> bool:
-    array = content.data.constant if isinstance(content, Sequences) else None
-    return (
-        array is not None and array.size == 1 and array.dtype.kind == "f" and bool(np.isclose(array.item(), _UNDEFINED))
-    )

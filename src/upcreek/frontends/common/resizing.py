@@ -1,4 +1,4 @@
-"""The resizes that the core `Resize` does not express: by a ratio that a run gives, antialiased, and of integers.
+"""Scaled sizes, and the resizes that the core `Resize` lacks: by a ratio that a run gives, antialiased, of integers.
 
 A ratio is a scalar tensor: how many input pixels an output pixel spans.
 """
@@ -6,12 +6,15 @@ A ratio is a scalar tensor: how many input pixels an output pixel spans.
 from __future__ import annotations
 
 import itertools
+from bisect import bisect_left
 from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
-from upcreek.frontends.paddle.values import Tensor
-from upcreek.ir import Array, Size
+from upcreek.frontends.common.values import Tensor
+from upcreek.ir import Array, Size, Value
 from upcreek.ir.sizes import minimum
 from upcreek.ops import Builder, Resize
 from upcreek.ops.movement import with_size
@@ -19,12 +22,32 @@ from upcreek.ops.movement import with_size
 _MOST_FRACTION_BITS = 22
 
 
+def scaled_size(g: Builder, size: Size, factor: float | Tensor, precision: str) -> Size:
+    """`size * factor`, multiplied in the floating-point type `precision` and rounded down."""
+    if isinstance(factor, Value):
+        return g.sizes_of(_whole_product(g, g.tensor(size, precision), g.cast(factor, precision)), low=0)[0]
+    if isinstance(size, int):
+        return int(np.array([size, factor], precision).prod())
+    fraction, changes, limit = _as_fraction(factor, precision)
+    if limit is None:
+        return size * fraction.numerator // fraction.denominator
+    if g.should_guard(size) and g.decide(size < limit, likely=True):
+        passed = bisect_left(changes, True, key=lambda change: g.decide(size < change, likely=True))
+        return (size * fraction.numerator - passed % 2) // fraction.denominator
+    # Integers serve as far as they are known to, since some runtimes of exported models narrow float64.
+    sizes = g.sizes(size)
+    falls_short = g.reduce("sum", g.cast(g.constant([*changes, limit], np.int64) <= sizes, np.int64)) % 2
+    by_fraction = (sizes * fraction.numerator - falls_short) // fraction.denominator
+    by_factor = g.cast(g.cast(sizes, precision) * factor, np.int64)
+    return g.sizes_of(g.where(sizes < limit, by_fraction, by_factor), low=0)[0]
+
+
 def by_ratios(g: Builder, x: Tensor, op: Resize, ratios: Sequence[Tensor]) -> Tensor:
     """What `op` gives with these ratios in place of its own."""
     for position, (axis, ratio) in enumerate(zip(op.axes, ratios)):
         indices, weights = op.taps(g, x, position, ratio=ratio)
         indices = g.clip(indices, 0, x.shape[axis] - 1)
-        x = g.gather(x, g.flatten(indices), axis) if op.method == "nearest" else _blend(g, x, axis, indices, weights)
+        x = g.gather(x, g.flatten(indices), axis) if op.method == "nearest" else blend(g, x, axis, indices, weights)
     return x
 
 
@@ -41,8 +64,8 @@ def antialiased(g: Builder, x: Tensor, axis: int, extent: Size, ratio: Tensor, *
     totals = g.reduce("sum", weights, [1], keep=True)
     weights, indices = weights / g.where(g.equal(totals, 0), 1, totals), g.minimum(indices, size - 1)
     if x.dtype.kind == "f":
-        return _blend(g, x, axis, indices, g.cast(weights, x.dtype))
-    sums = _blend(g, g.cast(x, weights.dtype), axis, indices, _as_int16(g, weights))
+        return blend(g, x, axis, indices, g.cast(weights, x.dtype))
+    sums = blend(g, g.cast(x, weights.dtype), axis, indices, _as_int16(g, weights))
     return g.cast(g.clip(g.apply("floor", sums + 0.5), 0, 255), x.dtype)
 
 
@@ -61,7 +84,7 @@ def _as_int16(g: Builder, weights: Tensor) -> Tensor:
     return g.apply("floor", magnitudes * scale + 0.5) / g.where(weights < 0, -scale, scale)
 
 
-def _blend(g: Builder, x: Tensor, axis: int, indices: Tensor, weights: Tensor) -> Tensor:
+def blend(g: Builder, x: Tensor, axis: int, indices: Tensor, weights: Tensor) -> Tensor:
     """Weighted sums along an axis. `indices` and `weights` are [outputs, taps]."""
     weights = g.reshape(weights, with_size((1,) * x.rank, axis, *weights.shape))
     return g.reduce("sum", g.gather(x, indices, axis) * weights, [axis + 1])
@@ -97,3 +120,34 @@ def _two_taps(size: int, extent: int, ratio: np.float32, place_type: str, centre
     below = exact.astype(np.int64)
     fraction = np.zeros_like(places) if place_type == "integer" else places - below.astype(np.float32)
     return [(below.clip(0, size - 1), 1 - fraction), ((below + 1).clip(0, size - 1), fraction)]
+
+
+_SIZES_TRIED = 1 << 16
+
+
+def _whole_product(g: Builder, size: Tensor, factor: Tensor) -> Tensor:
+    """`floor(size * factor)`. In float64 that is exact, and stays so for images in a runtime that narrows it."""
+    whole = g.apply("floor", size * factor)
+    if factor.dtype == np.float32:
+        return whole
+    high = g.apply("floor", factor * 4096) / 4096
+    return g.where(size * (factor - high) < whole - size * high, whole - 1, whole)
+
+
+@cache
+def _as_fraction(factor: float, precision: str) -> tuple[Fraction, list[int], int | None]:
+    """A simple fraction that scales sizes as the factor does, where it changes, and the size from which it may not.
+
+    A product that should be whole may fall just short, as 90 * 0.7 does. That holds for long stretches of sizes, so
+    a plan serves a stretch. The list has the sizes at which such a stretch starts or ends.
+    """
+    fraction = Fraction(factor).limit_denominator(1000)
+    if fraction == factor:
+        return fraction, [], None
+    sizes = np.arange(_SIZES_TRIED)
+    products = sizes.astype(precision) * np.array(factor, precision)
+    errors = products.astype(np.int64) - sizes * fraction.numerator // fraction.denominator
+    falls_short = (errors == -1) & (sizes % fraction.denominator == 0)
+    limit = int(np.flatnonzero((errors != 0) & ~falls_short).min(initial=_SIZES_TRIED))
+    changes = np.flatnonzero(np.diff(falls_short[: limit : fraction.denominator])) + 1
+    return fraction, (changes * fraction.denominator).tolist(), limit

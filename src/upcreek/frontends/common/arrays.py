@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from upcreek.errors import UnsupportedError
-from upcreek.frontends.paddle.offsets import from_lengths, lengths_of
-from upcreek.frontends.paddle.values import Sequences, Tensor
+from upcreek.frontends.common.offsets import from_lengths, lengths_of
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.ir import DType, Size, prod, same
 from upcreek.ir.sizes import both, maximum
 from upcreek.ops import Builder
 from upcreek.ops.indexing import INT64
+from upcreek.ops.movement import with_size
+from upcreek.ops.segments import sequence_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,3 +203,50 @@ def write(g: Builder, array: TensorArray, index: Size, item: Sequences) -> Tenso
         )
     rest = maximum(array.length - index - 1, 0)
     return chain(g, part(g, array, 0, index), Listed((item,)), part(g, array, array.length - rest, rest))
+
+
+def joined(g: Builder, array: TensorArray, axis: int, *, stack: bool) -> Tensor:
+    """The elements, joined along an axis or, with `stack`, along a new axis there. Their offsets are dropped."""
+    g.require(array.length > 0, "the tensor array is empty")
+    if isinstance(array, Listed):
+        return (g.stack if stack else g.concat)([item.data for item in array.items], axis)
+    assert isinstance(array, Packed)
+    rank = len(array.type.shape)
+    return g.move_axis(stacked(g, array), 0, axis) if stack else join(g, array, g.axis(axis, rank))
+
+
+def join(g: Builder, array: Packed, axis: int) -> Tensor:
+    """The elements, joined along an axis on which alone they may differ."""
+    if (width := array.type.shape[axis]) is not None:
+        whole = stacked(g, array)
+        return g.reshape(g.move_axis(whole, 0, axis), with_size(whole.shape[1:], axis, array.length * width))
+    elements, shape = _agreeing(g, array, axis)
+    widths = array.columns[0].sizes_along(g, axis)
+    (total,) = g.sizes_of(g.reduce("sum", widths), low=0)
+    if axis > 0:
+        # Each element is [outer, its width, inner]: find the element of each position along the axis, then its rows.
+        outer, edges = prod(shape[:axis]), from_lengths(g, widths)
+        owners = sequence_numbers(g, edges, total)
+        firsts = g.gather(edges, owners) * (outer - 1) + g.iota(total)
+        rows = firsts + g.iota(outer, rank=2) * g.gather(widths, owners)
+        elements = g.gather(g.reshape(elements, (outer * total, prod(shape[axis + 1 :]))), rows)
+    return g.reshape(elements, with_size(shape, axis, total))
+
+
+def stacked(g: Builder, array: Packed) -> Tensor:
+    elements, shape = _agreeing(g, array)
+    return g.reshape(elements, (array.length, *shape))
+
+
+def _agreeing(g: Builder, array: Packed, but: int | None = None) -> tuple[Tensor, tuple[Size, ...]]:
+    """The buffer, once its tensors are seen to agree on every axis `but` one, and their shape."""
+    column = array.columns[0]
+    elements = g.ensure(column.elements, column.sizes_along(g, -1) > 0, "the tensor array has a gap")
+    shape = []
+    for axis, size in enumerate(array.type.shape):
+        if size is None and axis != but:
+            sizes = column.sizes_along(g, axis)
+            (size,) = g.sizes_of(g.reduce("sum", g.slice(sizes, 0, 0, 1)), low=0)
+            elements = g.ensure(elements, g.equal(sizes, size), f"the tensors of the array differ along axis {axis}")
+        shape.append(0 if size is None else size)
+    return elements, tuple(shape)

@@ -1,4 +1,4 @@
-"""What a Paddle variable holds while a program is lowered."""
+"""What a variable holds while a model is lowered."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upcreek.frontends.paddle.values import Sequences, Tensor
+from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.ir import Size, prod
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Builder, Cumsum, SearchSorted

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.regions import counted_loop
-from upcreek.frontends.paddle.values import Tensor
-from upcreek.ir import DType, Size
+from upcreek.frontends.common.regions import counted_loop
+from upcreek.frontends.common.scope import ScopedBuilder
+from upcreek.frontends.common.values import Tensor
+from upcreek.ir import DType, Size, prod
 from upcreek.ir.random_key import RANDOM_KEY
-from upcreek.ops import RandomUniform, Sort
+from upcreek.ops import Cumsum, RandomUniform, SearchSorted, Sort
 from upcreek.ops.indexing import INT64
 from upcreek.ops.regions import State
 
@@ -24,7 +24,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _GAMMA_PARTS = 4
 
 
-def uniform(g: Lowering, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0) -> Tensor:
+def uniform(g: ScopedBuilder, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0) -> Tensor:
     """Strictly between 0 and 1, in float64 if `dtype` is that, and else in float32.
 
     As in Paddle, an operator with a `seed` of its own draws the same in every run and on every trip.
@@ -33,28 +33,30 @@ def uniform(g: Lowering, shape: Sequence[Size], dtype: DType, *, seed: int | Non
     return g.emit(RandomUniform(tuple(shape), FLOAT64 if dtype == FLOAT64 else FLOAT32, counter))
 
 
-def integers(g: Lowering, shape: Sequence[Size], count: Size, *, seed: int | None = None, part: int = 0) -> Tensor:
+def integers(g: ScopedBuilder, shape: Sequence[Size], count: Size, *, seed: int | None = None, part: int = 0) -> Tensor:
     """int64 from 0 to `count - 1`."""
     scaled = uniform(g, shape, FLOAT64, seed=seed, part=part) * g.tensor(count, FLOAT64)
     return g.minimum(g.cast(scaled, INT64), count - 1)
 
 
-def permutation(g: Lowering, count: Size, *, seed: int | None = None) -> Tensor:
+def permutation(g: ScopedBuilder, count: Size, *, seed: int | None = None) -> Tensor:
     """The order of float64 draws, among which ties are too rare to matter."""
     return g.emit_all(Sort(0, count), uniform(g, [count], FLOAT64, seed=seed))[1]
 
 
-def exponential(g: Lowering, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0) -> Tensor:
+def exponential(
+    g: ScopedBuilder, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0
+) -> Tensor:
     """With a mean of 1. It is never 0."""
     return -g.apply("log", uniform(g, shape, dtype, seed=seed, part=part))
 
 
-def gumbel(g: Lowering, shape: Sequence[Size], dtype: DType) -> Tensor:
+def gumbel(g: ScopedBuilder, shape: Sequence[Size], dtype: DType) -> Tensor:
     """Noise after which the largest of some logits is a sample of their softmax."""
     return -g.apply("log", exponential(g, shape, dtype))
 
 
-def normal(g: Lowering, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0) -> Tensor:
+def normal(g: ScopedBuilder, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0) -> Tensor:
     """The standard normal distribution, by the Box-Muller transform. It takes `part` and the next."""
     radius = g.apply("sqrt", 2 * exponential(g, shape, dtype, seed=seed, part=part))
     # Back ends have their cosine in float32 alone.
@@ -62,7 +64,9 @@ def normal(g: Lowering, shape: Sequence[Size], dtype: DType, *, seed: int | None
     return radius * g.cast(g.apply("cos", angle), radius.dtype)
 
 
-def truncated_normal(g: Lowering, shape: Sequence[Size], low: float, high: float, *, seed: int | None = None) -> Tensor:
+def truncated_normal(
+    g: ScopedBuilder, shape: Sequence[Size], low: float, high: float, *, seed: int | None = None
+) -> Tensor:
     """The standard normal distribution between two bounds, in float32, by inverting its distribution function."""
     first, last = (math.erf(bound / math.sqrt(2)) for bound in (low, high))
     largest = 1 - float(np.finfo(FLOAT32).epsneg)
@@ -76,7 +80,7 @@ def truncated_normal(g: Lowering, shape: Sequence[Size], low: float, high: float
     return x * math.sqrt(2)
 
 
-def log_gamma(g: Lowering, alpha: Tensor, *, part: int = 0) -> Tensor:
+def log_gamma(g: ScopedBuilder, alpha: Tensor, *, part: int = 0) -> Tensor:
     """The logarithm of a gamma variate of shape `alpha`, in float64, where the variate itself might underflow.
 
     Marsaglia and Tsang's rejection method accepts 95% of its candidates. It takes `_GAMMA_PARTS` parts.
@@ -99,7 +103,7 @@ def log_gamma(g: Lowering, alpha: Tensor, *, part: int = 0) -> Tensor:
     return g.where(is_small, logarithm - exponential(g, shape, FLOAT64, part=part + 3) / alpha, logarithm)
 
 
-def binomial(g: Lowering, count: Tensor, probability: Tensor) -> Tensor:
+def binomial(g: ScopedBuilder, count: Tensor, probability: Tensor) -> Tensor:
     """How many of `count` uniform draws are below `probability`, all in float64.
 
     The median of the draws is a beta variate, and settles half of them (Devroye, 1986, chapter 10).
@@ -123,7 +127,7 @@ def binomial(g: Lowering, count: Tensor, probability: Tensor) -> Tensor:
     return counted_loop(g, g.constant(True), start, halve)["total"]
 
 
-def poisson(g: Lowering, rate: Tensor) -> Tensor:
+def poisson(g: ScopedBuilder, rate: Tensor) -> Tensor:
     """How many events of a unit Poisson process come before the time `rate`, all in float64.
 
     The time of the m-th event is a gamma variate. If it is too late, the events before it are uniform up to then.
@@ -147,5 +151,16 @@ def poisson(g: Lowering, rate: Tensor) -> Tensor:
     return last["total"] + binomial(g, last["earlier"], last["share"])
 
 
-def _any(g: Lowering, flags: Tensor) -> Tensor:
+def _any(g: ScopedBuilder, flags: Tensor) -> Tensor:
     return g.reduce("sum", g.cast(flags, INT64)) > 0
+
+
+def categorical(g: ScopedBuilder, weights: Tensor, samples: Size) -> Tensor:
+    """One binary search serves all rows, since row r's distribution function is moved up to between r and r + 1."""
+    rows, categories = prod(weights.shape[:-1]), weights.shape[-1]
+    sums = g.emit(Cumsum(1), g.reshape(g.cast(weights, FLOAT64), (rows, categories)))
+    row = g.iota(rows, rank=2)
+    edges = sums / g.part(sums, 1, categories - 1, 1) + g.cast(row, FLOAT64)
+    draws = uniform(g, (rows, samples), FLOAT64) + g.cast(row, FLOAT64)
+    positions = g.emit(SearchSorted(), g.flatten(edges), draws) - row * categories
+    return g.reshape(g.clip(positions, 0, categories - 1), (*weights.shape[:-1], samples))

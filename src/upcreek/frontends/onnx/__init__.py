@@ -1,0 +1,1 @@
+"""Lowers ONNX models to core operators."""

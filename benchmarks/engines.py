@@ -67,11 +67,13 @@ def load_openvino(graph: Any, weights: Path | None, threads: int, *, fp32: bool 
     return lambda feed: list(request.infer(feed.arrays, share_inputs=True).to_tuple())
 
 
-def load_onnxruntime(graph: Path, weights: Path | None, threads: int) -> Run:
+def load_onnxruntime(graph: Path, weights: Path | None, threads: int, *, plain: bool = False) -> Run:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    if plain:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     return lambda feed: session.run(None, feed.arrays)
 
@@ -83,15 +85,21 @@ class Engine(NamedTuple):
     """Its name in tools.environments, or None for the Python that runs the benchmark."""
     load: Callable[[Path, Path | None, int], Run]
     ragged: bool = True
+    formats: tuple[str, ...] = ("paddle", "onnx")
+    """Those that it is given. An engine without "paddle" gets paddle2onnx's copy of a Paddle model."""
 
 
 ENGINES = {
     "upcreek": Engine("upcreek", "upcreek", None, load_upcreek),
-    "paddle": Engine("Paddle", "paddlepaddle", "paddle3", load_paddle),
+    "paddle": Engine("Paddle", "paddlepaddle", "paddle3", load_paddle, formats=("paddle",)),
     "openvino": Engine("OpenVINO", "openvino", "openvino", load_openvino, ragged=False),
-    "onnxruntime": Engine("ONNX Runtime", "onnxruntime", "onnxruntime", load_onnxruntime, ragged=False),
+    "onnxruntime": Engine(
+        "ONNX Runtime", "onnxruntime", "onnxruntime", load_onnxruntime, ragged=False, formats=("onnx",)
+    ),
 }
 OURS = ENGINES["upcreek"]
 
 # Paddle with oneDNN and its graph rewrites off gives the outputs that every engine must match.
 JUDGE = Engine("plain Paddle", "paddlepaddle", "paddle3", partial(load_paddle, plain=True))
+# For a model that is published only as ONNX, ONNX Runtime does.
+ONNX_JUDGE = ENGINES["onnxruntime"]._replace(load=partial(load_onnxruntime, plain=True))

@@ -18,7 +18,7 @@ class Unavailable(Exception):
 
 
 def find_model(name: str, given: Path | None = None) -> Path:
-    """Return the folder of the model `name`, preferring a sub-folder of `given`."""
+    """Return the folder of the model `name`, preferring a sub-folder of `given`. An ONNX model is a file."""
     if given and (given / name).is_dir():
         return (given / name).resolve()
     if name in archives.MODELS:
@@ -31,6 +31,15 @@ def find_model(name: str, given: Path | None = None) -> Path:
         _run(environment_python("paddle2"), "-m", "benchmarks.networks", name, folder)
 
     return _cached(name, (ROOT / "benchmarks/networks.py").read_bytes(), build)
+
+
+def files_for(formats: tuple[str, ...], model: Path) -> tuple[Path, Path | None]:
+    """Return the graph and the weights, for an engine that reads these formats."""
+    if model.is_dir():
+        return paddle_files(model) if "paddle" in formats else (converted_to_onnx(model) / "model.onnx", None)
+    if "onnx" not in formats:
+        raise Unavailable("it reads no ONNX files")
+    return model, None
 
 
 def paddle_files(folder: Path) -> tuple[Path, Path | None]:

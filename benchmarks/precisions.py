@@ -15,7 +15,7 @@ from benchmarks.report import Table, figure
 from benchmarks.speed import time_workload
 from benchmarks.workloads import Workload
 
-NAMES = ("det", "rec", "picodet", "resnet50", "mobilenetv3", "bert")
+NAMES = ("det", "rec", "det6", "rec6", "picodet", "resnet50", "mobilenetv3", "bert")
 REDUCED = [
     OURS._replace(title=f"upcreek {name}", load=partial(load_upcreek, precision=name)) for name in ("bf16", "int8")
 ]

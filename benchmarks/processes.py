@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.engines import Engine, Feed
-from benchmarks.models import ROOT, Unavailable, converted_to_onnx, last_line, paddle_files
+from benchmarks.models import ROOT, Unavailable, files_for, last_line
 from tools.cache import cache_folder
 from tools.environments import environment_python
 
@@ -45,8 +45,7 @@ class Process:
     """An engine with a model loaded. Use it in a `with` block, or it will stay stopped for ever."""
 
     def __init__(self, engine: Engine, folder: Path, settings: Settings, **variables: str) -> None:
-        files = (converted_to_onnx(folder) / "model.onnx", None) if engine.package == "onnxruntime" else None
-        self._model = (engine.load, *(files or paddle_files(folder)), settings.threads)
+        self._model = (engine.load, *files_for(engine.formats, folder), settings.threads)
         self._variables = _variables(engine, settings) | variables
         self._command = [python_of(engine), "-m", "benchmarks.worker"]
 

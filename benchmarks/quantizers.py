@@ -51,6 +51,8 @@ def _load(quantize: Callable[[Path, int, Feed], Run], graph: Path, weights: Path
 
 QUANTIZED = {
     "openvino": Engine("OpenVINO int8", "openvino", "quantizers", partial(_load, _openvino)),
-    "onnxruntime": Engine("ONNX Runtime int8", "onnxruntime", "quantizers", partial(_load, _onnxruntime)),
+    "onnxruntime": Engine(
+        "ONNX Runtime int8", "onnxruntime", "quantizers", partial(_load, _onnxruntime), formats=("onnx",)
+    ),
 }
 """By the peer's package."""

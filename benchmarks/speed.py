@@ -3,15 +3,16 @@
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.engines import JUDGE, OURS, Engine, Feed
+from benchmarks.engines import JUDGE, ONNX_JUDGE, OURS, Engine, Feed
 from benchmarks.models import Unavailable, find_model
 from benchmarks.processes import Process, Settings
 from benchmarks.report import Table, figure
-from benchmarks.workloads import EXTRA, LEFT_OUT_OF_MEAN, STANDARD, WORKLOADS, Workload
+from benchmarks.workloads import EXTRA, LEFT_OUT_OF_MEAN, ONNX_ONLY, STANDARD, WITH_ONNX_COPY, WORKLOADS, Workload
 from tests.support.compare import assert_matches, typical_or_one
 
 Check = Callable[[Engine, list[np.ndarray], list[np.ndarray], Workload], None]
@@ -23,7 +24,7 @@ def compare(names: list[str], settings: Settings) -> Table:
         "Milliseconds for each workload",
         ["Workload", *(engine.title for engine in settings.engines), "Fastest peer / upcreek"],
     )
-    for group in (STANDARD, EXTRA):
+    for group in (STANDARD, ONNX_ONLY, EXTRA):
         ratios = []
         chosen = [name for name in names if name in group]
         for name in chosen:
@@ -40,6 +41,18 @@ def compare(names: list[str], settings: Settings) -> Table:
             left_out = "".join(f", without {name}" for name in chosen if name in LEFT_OUT_OF_MEAN)
             label = f"**Geometric mean of {len(ratios)}{left_out}**"
             table.add(label, *[""] * len(settings.engines), f"**{statistics.geometric_mean(ratios):.2f}**")
+    return table
+
+
+def onnx_copies(settings: Settings) -> Table:
+    copy = OURS._replace(title="paddle2onnx's copy", formats=("onnx",))
+    table = Table("Milliseconds in upcreek for each form of a model", ["Workload", "Paddle's", copy.title, "Ratio"])
+    for name in WITH_ONNX_COPY:
+        with table.noting(name, needed=True):
+            seconds = time_workload(name, replace(settings, engines=[OURS, copy]), table, _check)
+            table.complete &= len(seconds) == 2
+            if len(seconds) == 2:
+                table.add(name, *(figure(1000 * x) for x in seconds.values()), f"{seconds[copy] / seconds[OURS]:.2f}")
     return table
 
 
@@ -69,7 +82,7 @@ def time_workload(name: str, settings: Settings, table: Table, check: Check) -> 
 
 
 def _expected(folder: Path, feed: Feed, settings: Settings) -> list[np.ndarray]:
-    with Process(JUDGE, folder, settings) as judge:
+    with Process(JUDGE if folder.is_dir() else ONNX_JUDGE, folder, settings) as judge:
         return judge.outputs(feed)
 
 

@@ -105,6 +105,14 @@ STANDARD = {
 # Its first layer becomes a table lookup at load, so its ratio would say little about other networks.
 LEFT_OUT_OF_MEAN = ("textcnn",)
 
+# ONNX has no ragged tensors.
+WITH_ONNX_COPY = [name for name in STANDARD if name not in ("lac", "textcnn")]
+
+ONNX_ONLY = {
+    "det6": Workload("ppocrv6_det", text(1, 640, 640), DETECTOR),
+    "rec6": Workload("ppocrv6_rec", text(6, 48, 320)),
+}
+
 # These show whether a gain on the standard workloads carries over to other networks.
 EXTRA = {
     "mobilenetv2": Workload("mobilenetv2", picture(224)),
@@ -116,4 +124,4 @@ EXTRA = {
     "gelu-rec": Workload("gelu_rec", text(6, 48, 320)),
 }
 
-WORKLOADS = STANDARD | EXTRA
+WORKLOADS = STANDARD | ONNX_ONLY | EXTRA

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 
 import upcreek
 from tests.support.cases import case_folder, check_outputs, inputs_of, list_cases, recorded_runs
-from tests.support.exports import ExportedModel, every_runtime, in_onnxruntime, in_openvino
+from tests.support.exports import ExportedModel, every_runtime, in_onnxruntime, in_openvino, in_upcreek
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import write_scaler
@@ -68,6 +69,12 @@ def one_in(count, case):
 @pytest.mark.parametrize("case", [pytest.param(c, marks=[] if one_in(8, c) else pytest.mark.slow) for c in CASES])
 def test_cases_in_onnxruntime(case, tmp_path):
     replay_or_refuse(case, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:the export is only for sizes")
+@pytest.mark.parametrize("case", [pytest.param(c, marks=[] if one_in(8, c) else pytest.mark.slow) for c in CASES])
+def test_cases_reloaded(case, tmp_path):
+    replay_or_refuse(case, tmp_path, runtime=partial(in_upcreek, device="cpu" if one_in(5, case) else "reference"))
 
 
 @pytest.mark.slow

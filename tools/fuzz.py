@@ -14,9 +14,11 @@ import tempfile
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from tests.support.mutants import try_mutant
+from tests.support.mutants import try_mutant, write_mutant
+from tests.support.onnx_mutants import write_onnx_mutant
 from upcreek.runtime.cores import usable_cores
 
 PATIENCE_SECONDS = 30
@@ -24,24 +26,24 @@ MEMORY_BYTES = 4 << 30
 FAILED = "FAILED"
 
 
-def work(seeds, folder, pipe):
+def work(seeds, folder, write, pipe):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     faulthandler.enable()
     for seed in seeds:
         try:
-            pipe.send(try_mutant(seed, folder))
+            pipe.send(try_mutant(seed, folder, write))
         except Exception:
             print(f"seed {seed}: {traceback.format_exc(-2)}", flush=True)
             pipe.send(FAILED)
 
 
-def supervise(seeds, folder):
+def supervise(seeds, folder, write):
     """The outcome of each seed. A worker that dies or hangs is replaced, and its seed has failed."""
     outcomes = []
     while len(outcomes) < len(seeds):
         receiver, sender = multiprocessing.Pipe(duplex=False)
         worker = multiprocessing.get_context("spawn").Process(
-            target=work, args=[seeds[len(outcomes) :], folder, sender]
+            target=work, args=[seeds[len(outcomes) :], folder, write, sender]
         )
         worker.start()
         sender.close()
@@ -65,10 +67,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=usable_cores())
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the first mutant there, and run it")
+    parser.add_argument("--onnx", action="store_true", help="damage ONNX models instead of Paddle's")
     options = parser.parse_args()
+    write = write_onnx_mutant if options.onnx else write_mutant
     if options.keep:
         options.keep.mkdir()
-        print(try_mutant(options.first, options.keep))
+        print(try_mutant(options.first, options.keep, write))
         return 0
     seeds, jobs, outcomes = range(options.first, options.first + options.count), range(options.jobs), {}
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
@@ -76,7 +80,7 @@ def main():
         os.environ["TMPDIR"] = scratch
         os.environ.setdefault("UPCREEK_CACHE", scratch)
         blocks = [seeds[len(seeds) * job // len(jobs) : len(seeds) * (job + 1) // len(jobs)] for job in jobs]
-        for part in pool.map(supervise, blocks, [Path(scratch, f"model{job}") for job in jobs]):
+        for part in pool.map(partial(supervise, write=write), blocks, [Path(scratch, f"model{job}") for job in jobs]):
             outcomes |= part
     print(", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes.values()).most_common()))
     if failed := [seed for seed, outcome in outcomes.items() if outcome == FAILED]:

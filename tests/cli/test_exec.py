@@ -27,4 +27,4 @@ def test_a_program_runs_as_under_python_with_the_shim(tmp_path, program):
 
 
 def test_a_missing_script_is_named(command):
-    assert "there is no script serve; to run a module, put -m" in command("exec", "serve", code=2).error
+    assert "there is no script or command serve; to run a module, put -m" in command("exec", "serve", code=2).error

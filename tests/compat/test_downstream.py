@@ -1,4 +1,4 @@
-"""Other projects, unmodified and with no Paddle installed, against the text that they give on real Paddle.
+"""Other projects, unmodified and without Paddle or ONNX Runtime, against the text that they give with it.
 
 Their environments are built on first use. `python -m tools.downstream.record` records the text again.
 """
@@ -8,15 +8,15 @@ import subprocess
 
 import pytest
 
-from tools.downstream.environments import PROJECTS, project_python
+from tools.downstream.environments import PROJECTS, module_of, project_python
 from tools.downstream.running import RECORDING, started
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("project", PROJECTS)
-def test_it_gives_paddles_text(project):
-    probe = [project_python(project, "upcreek"), "-I", "-c", "import paddle"]
-    assert "No module named 'paddle'" in subprocess.run(probe, capture_output=True, text=True).stderr
+def test_it_gives_the_recorded_text(project):
+    probe = [project_python(project, "upcreek"), "-I", "-c", f"import {module_of(project)}"]
+    assert f"No module named '{module_of(project)}'" in subprocess.run(probe, capture_output=True, text=True).stderr
     expected = json.loads(RECORDING.read_bytes())[project]
     with started(project, "upcreek") as ask:
         assert ask().text == expected

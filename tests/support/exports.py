@@ -1,4 +1,4 @@
-"""Running ONNX files in ONNX Runtime and OpenVINO. A runtime takes a file's bytes and gives a function of arrays."""
+"""Running ONNX files in ONNX Runtime, OpenVINO and upcreek. A runtime takes bytes and gives a function of arrays."""
 
 import atexit
 import pickle
@@ -14,7 +14,9 @@ import onnxruntime
 import pytest
 
 from tools.environments import environment_python
-from upcreek import Ragged
+from upcreek import Model, Ragged
+from upcreek.engine.opening import open_onnx_bytes
+from upcreek.model import open_device
 
 
 def in_onnxruntime(content):
@@ -22,6 +24,15 @@ def in_onnxruntime(content):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     return lambda *arrays: session.run(None, dict(zip((x.name for x in session.get_inputs()), arrays, strict=True)))
+
+
+def from_onnx_bytes(content, device="reference", **options):
+    return Model(open_onnx_bytes(content), open_device(device, 1, "fp32", **options))
+
+
+def in_upcreek(content, device="reference", **options):
+    model = from_onnx_bytes(content, device, **options)
+    return lambda *arrays: model.run(dict(zip((x.name for x in model.inputs), arrays, strict=True)))
 
 
 class _OpenVino:

@@ -87,36 +87,46 @@ def _mutate_list(items, rng):
             items[first], items[second] = items[second], items[first]
 
 
-def _fields(message, path=()):
+def fields_of(message, path=()):
     """Each field that is set, with its message and the names that lead to it."""
     for field, value in message.ListFields():
         yield message, field, (*path, field.name)
         if field.message_type:
             for part in value if hasattr(value, "add") else [value]:
-                yield from _fields(part, (*path, field.name))
+                yield from fields_of(part, (*path, field.name))
 
 
 def mutate_program(content, rng):
     program = parse_program(content)
-    fields = list(_fields(program))
+    fields = list(fields_of(program))
     if not fields:  # an earlier change has left nothing
         return content
     attributes = [item for item in fields if item[2][-2:-1] == ("attributes",) and not is_inert(item[0].name.decode())]
     values = [item for item in attributes if item[1].name not in ("name", "type")]
     links = [item for item in fields if item[2][-2:] in _LINKS]
-    message, field, path = rng.choice(rng.choice([fields, links, values, values]) or fields)
+    mutate_field(rng.choice([fields, links, values, values]) or fields, fields, rng)
+    return program.SerializeToString()
+
+
+def mutate_field(candidates, fields, rng):
+    """Change one of the candidates, perhaps to the value of a like one among all `fields`."""
+    message, field, path = rng.choice(candidates)
     old = getattr(message, field.name)
 
     def another(value):
         if isinstance(value, bool):
             return not value
+        if field.enum_type:
+            return rng.choice(field.enum_type.values).number
+        if field.type == field.TYPE_UINT64:
+            return abs(rng.choice(LONG_INTEGERS))
         if isinstance(value, int):
             return rng.choice(INTEGERS if field.type == field.TYPE_INT32 else LONG_INTEGERS)
         if isinstance(value, float):
             return rng.choice(FLOATS)
         like = rng.choice([getattr(other, field.name) for other, _, at in fields if at[-1:] == path[-1:]])
-        like = like if isinstance(like, bytes) or not hasattr(like, "extend") else rng.choice(like)
-        return like if isinstance(like, bytes) and rng.random() < 0.8 else rng.choice(TEXTS).encode()
+        like = rng.choice(like) if hasattr(like, "extend") else like
+        return like if isinstance(like, bytes | str) and rng.random() < 0.8 else rng.choice(TEXTS).encode()
 
     if hasattr(old, "extend"):
         items = list(old)
@@ -131,14 +141,13 @@ def mutate_program(content, rng):
         message.ClearField(field.name)
     else:
         setattr(message, field.name, another(old))
-    return program.SerializeToString()
 
 
 _BY_CONTENT = {Content.PIR: mutate_json, Content.PROGRAM_DESC: mutate_program}
 
 
 def write_mutant(seed, folder):
-    """Fill `folder` with a model that differs from its recorded case, and return the case."""
+    """Fill `folder` with a model that differs from its recorded case, and return the case's inputs."""
     rng = random.Random(seed)
     case = rng.choice(all_cases())
     shutil.rmtree(folder, ignore_errors=True)
@@ -151,17 +160,22 @@ def write_mutant(seed, folder):
         mutate = _BY_CONTENT[recognise(files[file][:HEAD_BYTES])]
     else:
         file, mutate = rng.choice(list(files)), mutate_bytes
-    changed, changes = files[file], rng.choice([1, 1, 2, 3])
-    while changes > 0 or changed == files[file]:
+    damage(file, mutate, rng)
+    return inputs_of(recorded_runs(case)[0])
+
+
+def damage(file, mutate, rng):
+    changed = sound = file.read_bytes()
+    changes = rng.choice([1, 1, 2, 3])
+    while changes > 0 or changed == sound:
         changed, changes = mutate(changed, rng), changes - 1
     file.write_bytes(changed)
-    return case
 
 
-def try_mutant(seed, folder):
+def try_mutant(seed, folder, write=write_mutant):
     """Load and run a mutant on `cpu` between guard pages, or on `reference`. Gives "ran", or the typed error's name."""
-    run = recorded_runs(write_mutant(seed, folder))[0]
-    inputs = {name: guarded(x) if isinstance(x, np.ndarray) else x for name, x in inputs_of(run).items()}
+    with warnings.catch_warnings(record=True):
+        inputs = {name: guarded(x) if isinstance(x, np.ndarray) else x for name, x in write(seed, folder).items()}
     with mock.patch.dict(os.environ, LIMITS), warnings.catch_warnings(), fenced():
         warnings.simplefilter("ignore")
         try:

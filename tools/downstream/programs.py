@@ -32,6 +32,13 @@ def rapidocr(models, options):
     return lambda: [text for _, text, _ in engine(PAGE)[0]]
 
 
+def rapidocr3(models, options):
+    from rapidocr import RapidOCR
+
+    engine = RapidOCR(params=options)
+    return lambda: list(engine(PAGE).txts)
+
+
 def paddleocr2(models, options):
     from paddleocr import PaddleOCR
 

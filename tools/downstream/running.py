@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.downstream.environments import project_python
+from tools.downstream.environments import module_of, project_python
 from tools.downstream.models import lay_out
 
-RECORDING = Path(__file__).with_name("paddle.json")
-"""The text that each program gives on real Paddle."""
+RECORDING = Path(__file__).with_name("texts.json")
+"""The text that each program gives on the engine that it was written for."""
 
 REQUIRED_BY_PADDLE = {"paddleocr3": {"enable_mkldnn": False}}
 """With its defaults, PaddleOCR 3 stops at the detector's first interpolation on Paddle 3.3.1."""
@@ -26,14 +26,15 @@ class Answer(NamedTuple):
 
 @contextmanager
 def started(project: str, engine: str, /, **options: object) -> Iterator[Callable[[], Answer]]:
-    """Start the program on "paddle" or "upcreek". If it fails, so does the request, with all that it printed."""
+    """Start the program on the "real" engine or "upcreek". If it fails, so does the request, with its log."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as log:
         lay_out(Path(scratch))
         variables = os.environ | {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "True", "PADDLE_PDX_CACHE_HOME": scratch}
+        variables["ORT_DISABLE_TELEMETRY"] = "1"
         command = [project_python(project, engine)]
         if engine == "upcreek":
             variables["PYTHONPATH"] = str(Path(__file__).parents[2] / "src")
-            command += ["-m", "upcreek", "exec"]
+            command += ["-m", "upcreek", "exec", f"--{module_of(project)}"]
         command += [Path(__file__).with_name("programs.py"), project, scratch, json.dumps(options)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
         with subprocess.Popen(command, cwd=scratch, env=variables, bufsize=0, **pipes) as process:

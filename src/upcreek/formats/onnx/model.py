@@ -33,6 +33,7 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     """An empty name is an input or an output that is left out."""
+    name: str = ""
     version: int | None = None
     """The opset that last changed the operator, or None if the onnx package does not know it."""
     attributes: dict[str, Any] = field(default_factory=dict)

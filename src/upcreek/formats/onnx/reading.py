@@ -25,6 +25,8 @@ from upcreek.limits import GRAPH_BYTES, MAX_RANK, NESTING
 _OLDEST_OPSET = 7
 _OWN_DOMAINS = ("", "ai.onnx")
 _LARGEST_MESSAGE = (2 << 30) - 1
+_NO_VERSION = (1 << 63) - 1
+"""What ONNX Runtime reports for a model that gives no version of its own."""
 
 
 def read_model(path: Path) -> OnnxModel:
@@ -70,7 +72,7 @@ def _read(file: Path | bytes, path: Path, external: Callable[[str], bytes]) -> O
         "graph_description": text(proto.graph.doc_string),
         "domain": text(proto.domain),
         "description": text(proto.doc_string),
-        "version": proto.model_version,
+        "version": proto.model_version if proto.HasField("model_version") else _NO_VERSION,
     }
     metadata = {text(entry.key): text(entry.value) for entry in proto.metadata_props}
     original = Original([content], {location: [data] for location, data in reader.files.items()} or [])
@@ -128,7 +130,7 @@ class _Reader:
         return self.files[location]
 
     def _node(self, proto: NodeProto, depth: int) -> Node:
-        node = Node(text(proto.op_type), [*map(text, proto.input)], [*map(text, proto.output)])
+        node = Node(text(proto.op_type), [*map(text, proto.input)], [*map(text, proto.output)], text(proto.name))
         if proto.domain not in _OWN_DOMAINS:
             node.type = f"{text(proto.domain)}.{node.type}"
         elif found := _schema(node.type, self.opset):

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import itertools
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 
 from upcreek.frontends.common.values import Tensor
-from upcreek.ir import Array, Size, Value
-from upcreek.ir.sizes import minimum
+from upcreek.ir import Array, Size, Value, same_shape
+from upcreek.ir.sizes import both, choose, minimum
 from upcreek.ops import Builder, Resize
 from upcreek.ops.movement import with_size
+from upcreek.ops.regions import branch
 
 _MOST_FRACTION_BITS = 22
 
@@ -40,6 +41,28 @@ def scaled_size(g: Builder, size: Size, factor: float | Tensor, precision: str) 
     by_fraction = (sizes * fraction.numerator - falls_short) // fraction.denominator
     by_factor = g.cast(g.cast(sizes, precision) * factor, np.int64)
     return g.sizes_of(g.where(sizes < limit, by_fraction, by_factor), low=0)[0]
+
+
+def unless_unchanged(
+    g: Builder,
+    x: Tensor,
+    axes: Sequence[int],
+    extents: Sequence[Size],
+    factors: Sequence[float | Tensor],
+    resize: Callable[[], Tensor],
+) -> Tensor:
+    """Paddle and ONNX Runtime copy an image that keeps its size, whatever the factors that it is resized by."""
+    sizes = [x.shape[axis] for axis in axes]
+    barely_grows = bool(factors) and all(isinstance(factor, Value) or 1 <= factor < 2 for factor in factors)
+    keeps = [a == b for a, b in zip(extents, sizes)]
+    guarded = barely_grows and g.should_guard(*sizes, *extents)
+    if same_shape(extents, sizes) or (guarded and all(map(g.decide, keeps))):
+        return x
+    resized = resize()
+    if guarded or not barely_grows:
+        return resized
+    is_copy = g.sizes(choose(reduce(both, keeps), 1, 0), bool)
+    return branch(g, is_copy, lambda: {0: g.reshape(x, resized.shape)}, lambda: {0: resized})[0]
 
 
 def by_ratios(g: Builder, x: Tensor, op: Resize, ratios: Sequence[Tensor]) -> Tensor:

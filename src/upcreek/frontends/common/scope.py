@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from upcreek.frontends.common.values import Sequences
+from upcreek.frontends.common.values import Sequences, Variant
 from upcreek.ir import Array, Size, Value
-from upcreek.ir.signature import InputType
+from upcreek.ir.signature import InputType, OutputChoice
 from upcreek.ir.sizes import symbol
 from upcreek.ops import Builder
 from upcreek.ops.indexing import INT64
@@ -53,3 +53,16 @@ def declare(name: str, type_: InputType) -> Sequences:
     labels = [f"{name}.offsets{level}" for level in range(type_.levels)]
     offsets = tuple(Value(INT64, (symbol(f"{label}.0", low=1),), name=label) for label in labels)
     return Sequences(Value(type_.dtype, shape, name=name), offsets)
+
+
+def spread_variants(contents: Sequence[Sequences | Variant]) -> tuple[list[Sequences], tuple[OutputChoice, ...]]:
+    """A variant's first alternative takes its place. Its other alternatives and its tag go after the last output."""
+    outputs = [item if isinstance(item, Sequences) else next(iter(item.alternatives.values())) for item in contents]
+    choices = []
+    for position, content in enumerate(contents):
+        if isinstance(content, Variant):
+            _, *others = content.alternatives.values()
+            places = [position, *range(len(outputs), len(outputs) + len(others))]
+            outputs += [*others, Sequences(content.tag)]
+            choices.append(OutputChoice(position, len(outputs) - 1, dict(zip(content.alternatives, places))))
+    return outputs, tuple(choices)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from upcreek.errors import InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.formats.onnx.model import Declared, Graph, Node, OnnxModel
+from upcreek.frontends.common import regions
 from upcreek.frontends.common.arrays import TensorArray
-from upcreek.frontends.common.scope import ScopedBuilder, declare
+from upcreek.frontends.common.scope import ScopedBuilder, declare, spread_variants
 from upcreek.frontends.common.values import Sequences, Tensor, Variant
 from upcreek.frontends.onnx.registry import DEFINITIONS, NEWEST_OPSET, Definition
 from upcreek.ir import Array, DType, Value
@@ -19,8 +21,8 @@ from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.builder import ElementTypeError
 from upcreek.ir.signature import Lowered, Signature
 
-Content: TypeAlias = Tensor | TensorArray
-"""What ONNX calls a sequence is a tensor array."""
+Content: TypeAlias = Tensor | TensorArray | Variant
+"""What ONNX calls a sequence is a tensor array. Definitions are given each alternative of a variant in turn."""
 Choice = TypeVar("Choice")
 
 
@@ -68,8 +70,7 @@ class Lowering(ScopedBuilder):
     def get(self, name: str) -> Content:
         if name not in self.scope:
             raise ModelError(f"it reads {name!r}, which nothing has computed")
-        if isinstance(content := self.scope[name], Variant):
-            raise UnsupportedError("its branches give results of different types or ranks")
+        content = self.scope[name]
         return content.data if isinstance(content, Sequences) else content
 
     def set(self, name: str, content: Content) -> None:
@@ -99,6 +100,9 @@ class Lowering(ScopedBuilder):
         # The user has never seen the nodes of a function's body, so they go by the name of its call.
         if not self._is_in_function:
             self.origins = (describe(node),)
+        if variant := next((name for name in node.inputs if isinstance(self.scope.get(name), Variant)), None):
+            regions.for_each_type(self, variant, [*filter(None, node.outputs)], partial(self._lower, node))
+            return
         try:
             operands = [self.get(name) if name else None for name in node.inputs]
             if (definition := DEFINITIONS.get(node.type)) and self.is_before(NEWEST_OPSET + 1):
@@ -182,9 +186,17 @@ def lower(
         g.for_any_size = for_any_size
         if trace is not None:
             trace.append(g.assumptions)
-        outputs = []
-        for item, x in zip(model.graph.outputs, g.call(model.graph, inputs)):
-            if not isinstance(x, Value):
-                raise UnsupportedError(f"the output {item.name!r} is not a tensor")
-            outputs.append(g.cast(x, np.float16) if item.dtype == np.float16 else x)
-    return Lowered(g.finish(outputs), g.assumptions, (0,) * len(outputs))
+        outputs, choices = spread_variants([*map(partial(_fetch, g), model.graph.outputs, g.call(model.graph, inputs))])
+    return Lowered(g.finish([item.data for item in outputs]), g.assumptions, (0,) * len(outputs), choices)
+
+
+def _fetch(g: Lowering, item: Declared, content: Content) -> Sequences | Variant:
+    if isinstance(content, TensorArray):
+        raise UnsupportedError(f"the output {item.name!r} is not a tensor")
+
+    def narrowed(x: Tensor) -> Sequences:
+        return Sequences(g.cast(x, np.float16) if item.dtype == np.float16 else x)
+
+    if isinstance(content, Variant):
+        return Variant(content.tag, {tag: narrowed(x.data) for tag, x in content.alternatives.items()})
+    return narrowed(content)

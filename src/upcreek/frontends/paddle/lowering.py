@@ -15,7 +15,7 @@ from upcreek.errors import InputError, ModelError, UnsupportedError, UpcreekErro
 from upcreek.formats.paddle.program import Block, Operation, Program, Version
 from upcreek.frontends.common import regions
 from upcreek.frontends.common.arrays import Listed, TensorArray
-from upcreek.frontends.common.scope import ScopedBuilder, declare
+from upcreek.frontends.common.scope import ScopedBuilder, declare, spread_variants
 from upcreek.frontends.common.values import PerhapsAssigned, Sequences, Variant
 from upcreek.frontends.paddle import arguments, flow, registry
 from upcreek.frontends.paddle.precision import Precision
@@ -23,7 +23,7 @@ from upcreek.frontends.paddle.prepare import prepare
 from upcreek.ir import Array, Value
 from upcreek.ir.assumptions import Assumptions
 from upcreek.ir.builder import ElementTypeError
-from upcreek.ir.signature import Lowered, OutputChoice, Signature
+from upcreek.ir.signature import Lowered, Signature
 
 _UNDEFINED = 1.77113e27
 """What `paddle.jit.to_static` stores in a Python variable that has no value yet."""
@@ -228,7 +228,7 @@ def lower(
         for name, item in fed.items():
             g.scope[program.inputs[name].name] = Sequences(g.precision.widen(g, item.data), item.offsets)
         g.run(program.block, needed=[variable.name for _, variable in program.outputs])
-        outputs, choices = _spread_variants([_fetch(g, name, variable.name) for name, variable in program.outputs])
+        outputs, choices = spread_variants([_fetch(g, name, variable.name) for name, variable in program.outputs])
     graph = g.finish([value for item in outputs for value in (item.data, *item.offsets)])
     return Lowered(graph, g.assumptions, tuple(len(item.offsets) for item in outputs), choices)
 
@@ -247,16 +247,3 @@ def _fetch(g: Lowering, name: str, variable: str) -> Sequences | Variant:
     if isinstance(content, Variant):
         return Variant(content.tag, {tag: narrowed(item) for tag, item in content.alternatives.items()})
     return narrowed(content)
-
-
-def _spread_variants(contents: Sequence[Sequences | Variant]) -> tuple[list[Sequences], tuple[OutputChoice, ...]]:
-    """A variant's first alternative takes its place. Its other alternatives and its tag go after the last output."""
-    outputs = [item if isinstance(item, Sequences) else next(iter(item.alternatives.values())) for item in contents]
-    choices = []
-    for position, content in enumerate(contents):
-        if isinstance(content, Variant):
-            _, *others = content.alternatives.values()
-            places = [position, *range(len(outputs), len(outputs) + len(others))]
-            outputs += [*others, Sequences(content.tag)]
-            choices.append(OutputChoice(position, len(outputs) - 1, dict(zip(content.alternatives, places))))
-    return outputs, tuple(choices)

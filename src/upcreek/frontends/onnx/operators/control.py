@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.onnx.model import Declared, Graph
 from upcreek.frontends.common import arrays, regions
-from upcreek.frontends.common.arrays import Listed, TensorArray
+from upcreek.frontends.common.arrays import Column, ElementType, Listed, Packed, TensorArray
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.onnx.lowering import Content, Lowering
 from upcreek.frontends.onnx.registry import operator
-from upcreek.ir import Size
+from upcreek.ir import Size, same
 from upcreek.ir.sizes import choose
+from upcreek.ops.movement import with_size
+
+_MOST_PARTS = 4096
 
 _Step: TypeAlias = Callable[[Tensor, Sequence[Content]], Sequence[Content]]
 """From the trip's number and the carried values: the next condition, those values, and the trip's own outputs."""
@@ -34,8 +37,8 @@ def _assign(g: Lowering, names: Sequence[str], contents: Sequence[Content]) -> N
 
 
 def _tensor(content: Content) -> Tensor:
-    if isinstance(content, TensorArray):
-        raise ModelError("one of its graphs gives a sequence where it needs a tensor")
+    if not isinstance(content, Tensor):
+        raise UnsupportedError("one of its graphs must give a tensor of one type and rank, and does not")
     return content
 
 
@@ -196,6 +199,40 @@ def _splice(g: Lowering, array: TensorArray, index: Size, removed: int, *added: 
         g.require(inside, "position {} is outside a sequence of length {}", index, array.length)
     before, after = arrays.part(g, array, 0, index), arrays.part(g, array, index + removed, rest)
     return arrays.chain(g, before, _listed(*added), after)
+
+
+@operator("SplitToSequence")
+def split_to_sequence(g: Lowering, x: Tensor, split: Tensor | None = None, *, axis: int, keepdims: int) -> TensorArray:
+    """`split` lists the lengths, or gives one for all but the last. Without it, each entry is a part."""
+    axis, lengths = g.axis(axis, x.rank), [1] if split is None else g.sizes_of(split)
+    size = x.shape[axis]
+    if split is None or (not split.rank and same(lengths[0], 1)):
+        shape = with_size(x.shape, axis, *[1] * bool(keepdims or split))
+        shapes = g.expand(g.sizes([1, *shape]), (size, 1 + len(shape)))
+        return Packed(ElementType(x.dtype, shape), (Column(g.flatten(g.move_axis(x, axis, 0)), shapes),))
+    if not split.rank:
+        total, each = g.pin(size), g.pin(lengths[0])
+        g.require(each > 0 and total <= each * _MOST_PARTS, "it cannot split {} into parts of {}", total, each)
+        lengths = [min(each, total - start) for start in range(0, total, each)]
+    g.require(sum(lengths) == size, "it cannot split {} into parts of {}", size, tuple(lengths))
+    return _listed(*g.split(x, axis, lengths))
+
+
+@operator("SequenceMap")
+def sequence_map(g: Lowering, first: TensorArray, *others: Content, body: Graph) -> Sequence[Content]:
+    """The body takes an element of each sequence, and any tensors whole."""
+
+    def extended(index: Size, results: Sequence[Any]) -> list[Content]:
+        arguments = [arrays.read(g, x, index).data if isinstance(x, TensorArray) else x for x in (first, *others)]
+        return [arrays.chain(g, array, _listed(_tensor(x))) for array, x in zip(results, g.call(body, arguments))]
+
+    def step(trip: Tensor, results: Sequence[Content]) -> list[Content]:
+        return [g.constant(True), *extended(g.sizes_of(trip)[0], results)]
+
+    empty: list[Content] = [Listed()] * len(body.outputs)
+    if isinstance(first, Listed):
+        return reduce(lambda results, index: extended(index, results), range(first.length), empty)
+    return _repeat(g, first.length, g.constant(True), empty, step, [])
 
 
 @operator("ConcatFromSequence")

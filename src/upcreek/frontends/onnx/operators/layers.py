@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from upcreek.errors import UnsupportedError
@@ -40,13 +42,25 @@ def einsum(g: Lowering, *operands: Tensor, equation: str) -> Tensor:
     return summed_products(g, equation, operands)
 
 
-@operator("BatchNormalization", ignores="momentum")
+@operator("BatchNormalization")
 def batch_norm(
-    g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float
-) -> Tensor:
-    scale, bias, mean, variance = (g.cast(weight, x.dtype) for weight in (scale, bias, mean, variance))
-    factor = scale / g.apply("sqrt", variance + epsilon)
-    return affine(g, x, factor, bias - mean * factor, min(1, x.rank - 1))
+    g: Lowering, x: Tensor, *weights: Tensor, epsilon: float, momentum: float, training_mode: int = 0
+) -> list[Tensor]:
+    """In training mode it takes the statistics of its input, and also gives the running ones."""
+    scale, bias, mean, variance = (g.cast(weight, x.dtype) for weight in weights)
+    channel = min(1, x.rank - 1)
+    if not training_mode:
+        factor = scale / g.apply("sqrt", variance + epsilon)
+        return [affine(g, x, factor, bias - mean * factor, channel)]
+    others = tuple(axis for axis in range(x.rank) if axis != channel)
+    statistics = zip((mean, variance), _moments(g, x, others))
+    running = [old * momentum + g.flatten(new) * (1 - momentum) for old, new in statistics]
+    return [affine(g, g.emit(Normalize(others, epsilon), x), scale, bias, channel), *running]
+
+
+def _moments(g: Lowering, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    mean = g.reduce("mean", x, axes, keep=True)
+    return mean, g.reduce("mean", (x - mean) ** 2, axes, keep=True)
 
 
 @operator("InstanceNormalization")
@@ -72,8 +86,8 @@ def layer_norm(
     scaled = g.emit(Normalize(axes, epsilon), x) * scale
     results = [scaled if bias is None else scaled + bias]
     if g.wants(1) or g.wants(2):
-        mean = g.reduce("mean", wide := g.cast(x, np.float32), axes, keep=True)
-        results += [mean, 1 / g.apply("sqrt", g.reduce("mean", (wide - mean) ** 2, axes, keep=True) + epsilon)]
+        mean, variance = _moments(g, g.cast(x, np.float32), axes)
+        results += [mean, 1 / g.apply("sqrt", variance + epsilon)]
     return results
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.frontends.common.resizing import blend, scaled_size
+from upcreek.frontends.common.resizing import blend, scaled_size, unless_unchanged
 from upcreek.frontends.common.sampling import sample_grid
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
@@ -90,7 +90,20 @@ def _scaled_axes(g: Lowering, x: Tensor, axes: Sequence[int], scales: Tensor) ->
     return [_Axis(i, x.shape[i], scaled_size(g, x.shape[i], n, "float32"), n) for i, n in zip(axes, factors) if n != 1]
 
 
-def _resize(
+def _resize(g: Lowering, x: Tensor, changed: Sequence[_Axis], *settings: Any) -> Tensor:
+    """Integers are interpolated in float32, and then truncated."""
+    axes, extents = [item.axis for item in changed], [item.extent for item in changed]
+    if len(set(axes)) < len(axes):
+        raise ModelError("it names an axis twice")
+    source = x if x.dtype.kind == "f" or settings[0] == "nearest" else g.cast(x, np.float32)
+    factors = [item.scale for item in changed if item.scale]
+    resized = unless_unchanged(g, source, axes, extents, factors, lambda: _resample(g, source, changed, *settings))
+    if source is not x and x.dtype.kind in "iu":
+        resized = g.clip(resized, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    return g.cast(resized, x.dtype)
+
+
+def _resample(
     g: Lowering,
     x: Tensor,
     axes: Sequence[_Axis],
@@ -101,10 +114,6 @@ def _resize(
     excludes_outside: int = 0,
 ) -> Tensor:
     method, alignment = choice("mode", mode, _METHODS), choice("coordinate_transformation_mode", placing, _ALIGNMENTS)
-    if method != "nearest" and x.dtype.kind != "f":
-        raise UnsupportedError(f"it interpolates {x.dtype}, and only floats are supported")
-    if len({item.axis for item in axes}) < len(axes):
-        raise ModelError("it names an axis twice")
     if method == "nearest":
         # Each of these repeats every pixel, where the factor is whole. A power of two also rounds alike everywhere.
         repeats = (alignment, rounding.partition("_")[0]) in (("origin", "floor"), ("centres", "round"))
@@ -112,7 +121,7 @@ def _resize(
     else:
         is_core = method == "linear" or (coefficient == _CORE_COEFFICIENT and not excludes_outside)
         is_core &= placing != "pytorch_half_pixel" or all(_is_surely_wide(g, item.extent) for item in axes)
-    if axes and alignment and is_core:
+    if alignment and is_core:
         ratios = tuple(item.scale and float(np.float32(1 / item.scale)) for item in axes)
         return g.emit(
             Resize(tuple(item.axis for item in axes), tuple(item.extent for item in axes), method, alignment, ratios), x

@@ -83,9 +83,9 @@ def size_of(g: Lowering, x: Tensor) -> Tensor:
 def reshape(g: Lowering, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     sizes = resolve_shape(g, x.shape, g.sizes_of(shape), zero_keeps=not allowzero)
     if same(x.size, 1):
-        # Exports assert by such a Reshape, whose result is then known to be a constant.
+        # Our exports assert by such a Reshape, with the message as its name. Its result is a constant if it passes.
         for size in sizes:
-            g.require(size == 1, "cannot reshape {} to {}", x.shape, sizes)
+            g.require(size == 1, "cannot reshape {} to {}, in the node {!r}", x.shape, sizes, g.node.name)
         sizes = (1,) * len(sizes)
     return g.reshape(x, sizes)
 

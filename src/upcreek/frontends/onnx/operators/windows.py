@@ -134,7 +134,11 @@ def pool(
         overhang = minimum(after + stride - 1, maximum(reach - 1, after)) if ceil_mode else after
         extents.append(count_windows(g, before + size + overhang - reach, stride))
     kind: Literal["max", "mean"] = "max" if g.node.type == "MaxPool" else "mean"
-    befores, counted = tuple(pair[0] for pair in padding), padding if count_include_pad else ((0, 0),) * len(sizes)
+    # Without `ceil_mode`, a window that is longer than the padded input counts in full.
+    whole = tuple(
+        (before, after + (0 if ceil_mode else stride - 1)) for (before, after), stride in zip(padding, strides)
+    )
+    befores, counted = tuple(pair[0] for pair in padding), whole if count_include_pad else ((0, 0),) * len(sizes)
     op = Pool(tuple(range(2, x.rank)), tuple(extents), kind, window, strides, befores, counted)
     floats = x if x.dtype.kind == "f" else g.cast(x, np.float32 if x.dtype.itemsize == 1 else np.float64)
     if set(gaps) != {1}:

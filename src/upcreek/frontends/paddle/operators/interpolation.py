@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -15,12 +14,11 @@ from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.images import DataFormat, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
-from upcreek.ir import Size, Value, same_shape
-from upcreek.ir.sizes import both, choose, maximum, minimum
+from upcreek.ir import Size, Value
+from upcreek.ir.sizes import choose, maximum, minimum
 from upcreek.ops import Resize
 from upcreek.ops.builder import Operand
 from upcreek.ops.image import Resampling
-from upcreek.ops.regions import branch
 
 _METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
     "nearest": "nearest",
@@ -82,16 +80,9 @@ def interpolate(
     alignment = "corners" if align_corners else "centres" if centred else "origin"
     resize = Resize(axes, tuple(extents), method, alignment, (None,) * len(axes))
 
-    # Paddle copies an image that keeps its size, whatever the factor.
-    barely_grows = bool(factors) and all(isinstance(factor, Value) or 1 <= factor < 2 for factor in factors)
-    keeps = [a == b for a, b in zip(extents, sizes)]
-    guarded = barely_grows and g.should_guard(*sizes, *extents)
-    if same_shape(extents, sizes) or (guarded and all(map(g.decide, keeps))):
-        return in_format(g, x, data_format)
-    resized = _resize(g, x, resize, [] if align_corners else factors)
-    if barely_grows and not guarded:
-        is_copy = g.sizes(choose(reduce(both, keeps), 1, 0), bool)
-        resized = branch(g, is_copy, lambda: {0: g.reshape(x, resized.shape)}, lambda: {0: resized})[0]
+    resized = resizing.unless_unchanged(
+        g, x, axes, extents, factors, lambda: _resize(g, x, resize, [] if align_corners else factors)
+    )
     return in_format(g, resized, data_format)
 
 

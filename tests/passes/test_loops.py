@@ -69,3 +69,14 @@ def test_nothing_is_hoisted_past_a_check_that_it_relies_on():
     outside, _, inside = only_loop(network, (1, "n"), (1, "m"))
     assert "add" not in outside
     assert "check" in inside
+
+
+def test_a_value_that_is_carried_twice_is_carried_once():
+    def carried(second_start):
+        def network(g, x):
+            state = three_trips(g, lambda a, b: dict.fromkeys("ab", a * b), a=x, b=second_start(x))
+            return state["a"] + state["b"]
+
+        return len(only_loop(network, ("n", 4))[1].outputs)
+
+    assert (carried(lambda x: x), carried(lambda x: -x)) == (2, 3)

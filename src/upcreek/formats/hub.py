@@ -44,7 +44,8 @@ def download(address: str) -> Path:
     wanted = inside.parent if content else inside
     stem = glob.escape(str(wanted)) if wanted.parts else ""
     below = f"{stem}/" if stem else ""
-    path = fetch([f"{below}*", f"{stem}.*"], [*_ONNX_FILES, *_CHECKPOINTS]) / inside
+    # The model's card comes too, since the client warns of a fetch that matches nothing.
+    path = fetch([f"{below}*", f"{stem}.*", "README.md"], [*_ONNX_FILES, *_CHECKPOINTS]) / inside
     if content is Content.ONNX:
         fetch([f"{glob.escape(str(inside))}*"])
     elif (graph := _graph_at(path)) is None or is_onnx(graph):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from upcreek import ops
-from upcreek.ir import Graph, Node, Symbol, Value
+from upcreek.ir import Graph, Node, Symbol, Value, same_shape
 from upcreek.ir.graph import lone_symbols
 from upcreek.ir.op import sizes_in
 from upcreek.ir.sizes import as_symbol, symbols_of
@@ -107,6 +107,24 @@ def stop_carrying_constants(g: Rewriter, node: Node) -> Sequence[Value] | None:
     return _emit(g, node, [body], kept)
 
 
+def carry_duplicates_once(g: Rewriter, node: Node) -> Sequence[Value] | None:
+    """Loop-carried values that start alike and leave each iteration alike are one. A second would be a copy a trip."""
+    assert isinstance(node.op, While)
+    body = node.op.body
+    firsts: dict[tuple[Value, Value], int] = {}
+    duplicates = {}
+    for index, ends in enumerate(zip(node.inputs[1:], body.outputs[1:])):
+        first = firsts.setdefault(ends, index)
+        if first != index and all(same_shape(x[first].shape, x[index].shape) for x in (body.inputs, node.outputs)):
+            duplicates[index] = first
+    if not duplicates:
+        return None
+    _open(node)
+    substitute(body, {body.inputs[index]: body.inputs[first] for index, first in duplicates.items()})
+    results = _emit(g, node, [body], [index for index in range(len(node.outputs)) if index not in duplicates])
+    return [results[duplicates.get(index, index)] for index in range(len(results))]
+
+
 def hoist_invariants(g: Rewriter, node: Node) -> Sequence[Value] | None:
     """Compute once, before the loop, what is the same in every iteration."""
     assert isinstance(node.op, While)
@@ -184,5 +202,12 @@ def _emit(g: Rewriter, node: Node, regions: Sequence[Graph], kept: Sequence[int]
 
 RULES: Rules = {
     If: [fold_constant_condition, drop_unused_results, trim_captures],
-    While: [fold_constant_condition, drop_unused_results, stop_carrying_constants, trim_captures, hoist_invariants],
+    While: [
+        fold_constant_condition,
+        drop_unused_results,
+        stop_carrying_constants,
+        carry_duplicates_once,
+        trim_captures,
+        hoist_invariants,
+    ],
 }

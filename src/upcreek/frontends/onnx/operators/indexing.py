@@ -62,8 +62,11 @@ def scatter_nd(g: Lowering, x: Tensor, indices: Tensor, updates: Tensor, *, redu
 def one_hot(g: Lowering, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
     (count,) = g.sizes_of(g.scalar(depth))
     hot = g.unsqueeze(from_front(g, g.cast(indices, INT64), count), axis)
+    is_hot = g.equal(hot, g.iota(count, axis=axis, rank=hot.rank))
+    if values.constant is not None and values.constant.tolist() == [0, 1]:
+        return g.cast(is_hot, values.dtype)  # in this form, a product with it becomes a lookup
     off, on = map(g.scalar, g.split(g.flatten(values), 0, [1, 1]))
-    return g.where(g.equal(hot, g.iota(count, axis=axis, rank=hot.rank)), on, off)
+    return g.where(is_hot, on, off)
 
 
 @operator("NonZero")

@@ -1,6 +1,6 @@
 """Measure what each precision costs PP-OCR in accuracy, on labelled scans, and print a table in Markdown.
 
-    UPCREEK_EMULATE=1 python -m tools.accuracy FOLDER [--precisions int8 bf16]
+    UPCREEK_EMULATE=1 python -m tools.accuracy FOLDER [--version 6] [--precisions int8 bf16]
 
 FOLDER holds pairs of NAME.jpg and NAME.csv as in the ICDAR 2019 SROIE competition: each row is the four corners of a
 line, then its text. Without UPCREEK_EMULATE, the figures are those of the layers that this processor narrows. The exit
@@ -46,7 +46,7 @@ def edit_distance(a: str, b: str) -> int:
 def character_errors(model: upcreek.Model, lines: list[Line]) -> np.ndarray:
     """The share of wrong characters, ignoring case: without spaces, and with them."""
     keys = model_folder("ppocrv4_rec").parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt"
-    characters = ["", *keys.read_text("utf-8").splitlines(), " "]
+    characters = ["", *(model.metadata.get("character") or keys.read_text("utf-8")).removesuffix("\n").split("\n"), " "]
     errors, lengths = np.zeros((2, 2))
     for line, label in lines:
         width = max(round(line.width * LINE_HEIGHT / line.height), 16)
@@ -66,10 +66,10 @@ def text_mask(model: upcreek.Model, page: Image.Image) -> np.ndarray:
 
 
 def measure(
-    precision: str, pages: list[Image.Image], lines: list[Line]
+    version: int, precision: str, pages: list[Image.Image], lines: list[Line]
 ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
     """The share of wrong characters, each page's mask, and whether each direction was right, upright and turned."""
-    names = "ppocrv4_rec", "ppocrv4_det", "ppocr_cls"
+    names = f"ppocrv{version}_rec", f"ppocrv{version}_det", "ppocr_cls"
     recogniser, detector, classifier = (upcreek.load(model_folder(name), precision=precision) for name in names)
     directions = [
         is_upside_down(classifier, line.rotate(180 * turned)) == turned for line, _ in lines for turned in (0, 1)
@@ -81,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--precisions", nargs="+", choices=ALLOWED_RISE, default=list(ALLOWED_RISE))
+    parser.add_argument("--version", type=int, choices=(4, 6), default=4, help="of PP-OCR (default: 4)")
     options = parser.parse_args()
     if not (files := sorted(options.folder.glob("*.jpg"))):
         parser.error(f"{options.folder} holds no .jpg file")
@@ -92,10 +93,10 @@ def main() -> None:
         "| Worst overlap with fp32's mask | Directions right | Directions as in fp32 |"
     )
     print("|---|---:|---:|---:|---:|---:|")
-    exact_errors, exact_masks, exact_directions = exact = measure("fp32", pages, lines)
+    exact_errors, exact_masks, exact_directions = exact = measure(options.version, "fp32", pages, lines)
     is_kept = True
     for precision in ("fp32", *options.precisions):
-        errors, masks, directions = exact if precision == "fp32" else measure(precision, pages, lines)
+        errors, masks, directions = exact if precision == "fp32" else measure(options.version, precision, pages, lines)
         overlap = min((a & b).sum() / (a | b).sum() for a, b in zip(masks, exact_masks))
         same = np.mean(directions == exact_directions)
         rates = " | ".join(f"{rate:.2%}" for rate in errors)

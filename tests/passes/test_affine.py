@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import FLOAT, channels, convolve, names, normal, rewritten
-from upcreek.ops import Conv, ConvTranspose
+from upcreek.ops import Conv, ConvTranspose, Pool
 from upcreek.passes import optimize
 
 IMAGE = ("batch", 4, 6, 6)
@@ -111,3 +111,24 @@ def test_only_a_bias_may_stand_between_products_that_merge(between):
         return g.matmul(between(g, g.matmul(x, g.constant(normal(6, 8)))), g.constant(normal(8, 5)))
 
     assert names(rewritten(optimize, network, (3, 6))).count("mat_mul") == 2
+
+
+@pytest.mark.parametrize(
+    ("after", "kind", "padding", "first"),
+    [
+        (lambda g, x, y: y, "mean", 0, "pool"),
+        (lambda g, x, y: x + (y + channels(g, 4)), "mean", 0, "pool"),
+        (lambda g, x, y: y + channels(g, 4) + x, "mean", 0, "pool"),
+        (lambda g, x, y: y + channels(g, 4), "mean", 1, "conv"),
+        (lambda g, x, y: y + g.constant(normal(6, 6)), "mean", 0, "conv"),
+        (lambda g, x, y: y + y, "mean", 0, "conv"),
+        (lambda g, x, y: y, "max", 0, "conv"),
+    ],
+)
+def test_a_true_average_moves_before_a_pointwise_convolution(after, kind, padding, first):
+    pool = Pool((2, 3), (2, 3), kind, (3, 2), (3, 2), (padding, 0), ((padding, 0), (0, 0)))
+
+    def network(g, x):
+        return g.emit(pool, after(g, x, convolve(g, x, normal(4, 4, 1, 1))))
+
+    assert names(rewritten(optimize, network, ("batch", 4, 6, 6)))[0] == first

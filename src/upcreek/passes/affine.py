@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upcreek.ir import Array, Node, Value, same, same_shape
-from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul, Quantize, Reduce, Reshape
+from upcreek.ops import Conv, ConvTranspose, Elementwise, MatMul, Pool, Quantize, Reduce, Reshape
 from upcreek.ops.linear import Convolution
 from upcreek.passes.rewrite import Rewriter, Rules
 from upcreek.passes.rounding import are_learned, is_approximate
@@ -181,6 +181,11 @@ def _is_unpadded(node: Node) -> bool:
     return isinstance(node.op, MatMul)
 
 
+def _is_pointwise(node: Node) -> bool:
+    is_conv = isinstance(node.op, Conv) and set(node.op.strides) == {1} and _is_unpadded(node)
+    return is_conv and all(same(size, 1) for size in node.inputs[1].shape[2:])
+
+
 def factor_gate(g: Rewriter, node: Node) -> Value | None:
     """`x + x * gate` is `x * (1 + gate)`, which is half the work where the gate is the smaller tensor."""
     if node.op != ADD or node.output.dtype.kind != "f":
@@ -205,10 +210,38 @@ def average_before_widening(g: Rewriter, node: Node) -> Value | None:
     if op.kind != "mean" or not (source and isinstance(conv := source.op, Conv) and (found := _learned_layer(source))):
         return None
     (weights, axis), x = found, source.inputs[0]
-    pointwise = set(weights.shape[2:]) == set(conv.strides) == {1} and _is_unpadded(source)
-    if not pointwise or axis in op.axes or weights.shape[1] * conv.groups > len(weights):
+    if not _is_pointwise(source) or axis in op.axes or weights.shape[1] * conv.groups > len(weights):
         return None
     return g.emit(conv, g.emit(op, x), source.inputs[1])
+
+
+def pool_before_pointwise(g: Rewriter, node: Node) -> Value | None:
+    """An average pool commutes with a 1x1 convolution, its bias and a residual, which then see fewer pixels."""
+    op, x, residual = node.op, node.inputs[0], None
+    assert isinstance(op, Pool)
+    counts_padding = not all(same(amount, 0) for pair in op.counted for amount in pair)
+    if op.kind != "mean" or max(op.strides) == 1 or counts_padding:
+        return None
+    if (total := g.only_producer(x)) and total.op == ADD and not with_constant(total, ADD):
+        x, residual = sorted(total.inputs, key=lambda term: _biased_pointwise(g, term, op) is None)
+    if not (found := _biased_pointwise(g, x, op)) or (residual and not same_shape(residual.shape, x.shape)):
+        return None
+    conv, bias = found
+    g.absorb(conv)
+    result = g.emit(conv.op, g.emit(op, conv.inputs[0]), conv.inputs[1])
+    result = result + bias.constant if bias else result
+    return result + g.emit(op, residual) if residual else result
+
+
+def _biased_pointwise(g: Rewriter, x: Value, pool: Pool) -> tuple[Node, WithConstant | None] | None:
+    """Not a quantised one, whose input must stay whole levels."""
+    bias = with_bias(g.only_producer(x))
+    conv = g.only_producer(bias.x if bias else x)
+    if not (conv and (found := layer(conv)) and _is_pointwise(conv)) or _holds_levels(conv.inputs[0]):
+        return None
+    weights, axis = found
+    is_uniform = not bias or per_channel(bias, axis, len(weights)) is not None
+    return (conv, bias) if is_uniform and are_learned(weights) and {0, axis}.isdisjoint(pool.axes) else None
 
 
 RULES: Rules = {
@@ -216,5 +249,6 @@ RULES: Rules = {
     Conv: [fold_affine_before],
     ConvTranspose: [fold_affine_before],
     MatMul: [fold_affine_before, merge_products],
+    Pool: [pool_before_pointwise],
     Reduce: [average_before_widening],
 }

@@ -1,4 +1,4 @@
-"""The errors that upcreek raises. Each names the file, input or Paddle operator at fault."""
+"""The errors that upcreek raises. Each names the file, input or operator at fault."""
 
 
 class UpcreekError(Exception):

@@ -132,7 +132,7 @@ def _print_profile(report: dict[str, Any]) -> None:
         sources = dict.fromkeys(origin.split()[0] for origin in kernel["origins"])
         return [kernel["title"], *times, *rates, f"{kernel['bytes'] / seconds / 1e9:.1f}", " ".join(sources)]
 
-    headings = ["kernel", "calls", "ms", "share", "GFLOP/s", "of peak", "GB/s", "Paddle operators"]
+    headings = ["kernel", "calls", "ms", "share", "GFLOP/s", "of peak", "GB/s", "operators"]
     print_table(headings, map(row, [*kernels, {"title": "all kernels", "origins": (), **whole}]))
     memory = report["peak_bytes_per_second"]
     print(f"peaks: {peak / 1e9:.0f} GFLOP/s, and {memory / 1e9:.1f} GB/s from main memory (caches are faster)")

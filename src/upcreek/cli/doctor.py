@@ -19,6 +19,7 @@ _FEATURES = {
     "pictures": ("pillow", "images"),
     "hf:// models": ("huggingface-hub", "hub"),
     "ONNX export": ("onnx", "onnx"),
+    "ONNX models": ("onnx", "onnx"),
     "special functions": ("scipy", "special"),
 }
 """The package that each needs, and the extra that brings it."""

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from upcreek.frontends.common.values import Tensor
 from upcreek.ir import Shape, Size, Value, prod, same
 from upcreek.ir.sizes import ceil_divide, choose, floor_divide, maximum
+from upcreek.limits import MAX_RANK
 from upcreek.ops import Builder
 from upcreek.ops.builder import Operand
 
 
 def resolve_shape(g: Builder, old: Shape, wanted: Sequence[Size], *, zero_keeps: bool = True) -> Shape:
     """A shape with what its -1 stands for and, if `zero_keeps`, with the old size for each 0."""
+    g.require(len(wanted) <= MAX_RANK, "a shape cannot have {} axes", len(wanted))
     complaint = ("cannot reshape {} to {}", old, tuple(wanted))
     sizes: list[Size] = []
     is_open: list[Size] = []

@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.engines import Engine, Feed
 from benchmarks.models import ROOT, Unavailable, files_for, last_line
 from tools.cache import cache_folder
-from tools.environments import environment_python
+from tools.downstream.environments import environment_python  # which also knows those of the OCR programs
 
 TURN_SECONDS = 0.3
 
@@ -46,7 +46,7 @@ class Process:
 
     def __init__(self, engine: Engine, folder: Path, settings: Settings, **variables: str) -> None:
         self._model = (engine.load, *files_for(engine.formats, folder), settings.threads)
-        self._variables = _variables(engine, settings) | variables
+        self._variables = variables_for(engine, settings) | variables
         self._command = [python_of(engine), "-m", "benchmarks.worker"]
 
     def __enter__(self) -> "Process":
@@ -100,7 +100,7 @@ class Process:
         return result
 
 
-def _variables(engine: Engine, settings: Settings) -> dict[str, str]:
+def variables_for(engine: Engine, settings: Settings) -> dict[str, str]:
     variables = dict(os.environ)
     # PYTHONPATH may choose another checkout of upcreek, but must not put a shim before a peer.
     if engine.environment:

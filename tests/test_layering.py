@@ -16,6 +16,7 @@ MODULES = {
 CORE = ["errors", "limits", "ir", "ops"]
 FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.registry", "backends.codegen", "backends.nvidia"]
 BELOW_ENGINE = [*CORE, "ragged", "formats", "frontends", "passes", "runtime"]
+ON_MODEL = ["engine", "model", "pictures", "ocr"]
 # Each part, and the others that it may import. A module belongs to the longest name that fits it.
 ALLOWED = {
     "errors": [],
@@ -37,10 +38,13 @@ ALLOWED = {
     "engine": BELOW_ENGINE,
     "extend": ["errors", "frontends"],
     "model": ["errors", "ir", "frontends", "runtime", "backends", "engine"],
+    "deriving": ["errors", "formats", "runtime", "engine", "model"],
+    "pictures": [*CORE],
+    "ocr": ["errors", "limits", "model", "deriving", "pictures"],
     "compat": [*BELOW_ENGINE, "backends", "backends.nvidia", "backends.tensorrt", "engine", "model", "inference", ""],
     "inference": ["errors", "compat"],
     "": ["errors", "ragged", "extend", "model", "compat", "inference"],
-    "cli": [*BELOW_ENGINE, "backends", "backends.cpu", "backends.reference", "engine", "model", "compat", ""],
+    "cli": [*BELOW_ENGINE, "backends", "backends.cpu", "backends.reference", *ON_MODEL, "compat", ""],
     "__main__": ["cli"],
 }
 

@@ -81,14 +81,23 @@ def _find_python(versions: tuple[str, ...]) -> str:
         if found and subprocess.run([found, "--version"], capture_output=True).returncode == 0:
             return found
     version = versions[0]
-    prefix = cache_folder("pythons") / version
-    python = prefix / ("python.exe" if os.name == "nt" else "bin/python")
-    if not python.exists():
+    need = f"Python {version} is needed: set {_variable(version)} to its path"
+    return _from_conda(f"python={version}", "python.exe" if os.name == "nt" else "bin/python", need)
+
+
+def conda_program(name: str, package: str) -> str:
+    """Return the path of a program, from the PATH or else from this package of conda-forge."""
+    return shutil.which(name) or _from_conda(package, f"bin/{name}", f"{name} is needed: put it on the PATH")
+
+
+def _from_conda(package: str, inside: str, need: str) -> str:
+    prefix = cache_folder("conda") / package.replace("=", "")
+    if not (prefix / inside).exists():
         if not shutil.which("micromamba"):
-            sys.exit(f"Python {version} is needed: set {_variable(version)} to its path, or install micromamba.")
+            sys.exit(f"{need}, or install micromamba.")
         create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix]
-        subprocess.run([*create, "--channel", "conda-forge", f"python={version}"], stdout=sys.stderr, check=True)
-    return str(python)
+        subprocess.run([*create, "--channel", "conda-forge", package], stdout=sys.stderr, check=True)
+    return str(prefix / inside)
 
 
 def _variable(version: str) -> str:

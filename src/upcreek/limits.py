@@ -1,4 +1,4 @@
-"""Bounds on what a model may ask for, each adjustable by an environment variable. docs/limits.md lists them."""
+"""Bounds on what a model or a document may ask for, each with an environment variable. docs/limits.md lists them."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ class Limit:
     variable: str
     default: int
     error: type[UpcreekError]
+    of: str = "model"
 
     def read(self) -> Bound:
         setting = os.environ.get(self.variable) or str(self.default)
@@ -34,7 +35,7 @@ class Limit:
     @property
     def message(self) -> str:
         """With a `{}` for the amount, and one for the bound."""
-        return f"{self.subject} is {{}}, over the limit of {{}}; if you trust the model, raise {self.variable}"
+        return f"{self.subject} is {{}}, over the limit of {{}}; if you trust the {self.of}, raise {self.variable}"
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,5 @@ NESTING = Limit("the depth of nested blocks", "UPCREEK_MAX_NESTING", 32, ModelEr
 TENSOR_BYTES = Limit("a tensor's size in bytes", "UPCREEK_MAX_TENSOR_BYTES", 16 << 30, InputError)
 CACHE_BYTES = Limit("the cache's size in bytes", "UPCREEK_MAX_CACHE_BYTES", 4 << 30, InputError)
 LOOP_TRIPS = Limit("the number of the loop's trips", "UPCREEK_MAX_LOOP_TRIPS", 10_000_000, InputError)
+PAGE_PIXELS = Limit("a page's number of pixels", "UPCREEK_MAX_PIXELS", 80_000_000, InputError, "file")
+PAGES = Limit("its number of pages", "UPCREEK_MAX_PAGES", 10_000, InputError, "file")

@@ -81,7 +81,7 @@ def load(
     """
     keys = RandomKeys(seed)
     more = {"shapes": shapes, "smallest_segment": smallest_segment, "exclude": exclude, "keep_fp32": keep_fp32}
-    with _collecting_rarely():
+    with collecting_rarely():
         # First, as the model may be a long download.
         backends = open_device(device, threads, precision, fallback=fallback, delegate=delegate, **more)
         source = open_model(path, cached=stores_plans(backends))
@@ -91,7 +91,7 @@ def load(
 
 
 @contextmanager
-def _collecting_rarely() -> Iterator[None]:
+def collecting_rarely() -> Iterator[None]:
     """Loading makes many small objects that live on, and searching them for garbage would take a tenth of its time."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # as it is while another thread loads

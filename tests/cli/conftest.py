@@ -20,7 +20,8 @@ def command(capsys, tmp_path, monkeypatch):
         out, error = capsys.readouterr()
         assert stop.value.code == code, error
         if error.startswith("upcreek: error"):
-            assert error.count("\n") == 1
+            assert all(line.startswith("upcreek: error") for line in error.splitlines())
+            assert error.count("\n") == 1 or arguments[0] == "ocr"
         return SimpleNamespace(out=out, error=error)
 
     return command

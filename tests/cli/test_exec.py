@@ -27,4 +27,10 @@ def test_a_program_runs_as_under_python_with_the_shim(tmp_path, program):
 
 
 def test_a_missing_script_is_named(command):
-    assert "there is no script or command serve; to run a module, put -m" in command("exec", "serve", code=2).error
+    assert "there is no script or command absent; to run a module, put -m" in command("exec", "absent", code=2).error
+
+
+def test_a_console_script_is_found_without_an_activated_environment(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    printed = subprocess.check_output([sys.executable, "-m", "upcreek", "exec", "upcreek", "--version"], text=True)
+    assert printed == f"upcreek {upcreek.__version__}\n"

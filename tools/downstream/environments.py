@@ -28,6 +28,7 @@ for _name, (_steps, _engine) in PROJECTS.items():
     _pythons = tuple(version for version in _real.pythons if version != "3.13")
     ENVIRONMENTS[f"{_name}-upcreek"] = Environment(MODERN, (*_steps, _ours))
     ENVIRONMENTS[f"{_name}-real"] = Environment(_pythons, (*_real.steps, *_steps))
+ENVIRONMENTS["rapidocr3-openvino"] = Environment(MODERN, (RAPIDOCR, *ENVIRONMENTS["openvino"].steps))
 
 
 def module_of(project: str) -> str:

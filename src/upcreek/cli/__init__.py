@@ -17,9 +17,10 @@ from upcreek.cli.exec import execute
 from upcreek.cli.explain import explain
 from upcreek.cli.export import export
 from upcreek.cli.inspect import inspect
+from upcreek.cli.ocr import ocr
 from upcreek.cli.ops import ops
 from upcreek.cli.run import run
-from upcreek.cli.text import printable
+from upcreek.cli.text import report
 
 _EXIT_CODES = {
     upcreek.InputError: 2,
@@ -37,7 +38,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, inspect, explain, export, ops, doctor, bench):
+for command in (ocr, run, inspect, explain, export, ops, doctor, bench):
     app.command()(command)
 app.command("compile")(compile_models)
 # What follows the program's name is the program's own, `--help` included.
@@ -60,6 +61,7 @@ def _options(
 
     \b
     Examples:
+      upcreek ocr scan.jpg
       upcreek inspect ppocrv4_det
       upcreek run ppocrv4_det x.npy --output results.npz
       upcreek explain ppocrv4_det --draw plan.svg
@@ -74,12 +76,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command and exit. Each error or warning is one line on standard error."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", str(message))
+            warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
             app(arguments, prog_name="upcreek")
     except Exception as error:
         if sys.flags.dev_mode:
             raise
-        _report("error", _describe(error))
+        report("error", _describe(error))
         sys.exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1))
 
 
@@ -91,7 +93,3 @@ def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"there is not enough memory. {error}".rstrip()
     return f"unexpected {type(error).__name__}: {error}. To see where, run it again as python -X dev -m upcreek"
-
-
-def _report(kind: str, message: str) -> None:
-    print(f"upcreek: {kind}: {printable(message)}", file=sys.stderr)

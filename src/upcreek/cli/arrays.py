@@ -19,19 +19,33 @@ from upcreek.ir.signature import Declaration
 
 
 def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], preparation: Preparation) -> dict[str, Any]:
-    """The inputs by name, from arguments that are FILE or NAME=FILE. Nameless ones take the inputs that are left."""
+    return with_pictures_read(gather_inputs(arguments, declared), declared, preparation)
+
+
+def with_pictures_read(given: Mapping[str, Any], declared: Sequence[TensorInfo], how: Preparation) -> dict[str, Any]:
+    infos = {info.name: info for info in declared}
+    return {name: read_picture(x, infos[name], how) if isinstance(x, Path) else x for name, x in given.items()}
+
+
+def gather_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo]) -> dict[str, Any]:
+    """The inputs by name, from arguments that are FILE or NAME=FILE. A picture stays a path.
+
+    Nameless ones take the inputs that are left, in order, but a picture passes over those of a lower rank.
+    """
     infos = {info.name: info for info in declared}
     items = [item for argument in arguments for item in _read_argument(argument, list(infos))]
     named = {name for name, _ in items}
-    free = (name for name in infos if name not in named)
+    free = [name for name in infos if name not in named]
     feed: dict[str, Any] = {}
     for given, content in items:
-        name = given or next(free, None)
+        for_picture = [name for name in free if isinstance(content, Path) and len(infos[name].shape or "NCHW") == 4]
+        name = given or next(iter(for_picture or free), None)
+        free = [other for other in free if other != name]
         if name is None:
             raise InputError(f"there are more files than the model has inputs: {list(infos)}")
         if name in feed:
             raise InputError(f"the input {name!r} is given twice")
-        feed[name] = read_picture(content, infos[name], preparation) if isinstance(content, Path) else content
+        feed[name] = content
     return feed
 
 

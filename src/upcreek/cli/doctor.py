@@ -20,6 +20,7 @@ _FEATURES = {
     "hf:// models": ("huggingface-hub", "hub"),
     "ONNX export": ("onnx", "onnx"),
     "ONNX models": ("onnx", "onnx"),
+    "OCR": ("pypdfium2", "ocr"),
     "special functions": ("scipy", "special"),
 }
 """The package that each needs, and the extra that brings it."""

@@ -15,12 +15,15 @@ from upcreek.engine.opening import read_files
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.onnx.model import OnnxModel
 from upcreek.formats.paddle.program import Program, Variable
-from upcreek.formats.places import fetch
+from upcreek.formats.places import SettingsFile, fetch_with_settings
 from upcreek.frontends.onnx import source as onnx
 from upcreek.frontends.paddle.source import PaddleSource
 from upcreek.frontends.source import ModelSource
 from upcreek.ir import Array
 from upcreek.ir.signature import Declaration
+from upcreek.pictures.settings import read_settings
+
+_LABELS_SHOWN = 5
 
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:
@@ -33,8 +36,9 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
       upcreek inspect mobile/model.nb --json
     """
     with reading(model):
-        found = fetch(model, read_files)
+        found, settings_file = fetch_with_settings(model, read_files)
     report = _onnx_report(found) if isinstance(found, OnnxModel) else _paddle_report(found)
+    report["settings"] = settings_file and _settings_report(settings_file)
     if as_json:
         print_json(report)
     else:
@@ -76,6 +80,23 @@ def _onnx_report(model: OnnxModel) -> dict[str, Any]:
     }
 
 
+def _settings_report(file: SettingsFile) -> dict[str, Any]:
+    try:
+        settings = read_settings(*file)
+    except ModelError as error:
+        return {"file": file.path.name, "error": str(error)}
+    return {
+        "file": file.path.name,
+        "name": settings.name,
+        "task": settings.task,
+        "channels": "bgr" if settings.is_bgr else "rgb",
+        "steps": list(map(str, settings.steps)),
+        "unsupported_steps": settings.unknown_steps,
+        **settings.numbers,
+        "labels": settings.labels,
+    }
+
+
 def _measure(weights: Collection[Array]) -> dict[str, int]:
     return {"tensors": len(weights), "bytes": sum(array.nbytes for array in weights)}
 
@@ -114,6 +135,14 @@ def _print(report: dict[str, Any]) -> None:
         print_table(
             ["Metadata", "Value"], [(key, textwrap.shorten(text, 60)) for key, text in report["metadata"].items()]
         )
+    if settings := report["settings"]:
+        labels = settings.get("labels", [])
+        few = labels and f"{len(labels):,}: {', '.join(labels[:_LABELS_SHOWN])}" + ", ..." * (
+            len(labels) > _LABELS_SHOWN
+        )
+        shown = ((key, value) for key, value in (settings | {"labels": few}).items() if value not in (None, []))
+        print()
+        print_table(["Setting", "Value"], [(key, "; ".join(x) if isinstance(x, list) else x) for key, x in shown])
     print()
     print_table(["Operator", "Uses"], report["operators"].items())
     print()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import Enum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,11 +17,6 @@ from upcreek.ir import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-_ONE_PICTURE_IN_FRAMES = ("MPO", "PSD")
-"""A camera's JPEG has previews and depth maps as further frames, and a Photoshop file has its layers."""
-_AT_MOST_16_BITS = ("PPM", "PNG")
-"""Formats whose 16-bit grey Pillow may hold in 32-bit integers, from 0 to 65535."""
 
 
 class Channels(str, Enum):
@@ -53,7 +49,7 @@ def parse_numbers(text: str) -> tuple[float, ...]:
 
 def read_picture(path: Path, info: TensorInfo, preparation: Preparation) -> Array:
     """A batch of one picture, with its channels first unless the model plainly takes them last."""
-    picture = _open(path)
+    picture = open_picture(path)
     from PIL.Image import Resampling
 
     shape = (None,) * 4 if info.shape is None else info.shape
@@ -71,31 +67,24 @@ def read_picture(path: Path, info: TensorInfo, preparation: Preparation) -> Arra
     return (pixels if channels_last else pixels.transpose(2, 0, 1))[None]
 
 
-def _open(path: Path) -> Image:
+def open_picture(path: Path) -> Image:
     """The picture as a viewer shows it: upright, and with white behind any transparent parts."""
-    try:
-        from PIL import ExifTags, Image, ImageOps
-    except ImportError:
-        advice = "if it is a picture, pip install 'upcreek[images]'"
-        raise UnsupportedError(f"{path} is not a .npy or .npz file: {advice}") from None
+    if not find_spec("PIL"):
+        raise UnsupportedError(f"{path} is not a .npy or .npz file: if it is a picture, pip install 'upcreek[images]'")
+    from PIL import Image
+
+    from upcreek.pictures.decoding import DAMAGE, count_frames, on_backdrop, upright
+
     try:
         with Image.open(path) as stored:
-            if (count := getattr(stored, "n_frames", 1)) > 1 and stored.format not in _ONE_PICTURE_IN_FRAMES:
+            if (count := count_frames(stored)) > 1:
                 raise InputError(f"{path} has {count} pages or frames, and an input is one: save each as its own file")
-            # Pillow writes the other tags back after turning a picture, which fails on one of the wrong type.
-            exif = stored.getexif()
-            for tag in set(exif) - {ExifTags.Base.Orientation}:
-                del exif[tag]
-            ImageOps.exif_transpose(stored, in_place=True)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            picture = upright(stored)
+    except DAMAGE as error:
         raise InputError(f"{path} is not a .npy, a .npz or a readable picture: {error}") from error
-    picture: Image.Image = stored
-    if picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format in _AT_MOST_16_BITS):
-        # `convert` would clip it to white.
-        picture = Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
-    elif picture.mode in ("I", "F"):
+    if picture.mode in ("I", "F"):
         raise InputError(f"{path} has 32-bit pixels, whose range is unknown: scale them and save them as .npy")
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return on_backdrop(picture, "white")
 
 
 def _size(picture: Image, height: int | None, width: int | None, multiple: int) -> tuple[int, int]:

@@ -9,8 +9,9 @@ import numpy as np
 import typer
 
 import upcreek
-from upcreek.cli.arrays import read_inputs, write_arrays
-from upcreek.cli.pictures import Channels, Preparation, parse_numbers
+from upcreek.cli.arrays import gather_inputs, with_pictures_read, write_arrays
+from upcreek.cli.pictures import Channels, Preparation, open_picture, parse_numbers
+from upcreek.cli.predictions import describe, drawn, predictions, prepare, usable_settings
 from upcreek.cli.text import (
     AsJson,
     Device,
@@ -22,15 +23,17 @@ from upcreek.cli.text import (
     print_json,
     printable,
     progress,
-    read_model,
+    reading,
     show_type,
 )
+from upcreek.engine.opening import open_with_settings
 from upcreek.engine.plan_cache import stores_plans
 from upcreek.engine.random_keys import RandomKeys
-from upcreek.engine.writing import check_place
+from upcreek.engine.writing import InputFiles, check_place, write_whole
 from upcreek.model import open_device
 
 _VALUES_SHOWN = 10
+_DRAWINGS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
 def run(
@@ -49,12 +52,16 @@ def run(
     height: Annotated[int | None, typer.Option(min=1, metavar="N", help="Resize pictures to this height.")] = None,
     width: Annotated[int | None, typer.Option(min=1, metavar="N", help="Resize pictures to this width.")] = None,
     multiple: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Round a picture's free sizes to a multiple of N.")
-    ] = 1,
-    mean: Annotated[str, typer.Option(metavar="A[,B,C]", help="Subtract this from pixels in 0..1.")] = "0",
-    std: Annotated[str, typer.Option(metavar="A[,B,C]", help="Then divide them by this.")] = "1",
+        int | None, typer.Option(min=1, metavar="N", help="Round a picture's free sizes to a multiple of N.")
+    ] = None,
+    mean: Annotated[str | None, typer.Option(metavar="A[,B,C]", help="Subtract this from pixels in 0..1.")] = None,
+    std: Annotated[str | None, typer.Option(metavar="A[,B,C]", help="Then divide them by this.")] = None,
     channels: Annotated[
         Channels | None, typer.Option(help="A picture's channels. By default rgb, or grey if the model takes one.")
+    ] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The least score of a box.")] = None,
+    draw: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the boxes or the label, as .png or .jpg.")
     ] = None,
 ) -> None:
     """Run a model on arrays or pictures, and summarise its outputs.
@@ -63,34 +70,63 @@ def run(
     NAME.offsets1 and so on for a ragged one. A picture takes the height and width that the model declares; a free
     size keeps the picture's proportions.
 
+    If the model has an inference.yml or infer_cfg.yml, a picture is prepared as that says, unless an option here says
+    otherwise. A classifier's top labels or a detector's boxes are then printed too.
+
     \b
     Examples:
       upcreek run classifier batch.npy --output scores.npz
+      upcreek run picodet street.jpg --draw found.png
       upcreek run detector image=street.jpg scale_factor=scale.npy
       upcreek run lac sentences.npz --json
       upcreek run ppocrv4_rec line.png --height 48 --channels bgr --mean 0.5 --std 0.5
     """
-    preparation = Preparation(height, width, multiple, parse_numbers(mean), parse_numbers(std), channels)
+    numbers = parse_numbers("0" if mean is None else mean), parse_numbers("1" if std is None else std)
+    preparation = Preparation(height, width, multiple or 1, *numbers, channels)
+    if draw is not None:
+        _check_drawing(draw, inputs or [])
     if output is not None:
         if output.suffix.lower() != ".npz":
             raise upcreek.InputError(f"outputs are saved as .npz, so {output} must end in that")
         check_place(output)
     backends = open_device(device, threads, precision, fallback=fallback)
-    source = read_model(model, cached=stores_plans(backends))
+    with reading(model):
+        source, settings_file = open_with_settings(model, cached=stores_plans(backends))
     with progress(f"Compiling for {device}"):
         loaded = upcreek.Model(source, backends, RandomKeys(seed))
+    given = gather_inputs(inputs or [], loaded.inputs)
+    pictures = {name: content for name, content in given.items() if isinstance(content, Path)}
+    settings, picture = usable_settings(settings_file) if len(pictures) == 1 else None, None
+    if settings:
+        ((name, file),) = pictures.items()
+        picture = open_picture(file)
+        if settings.steps and not any((height, width, multiple, mean, std, channels)):
+            given[name], sizes = prepare(picture, settings)
+            given = {info.name: sizes[info.name] for info in loaded.inputs if info.name in sizes} | given
     with progress("Running"):
-        results = loaded.run(read_inputs(inputs or [], loaded.inputs, preparation))
+        results = loaded.run(with_pictures_read(given, loaded.inputs, preparation))
+    found = predictions(results, settings, threshold) if settings else {}
+    if draw is not None:
+        if not (found and picture):
+            raise upcreek.InputError("--draw needs one picture, and a classifier or a detector that has its settings")
+        write_whole(draw, drawn(picture, found, _DRAWINGS[draw.suffix.lower()]))
     named = [(info.name, result) for info, result in zip(loaded.outputs, results)]
     if output is not None:
         write_arrays(output, dict(named))
     summaries = [_summary(*item) for item in named]
     explanation = loaded.explain().splitlines() if explain else []
     if as_json:
-        print_json({"outputs": summaries} | ({"explanation": explanation} if explain else {}))
+        print_json({"outputs": summaries} | found | ({"explanation": explanation} if explain else {}))
     else:
-        for line in [*(line for summary in summaries for line in _describe(summary)), *explanation]:
+        for line in [*(line for summary in summaries for line in _describe(summary)), *describe(found), *explanation]:
             print(printable(line))
+
+
+def _check_drawing(draw: Path, arguments: list[str]) -> None:
+    if draw.suffix.lower() not in _DRAWINGS:
+        raise upcreek.InputError(f"a drawing is saved as {', '.join(_DRAWINGS)}, so {draw} must end in one of those")
+    check_place(draw)
+    InputFiles(Path(text) for argument in arguments for text in (argument, argument.partition("=")[2])).protect(draw)
 
 
 def _summary(name: str, result: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any
 
@@ -42,6 +42,24 @@ def printable(text: str) -> str:
     """Text with escapes for controls, and for what standard output cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"
     return without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def report(kind: str, message: str) -> None:
+    print(f"upcreek: {kind}: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[str, float], None]]:
+    """As `progress`. It gives a function that takes what is going on, and how much of the total is done."""
+    if not sys.stderr.isatty():
+        yield lambda doing, done: None
+        return
+    from rich.progress import Progress, TextColumn
+
+    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task("Reading", total=total)
+        yield lambda doing, done: display.update(task, description=printable(doing), completed=done)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from upcreek.formats.files import as_path, find_graph, is_onnx, usual_weights
 from upcreek.formats.onnx.external import external_file
 from upcreek.formats.onnx.model import OnnxModel
 from upcreek.formats.original import Original, digest_of, stream
-from upcreek.formats.places import fetch
+from upcreek.formats.places import SettingsFile, fetch, fetch_with_settings
 from upcreek.formats.signatures import Content, recognise
 from upcreek.frontends.onnx.source import OnnxSource, read_onnx
 from upcreek.frontends.paddle import registry
@@ -44,6 +44,10 @@ _LENGTH_BYTES = 8
 def open_model(place: str | os.PathLike[str], *, cached: bool) -> ModelSource:
     """Whatever `upcreek.load` takes. Unless it is `cached`, neither it nor its plans go in the cache."""
     return fetch(place, lambda path: open_files(path, cached=cached))
+
+
+def open_with_settings(place: str | os.PathLike[str], *, cached: bool) -> tuple[ModelSource, SettingsFile | None]:
+    return fetch_with_settings(place, lambda path: open_files(path, cached=cached))
 
 
 @delaying_forks()

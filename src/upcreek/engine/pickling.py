@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from upcreek.engine.derived import Derivation, DerivedSource
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.onnx.source import OnnxSource
 from upcreek.frontends.paddle.source import PaddleSource
@@ -14,14 +15,14 @@ from upcreek.frontends.source import ModelSource
 from upcreek.runtime import Backend
 
 _VERSION = 2
-"""Version 2 added ONNX models. A Paddle model is still written as version 1, which older releases read."""
+"""Version 2 added ONNX models and derived ones. A plain Paddle model is still version 1, for older releases."""
 _RARE_OPTIONS = ("shapes", "smallest_segment", "exclude", "keep_fp32", "delegate")
 
 
 def pack(source: ModelSource, device: Backend, seed: int | None) -> dict[str, Any]:
     options, state = device.options, source.state()
     return {
-        "version": 2 if "format" in state else 1,
+        "version": 1 if state.keys().isdisjoint(("format", "derivation")) else 2,
         **state,
         "options": {
             "device": f"{device.name}:{options.index}",
@@ -44,4 +45,7 @@ def unpack(state: dict[str, Any]) -> tuple[ModelSource, dict[str, Any], int | No
     options = dict(state["options"])
     seed = options.pop("seed", None)
     kind = OnnxSource if state.get("format") == "onnx" else PaddleSource
-    return kind.from_state(state), options, seed
+    source: ModelSource = kind.from_state(state)
+    if "derivation" in state:
+        source = DerivedSource(source, Derivation(**state["derivation"]))
+    return source, options, seed

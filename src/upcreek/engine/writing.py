@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import stat
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from upcreek.errors import InputError
+
+_DRAFT_PREFIX = ".upcreek-"
+_STANDARD_INPUT = 0
 
 
 def check_place(path: Path) -> None:
@@ -16,15 +24,45 @@ def check_place(path: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    with writing_whole(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_whole(path: Path) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all: after a failure, an older one is as it was."""
-    path = path.expanduser().resolve()
+    path = path.expanduser()
+    if path.exists() and not (path.is_file() or path.is_dir()):  # such as /dev/null, which must not be replaced
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
     try:
         # A file in a temporary folder, unlike a temporary file, gets the usual permissions.
-        with tempfile.TemporaryDirectory(prefix=".upcreek-", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(content)
+        with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as folder:
+            with (draft := Path(folder, path.name)).open("wb") as file:
+                yield file
             draft.replace(path)
     except OSError as error:
-        if error.filename:
-            error.filename = str(path)  # not the draft
+        if _DRAFT_PREFIX in str(error.filename):
+            error.filename = str(path)
         raise
+
+
+class InputFiles:
+    """The files that a command reads, by what they are and not by their names, since links give them many."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._identities = {_identity(_STANDARD_INPUT), *(_identity(os.path.expanduser(x)) for x in files)} - {None}
+
+    def protect(self, output: Path) -> None:
+        if _identity(os.path.expanduser(output)) in self._identities:
+            raise InputError(f"{output} is an input, and is never written over: choose another place for the output")
+
+
+def _identity(place: str | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(place)
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

@@ -85,6 +85,12 @@ def _folders_with(graphs_in: Callable[[Path], list[Path]], root: Path) -> list[P
     return [folder for folder in found if not folder.relative_to(root).parts[0].startswith(".")] or found
 
 
+def find_settings(graph: Path) -> Path | None:
+    """One that is named after the graph, or else one with the toolkits' usual name."""
+    names = (f"{graph.stem}.yml", "inference.yml", "infer_cfg.yml")
+    return next((file for name in names if os.path.isfile(file := graph.with_name(name)) and file.stat().st_size), None)
+
+
 def usual_weights(graph: Path) -> Path:
     """Where Paddle saves all the weights of a ProgramDesc or PIR graph."""
     return graph.parent / ("__params__" if graph.name == "__model__" else f"{graph.stem}.pdiparams")

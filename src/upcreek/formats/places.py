@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from upcreek.errors import ModelError
 from upcreek.formats import hub
 from upcreek.formats.byte_reader import open_reader
-from upcreek.formats.files import as_path
+from upcreek.formats.files import as_path, find_settings
 from upcreek.formats.signatures import TAR, ZIP, recognise
 
 
@@ -20,6 +20,29 @@ class _HasPath(Protocol):
 
 
 _Read = TypeVar("_Read", bound=_HasPath)
+
+
+class SettingsFile(NamedTuple):
+    """The YAML beside a graph, in which Paddle's toolkits say how to prepare its inputs and read its outputs."""
+
+    path: Path
+    content: bytes
+
+
+def fetch_with_settings(
+    place: str | os.PathLike[str], read: Callable[[Path], _Read]
+) -> tuple[_Read, SettingsFile | None]:
+    found: dict[str, bytes] = {}
+
+    def read_both(path: Path) -> _Read:
+        model = read(path)
+        if file := find_settings(model.path):
+            with open_reader(file) as reader:
+                found[file.name] = reader.take(reader.size)
+        return model
+
+    model = fetch(place, read_both)
+    return model, next((SettingsFile(model.path.with_name(name), content) for name, content in found.items()), None)
 
 
 def fetch(place: str | os.PathLike[str], read: Callable[[Path], _Read]) -> _Read:

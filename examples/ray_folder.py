@@ -1,42 +1,37 @@
-"""Read the number in every picture of a folder, in parallel with Ray Data (pip install 'ray[data]').
+"""Read every document of a folder, in parallel with Ray Data (pip install 'ray[data]' 'upcreek[ocr]').
 
-The model is loaded once and sent to the actors whole, so they need none of its files.
+The reader is made once and sent to the actors whole, so they need none of its models' files. It prints each line of
+text after its file's name.
 """
 
 import argparse
-import io
 import os
 import site
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-from digits.read import HERE, open_in_grey, split_digits
+from upcreek import InputError
+from upcreek.ocr import Reader
 
-import upcreek
-
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pdf"}
 
 
-class Reader:
+class ReadFiles:
     """Ray makes one in each actor, and calls it with batches of files."""
 
-    def __init__(self, model):
-        self.model = model
+    def __init__(self, reader):
+        self.reader = reader
 
     def __call__(self, batch):
         return {"path": batch["path"], "text": [self.read(content) for content in batch["bytes"]]}
 
     def read(self, content):
         try:
-            digits = split_digits(open_in_grey(io.BytesIO(content)))
-        except OSError:
-            return "(not a readable picture)"
-        if not digits:
-            return "(no digits)"
-        (probabilities,) = self.model.run(np.stack(digits))
-        return "".join(map(str, probabilities.argmax(axis=1)))
+            pages = self.reader.read_pages(content)
+            return "\n".join(line.text for page in pages for line in page.lines) or "(no text)"
+        except InputError:
+            return "(not a readable document)"
 
 
 @contextmanager
@@ -65,22 +60,25 @@ def private_ray(cores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=HERE)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).with_name("digits"))
     parser.add_argument("--actors", type=int, choices=range(1, 257), metavar="N", default=2)
+    for option in ("--detector", "--recognizer", "--characters"):
+        parser.add_argument(option, help="as for upcreek ocr")
     arguments = parser.parse_args()
     visible = arguments.folder.resolve().glob("[!.]*")
     files = sorted(path for path in visible if path.suffix.lower() in SUFFIXES and path.is_file())
     if not files:
-        parser.error(f"{arguments.folder} is not a folder with pictures")
+        parser.error(f"{arguments.folder} is not a folder with pictures or PDFs")
 
-    # Each actor has one core, so the model should not start threads for more.
-    model = upcreek.load(HERE / "model", threads=1)
+    # Each actor has one core, so the reader should not start threads for more.
+    reader = Reader(arguments.detector, arguments.recognizer, characters=arguments.characters, threads=1)
     with private_ray(cores=arguments.actors + 1) as ray:  # one more reads the files
-        pictures = ray.data.read_binary_files(list(map(str, files)), include_paths=True)
+        documents = ray.data.read_binary_files(list(map(str, files)), include_paths=True)
         pool = ray.data.ActorPoolStrategy(size=arguments.actors)
-        rows = pictures.map_batches(Reader, fn_constructor_args=[model], compute=pool, batch_size=16).take_all()
+        rows = documents.map_batches(ReadFiles, fn_constructor_args=[reader], compute=pool, batch_size=16).take_all()
     for name, text in sorted((Path(row["path"]).name, row["text"]) for row in rows):
-        print(f"{name}\t{text}")
+        for line in text.split("\n"):
+            print(f"{name}\t{line}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hub import serving_hub
+from tests.support.pages import v6_files
+from upcreek.ocr.models import DEFAULTS
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -19,7 +23,7 @@ def code(page, language):
 
 
 def python(*arguments, folder=ROOT):
-    result = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    result = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -33,6 +37,17 @@ def test_the_readme_prints_what_its_comments_say():
 def test_a_command_of_the_readme(command, tmp_path):
     shutil.copytree(ROOT / "examples/digits", tmp_path / "examples/digits")
     assert python("-m", *shlex.split(command), folder=tmp_path)
+
+
+def test_the_readme_reads_its_page(tmp_path, monkeypatch):
+    _, command, *shown = code("README.md", "console").splitlines()
+    served = {name: tmp_path / role for role, name in DEFAULTS.items()}
+    for folder, file in zip(served.values(), v6_files()):
+        folder.mkdir()
+        shutil.copy(file, folder / "inference.onnx")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    with serving_hub(served, tmp_path / "hub", monkeypatch):
+        assert python("-m", *shlex.split(command)[1:], folder=tmp_path).splitlines() == shown
 
 
 def test_the_walk_through_for_contributors(tmp_path):

@@ -4,6 +4,9 @@ The picture holds one line of dark digits on light paper, with a gap between eac
 """
 
 import argparse
+import statistics
+import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -49,9 +52,18 @@ def main():
     if not digits:
         parser.error(f"{path} has no dark digits on light paper")
 
+    start = time.perf_counter()
     model = upcreek.load(HERE / "model")
-    (probabilities,) = model.run({"image": np.stack(digits)})
+    print(
+        f"Opened examples/digits/model, which Paddle 3 saved, in {time.perf_counter() - start:.2f} s, without Paddle."
+    )
+
+    batch = {"image": np.stack(digits)}
+    (probabilities,) = model.run(batch)
     print(f"{path.name} reads", "".join(str(digit) for digit in probabilities.argmax(axis=1)))
+    seconds = statistics.median(timeit.repeat(lambda: model.run(batch), number=1, repeat=20))
+    print(f"Its {len(digits)} digits take {1000 * seconds:.2f} ms, on kernels that were generated for this processor.")
+    print("\nFor real pages:  pip install '.[ocr]' && upcreek ocr scan.jpg")
 
 
 if __name__ == "__main__":

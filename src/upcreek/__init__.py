@@ -1,7 +1,7 @@
 """Run PaddlePaddle models without Paddle.
 
-What this module exports is the public API, together with `upcreek.extend` and `upcreek.inference`. Every other
-module is private.
+What this module exports is the public API, together with `upcreek.ocr`, `upcreek.extend` and `upcreek.inference`.
+Every other module is private.
 """
 
 import importlib
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """Other runtimes' interfaces load on first use."""
-        if name == "inference":
-            return importlib.import_module("upcreek.inference")
+        """OCR and other runtimes' interfaces load on first use."""
+        if name in ("inference", "ocr"):
+            return importlib.import_module(f"upcreek.{name}")
         if name in ("install_as_onnxruntime", "install_as_paddle"):
             return getattr(importlib.import_module("upcreek.compat"), name)
         raise AttributeError(f"module 'upcreek' has no attribute {name!r}")

@@ -12,7 +12,9 @@ def read(*arguments):
 
 
 def test_the_bundled_picture_is_read():
-    assert read().stdout == "number.png reads 31415926\n"
+    opened, text, speed, _, advice = read().stdout.splitlines()
+    assert text == "number.png reads 31415926"
+    assert "examples/digits/model" in opened and "8 digits take" in speed and "upcreek ocr" in advice
 
 
 def test_a_blank_picture_is_refused(tmp_path):

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageOps
 
+from tests.support.pages import v6_files, written
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -17,7 +19,7 @@ def read(*arguments):
 @pytest.mark.slow
 def test_a_folder_on_a_local_ray(tmp_path):
     (folder := tmp_path / "图片 #1 [50%]").mkdir()
-    number = Image.open(EXAMPLES / "digits" / "number.png")
+    number = written(["31415926"], (200, 80))
     names = [*(f"{margin:02}.png" for margin in range(36)), "_a #b?%20.png", "数字.PNG"]  # more than one batch an actor
     for margin, name in enumerate(names):
         ImageOps.expand(number, margin, "white").save(folder / name)
@@ -26,8 +28,11 @@ def test_a_folder_on_a_local_ray(tmp_path):
     (folder / "folder.png").mkdir()
     for ignored in ("._00.png", "notes.txt", "folder.png/inner.png"):
         shutil.copy(folder / "00.png", folder / ignored)
-    result = read(folder)
-    expected = dict.fromkeys(names, "31415926") | {"blank.bmp": "(no digits)", "empty.jpg": "(not a readable picture)"}
+    number.save(folder / "book.pdf")
+    detector, recognizer = v6_files()
+    result = read(folder, "--detector", detector, "--recognizer", recognizer)
+    expected = dict.fromkeys([*names, "book.pdf"], "31415926")
+    expected |= {"blank.bmp": "(no text)", "empty.jpg": "(not a readable document)"}
     assert result.stdout.splitlines() == [f"{name}\t{expected[name]}" for name in sorted(expected)], result.stderr
 
 

@@ -17,7 +17,8 @@ from upcreek.pictures.settings import IMAGENET
 from upcreek.pictures.steps import Pixels
 
 _STRIDE = 32
-_FIRST_PIXELS = 450_000
+_FIRST_SHARE, _FIRST_PIXELS = 1 / 8, (450_000, 1_500_000)
+"""The first look has this share of the page's pixels, within these bounds. It shows 6-point print at 300 dpi."""
 _MOST_PIXELS = 12_000_000
 _LEAST_SHORT_SIDE = 448
 """A very long picture is not shrunk below this, whatever its area."""
@@ -66,13 +67,14 @@ class Detector:
         """Time grows with the model's pixels, so look at a small copy first, and closer only if the lines are low."""
         height, width, _ = pixels.shape
         most = min(_MOST_ENLARGEMENT, math.sqrt(_MOST_PIXELS / (height * width)))
-        scale = max(math.sqrt(_FIRST_PIXELS / (height * width)), min(1, _LEAST_SHORT_SIDE / min(height, width)))
+        first_pixels = np.clip(height * width * _FIRST_SHARE, *_FIRST_PIXELS)
+        scale = max(math.sqrt(first_pixels / (height * width)), min(1, _LEAST_SHORT_SIDE / min(height, width)))
         scale = min(scale, most, _MOST_FIRST_ENLARGEMENT)
         quads = self._find_at(pixels, scale)
         if not quads and (closer := min(2.5 * scale, most, 1)) >= _LEAST_GAIN * scale:
             quads, scale = self._find_at(pixels, closer), closer  # the lines may have been too low to be seen at all
         while quads and (low := _low_height(quads)) * scale < _LEAST_HEIGHT:
-            if (closer := min(_GOOD_HEIGHT / low, most)) < _LEAST_GAIN * scale:
+            if (closer := min(_GOOD_HEIGHT / low, 2 * scale, most)) < _LEAST_GAIN * scale:
                 break
             quads, scale = self._find_at(pixels, closer), closer
         return quads

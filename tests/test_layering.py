@@ -16,7 +16,7 @@ MODULES = {
 CORE = ["errors", "limits", "ir", "ops"]
 FOR_BACK_ENDS = [*CORE, "passes", "runtime", "backends.registry", "backends.codegen", "backends.nvidia"]
 BELOW_ENGINE = [*CORE, "ragged", "formats", "frontends", "passes", "runtime"]
-ON_MODEL = ["engine", "model", "pictures", "ocr"]
+ON_MODEL = ["engine", "model", "pictures", "ocr", "server"]
 # Each part, and the others that it may import. A module belongs to the longest name that fits it.
 ALLOWED = {
     "errors": [],
@@ -41,6 +41,7 @@ ALLOWED = {
     "deriving": ["errors", "formats", "runtime", "engine", "model"],
     "pictures": [*CORE],
     "ocr": ["errors", "limits", "model", "deriving", "pictures"],
+    "server": ["errors", "limits", "ragged", "model", "deriving", "pictures", "ocr"],
     "compat": [*BELOW_ENGINE, "backends", "backends.nvidia", "backends.tensorrt", "engine", "model", "inference", ""],
     "inference": ["errors", "compat"],
     "": ["errors", "ragged", "extend", "model", "compat", "inference"],

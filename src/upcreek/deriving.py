@@ -1,4 +1,4 @@
-"""What `upcreek.ocr` needs beyond `load`: a look at a model before it is compiled, and operators added around it."""
+"""What OCR and the server need beyond `load`: operators added around a model, and one deadline for many runs."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from upcreek.engine.plan_cache import stores_plans
 from upcreek.errors import ModelError
 from upcreek.model import Model, collecting_rarely, open_device
 from upcreek.runtime.cores import usable_cores
+from upcreek.runtime.deadline import after as within
+from upcreek.runtime.deadline import check as check_deadline
 from upcreek.runtime.forking import delaying_forks
 
-__all__ = ["Derivation", "PictureModel", "count_threads"]
+__all__ = ["Derivation", "PictureModel", "check_deadline", "count_threads", "within"]
 
 
 def count_threads(threads: int | None) -> int:

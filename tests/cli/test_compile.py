@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 
 import upcreek
+from tests.support.models import model_folder
+from tests.support.pages import CHINESE, chinese_line, v4_dictionary
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import factor_of, write_scaler
 from upcreek.backends.cpu.native.targets import TARGETS, host_targets
 from upcreek.frontends.paddle.source import PaddleSource
+from upcreek.ocr import Reader
 from upcreek.runtime import cache
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX permissions")
@@ -126,3 +129,11 @@ def test_doctor_says_why_a_cache_is_ignored(command, tmp_path, monkeypatch):
     finding = json.loads(command("doctor", "--json").out)["features"][-1]
     assert (finding["name"], finding["usable"]) == ("cache", False)
     assert f"other users can write to {tmp_path}" in finding["details"]
+
+
+@pytest.mark.slow
+def test_ocr_finds_its_plans(command, start_from):
+    detector, recognizer, keys = model_folder("ppocrv4_det"), model_folder("ppocrv4_rec"), v4_dictionary()
+    command("compile", "--detector", detector, "--recognizer", recognizer, "--characters", keys, "--cache", "filled")
+    start_from("filled")
+    assert Reader(detector, recognizer, characters=keys).read(chinese_line()).text == CHINESE

@@ -20,6 +20,7 @@ from upcreek.cli.inspect import inspect
 from upcreek.cli.ocr import ocr
 from upcreek.cli.ops import ops
 from upcreek.cli.run import run
+from upcreek.cli.serve import serve
 from upcreek.cli.text import report
 
 _EXIT_CODES = {
@@ -38,7 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (ocr, run, inspect, explain, export, ops, doctor, bench):
+for command in (ocr, run, serve, inspect, explain, export, ops, doctor, bench):
     app.command()(command)
 app.command("compile")(compile_models)
 # What follows the program's name is the program's own, `--help` included.

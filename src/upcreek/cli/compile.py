@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ import typer
 
 from upcreek import InputError
 from upcreek.cli.arrays import read_samples
+from upcreek.cli.ocr import Characters, Classifier, Detector, Recognizer, open_reader
 from upcreek.cli.text import AsJson, Precision, print_json, printable, progress, read_model
 from upcreek.engine.options import read_options
 from upcreek.limits import CACHE_BYTES
@@ -21,8 +23,13 @@ from upcreek.runtime import cache
 
 
 def compile_models(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Each as for `upcreek run`.")],
     folder: Annotated[Path, typer.Option("--cache", metavar="DIR", help="The cache to fill, or to add to.")],
+    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL...", help="Each as for `upcreek run`.")] = None,
+    with_ocr: Annotated[bool, typer.Option("--ocr", help="Compile for OCR, with the next four options.")] = False,
+    detector: Detector = None,
+    recognizer: Recognizer = None,
+    classifier: Classifier = None,
+    characters: Characters = None,
     isas: Annotated[
         list[str] | None,
         typer.Option("--isa", metavar="NAME", help="Also compile for this instruction set: avx512, avx2 or sse."),
@@ -45,6 +52,7 @@ def compile_models(
     Examples:
       upcreek compile ppocrv4_det ppocrv4_rec --cache /opt/upcreek-cache
       upcreek compile ppocrv4_rec --cache cache --isa avx512 --isa avx2
+      upcreek compile --ocr --detector det.onnx --recognizer rec.onnx --cache cache
     """
     from upcreek.backends.cpu import CpuBackend
     from upcreek.backends.cpu.native.targets import target_named
@@ -52,15 +60,19 @@ def compile_models(
     from upcreek.backends.reference import ReferenceBackend
     from upcreek.engine.precompiling import precompile
 
-    if inputs and len(models) > 1:
+    models, with_ocr = models or [], with_ocr or any((detector, recognizer, classifier, characters))
+    if not (models or with_ocr):
+        raise InputError("there is nothing to compile: give a MODEL, or --ocr")
+    if inputs and (len(models) > 1 or with_ocr):
         raise InputError("--input is for one model: compile the others in a command of their own")
     targets, options = [*map(target_named, isas or ())], read_options(None, precision)
     with _filling(folder.expanduser()):
         runner_code()
         others = (backend for target in targets for backend in CpuBackend.variants(options, target))
         backends, reports = [CpuBackend(options), *others], []
-        for model in models:
-            source = read_model(model, cached=True)
+        reader = open_reader(detector, recognizer, classifier, characters, "cpu", None, precision) if with_ocr else None
+        derived = [(str(model._source.path), model._source) for model in (reader._models() if reader else ())]
+        for model, source in chain(((model, read_model(model, cached=True)) for model in models), derived):
             sample = read_samples(inputs, source.summary.inputs) if inputs else None
             devices = {backend.instructions(is_quantized=source.summary.is_quantized): backend for backend in backends}
             for isa, backend in devices.items():

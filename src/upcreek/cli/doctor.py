@@ -21,6 +21,7 @@ _FEATURES = {
     "ONNX export": ("onnx", "onnx"),
     "ONNX models": ("onnx", "onnx"),
     "OCR": ("pypdfium2", "ocr"),
+    "serving": ("uvicorn", "serve"),
     "special functions": ("scipy", "special"),
 }
 """The package that each needs, and the extra that brings it."""

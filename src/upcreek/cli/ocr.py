@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from enum import Enum
 from itertools import groupby
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -91,10 +91,7 @@ def ocr(
             targets = _targets(output, format_, stems, inputs)
             if draw:
                 draw.expanduser().mkdir(parents=True, exist_ok=True)
-            with reading("the models" if detector and recognizer else "hf://"):
-                from upcreek.ocr import Reader
-
-                reader = Reader(detector, recognizer, classifier, characters, device, threads, precision)
+            reader = open_reader(detector, recognizer, classifier, characters, device, threads, precision)
             results = _read(reader, documents, fail, shows_progress=bool(output) or not sys.stdout.isatty())
             results = _drawing(results, draw, stems, inputs) if draw else results
             for target, of_target in groupby(results, lambda result: targets[result.name]):
@@ -102,6 +99,14 @@ def ocr(
                     _write(format_, of_target, file, fail, with_names=len(documents) > 1 and target == output)
     if failures:
         raise typer.Exit(2)
+
+
+def open_reader(detector: str | None, recognizer: str | None, *more: Any) -> Reader:
+    """The arguments are those of `Reader`."""
+    with reading("the models" if detector and recognizer else "hf://"):
+        from upcreek.ocr import Reader
+
+        return Reader(detector, recognizer, *more)
 
 
 def _targets(output: Path | None, format_: Format, stems: dict[str, str], inputs: InputFiles) -> dict[str, Path | None]:

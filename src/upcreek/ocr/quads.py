@@ -32,6 +32,11 @@ def part_of(quad: Quad, start: float, end: float) -> Quad:
     return quad[[0, 0, 3, 3]] + np.array([[start], [end], [end], [start]]) * (quad[[1, 1, 2, 2]] - quad[[0, 0, 3, 3]])
 
 
+def bounds_of(quad: Quad) -> list[int]:
+    """Left, top, right and bottom."""
+    return [round(edge) for edge in (*quad.min(0), *quad.max(0))]
+
+
 def resized(pixels: Pixels, height: int, width: int) -> Pixels:
     """Halving first keeps thin strokes, which interpolation alone would skip."""
     while pixels.shape[0] >= 2 * height and pixels.shape[1] >= 2 * width:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from upcreek.deriving import PictureModel, count_threads
+from upcreek.deriving import PictureModel, check_deadline, count_threads
 from upcreek.errors import InputError, UnsupportedError
+from upcreek.model import Model
 from upcreek.ocr.detection import Detector
 from upcreek.ocr.dictionary import Characters, read_dictionary
 from upcreek.ocr.documents import Document, sheets_of
@@ -26,7 +29,6 @@ from upcreek.ocr.sheet import Sheet
 from upcreek.pictures.steps import Pixels
 
 _STATE_VERSION = 1
-_LEAST_SCORE = 0.5
 _SURE_SCORE = 0.95
 _TALL, _TALLEST_CHARACTER = 1.5, 3
 """A box's height over its width: from which its text may run downwards, and up to which it may be one character."""
@@ -52,6 +54,7 @@ class Reader:
     """
 
     __module__ = "upcreek.ocr"  # what pickles record
+    _least_score = 0.5
 
     def __init__(
         self,
@@ -84,7 +87,22 @@ class Reader:
         """Read each page of a file as it is asked for, so that memory does not grow with their number."""
         yield from map(self._recognize, self._ahead(self._detect(sheet) for sheet in sheets_of(document)))
 
-    def _read_files(self, files: Iterable[tuple[str, Path]]) -> Iterator[tuple[int, tuple[Sheet, Page] | InputError]]:
+    def _models(self) -> list[Model]:
+        return [self._detector.model, self._recognizer.model, *([self._classifier.model] if self._classifier else [])]
+
+    def _adjusted(self, detector: dict[str, Any], least_score: float | None, *, with_classifier: bool) -> Reader:
+        """A reader with the same models and other thresholds."""
+        other = copy.copy(self)
+        other._detector, other._classifier = (
+            replace(self._detector, **detector),
+            self._classifier if with_classifier else None,
+        )
+        other._least_score = self._least_score if least_score is None else least_score
+        return other
+
+    def _read_files(
+        self, files: Iterable[tuple[str, Document]]
+    ) -> Iterator[tuple[int, tuple[Sheet, Page] | InputError]]:
         """Each page of some named files, with its file's position. An error ends its file, but not the others."""
 
         def detect_all() -> Generator[tuple[int, Detected | InputError], None, None]:
@@ -103,13 +121,14 @@ class Reader:
             if count_threads(self._threads) == 1:
                 yield from items
                 return
-            take: Callable[[], _Item | None] = partial(next, items, None)
+            take: Callable[[], _Item | None] = partial(copy_context().run, next, items, None)
             coming = helper.submit(take)
             while (item := coming.result()) is not None:
                 coming = helper.submit(take)
                 yield item
 
     def _detect(self, sheet: Sheet) -> Detected:
+        check_deadline()  # a blank page runs no model
         pixels = np.asarray(sheet.picture)
         return Detected(sheet, pixels, self._detector.find(pixels))
 
@@ -117,8 +136,9 @@ class Reader:
         sheet, pixels, quads = detected
         # The longest go first, so that the threads finish together.
         quads = sorted(quads, key=lambda quad: min(sides(quad)) / max(sides(quad)))
+        context = copy_context()  # which holds any deadline
         with ThreadPoolExecutor(count_threads(self._threads)) as pool:
-            lines = [line for line in pool.map(partial(self._read_line, pixels), quads) if line]
+            lines = [line for line in pool.map(lambda x: context.copy().run(self._read_line, pixels, x), quads) if line]
         return Page(in_reading_order(lines), *sheet.picture.size, sheet.number)
 
     def _read_line(self, pixels: Pixels, quad: Quad) -> Line | None:
@@ -128,7 +148,7 @@ class Reader:
             best = reading if best is None or reading.score > best.score else best
             if best.score >= _SURE_SCORE:
                 break
-        if best is None or not best.score >= _LEAST_SCORE:
+        if best is None or not best.text or not best.score >= self._least_score:
             return None
         first, second, third, fourth = ((x, y) for x, y in best.quad.clip(0, pixels.shape[1::-1]).round(1).tolist())
         return Line(best.text, best.score, (first, second, third, fourth), best.words)

@@ -11,7 +11,7 @@ import numpy as np
 
 from upcreek.ocr.outputs import Results
 from upcreek.ocr.page import Line
-from upcreek.ocr.quads import Quad, part_of
+from upcreek.ocr.quads import Quad, bounds_of, part_of
 
 _HOCR_HEAD = """\
 <?xml version="1.0" encoding="UTF-8"?>
@@ -73,7 +73,7 @@ def _hocr_line(line: Line, label: str) -> str:
 
 
 def _bbox(quad: Quad) -> str:
-    return "bbox " + " ".join(str(round(edge)) for edge in (*quad.min(0), *quad.max(0)))
+    return "bbox " + " ".join(map(str, bounds_of(quad)))
 
 
 def _printable(name: str) -> str:

@@ -1,0 +1,1 @@
+"""`upcreek serve`: models over HTTP, on Starlette and uvicorn. It needs the `serve` extra."""

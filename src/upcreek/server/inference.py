@@ -1,0 +1,179 @@
+"""The messages of the Open Inference Protocol (KServe v2), with Triton's extension for binary tensors.
+
+A body is a JSON object. With that extension, tensors' bytes follow it, and a header gives the length of the JSON.
+A ragged `x` travels as `x`, `x.offsets0`, `x.offsets1` and so on.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from upcreek.errors import InputError
+from upcreek.limits import MAX_RANK
+from upcreek.model import Model, TensorInfo
+from upcreek.ragged import Ragged
+from upcreek.server.fields import field, parse_object
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+
+_DTYPES = {
+    "BOOL": np.dtype(bool),
+    **{f"{sign}INT{bits}": np.dtype(f"{sign}int{bits}".lower()) for sign in ("", "U") for bits in (8, 16, 32, 64)},
+    **{f"FP{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+}
+_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
+_JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}}
+_OFFSETS = np.dtype(np.int64)
+
+
+class Inference(NamedTuple):
+    """A request."""
+
+    id: str | None
+    inputs: dict[str, Any]
+    outputs: dict[str, bool]
+    """Whether each that is asked for is to be binary. If none is, all are given."""
+    all_binary: bool
+    timeout: float | None
+
+
+def describe(name: str, model: Model) -> dict[str, Any]:
+    def tensors(infos: Sequence[TensorInfo], names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        for info, own in zip(infos, names):
+            shape = [-1 if size is None else size for size in ((None,) if info.shape is None else info.shape)]
+            yield {"name": own, "datatype": info.dtype and _DATATYPES.get(info.dtype), "shape": shape}
+            for level in range(info.levels):
+                yield {"name": f"{own}.offsets{level}", "datatype": "INT64", "shape": [-1]}
+
+    return {
+        "name": name,
+        "versions": ["1"],
+        "platform": "upcreek",
+        "inputs": list(tensors(model.inputs, [info.name for info in model.inputs])),
+        "outputs": list(tensors(model.outputs, _output_names(model))),
+    }
+
+
+def _output_names(model: Model) -> list[str]:
+    """As in an export, a name that is taken gets `_` appended."""
+    names = [info.name for info in model.inputs]
+    for info in model.outputs:
+        name = info.name
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names[len(model.inputs) :]
+
+
+def read_request(model: Model, body: bytes, json_length: str | None) -> Inference:
+    if json_length is not None and not (
+        json_length.isdecimal() and len(json_length) < 20 and int(json_length) <= len(body)
+    ):
+        raise InputError(f"{JSON_LENGTH} must be a number no greater than the body's length, {len(body)}")
+    split = len(body) if json_length is None else int(json_length)
+    request, rest = parse_object(memoryview(body)[:split]), memoryview(body)[split:]
+    arrays: dict[str, Any] = {}
+    for item in field(request, "inputs", list, required=True):
+        if (name := field(item, "name", str, required=True)) in arrays:
+            raise InputError(f"the input {name!r} is given twice")
+        try:
+            arrays[name], rest = _read_tensor(item, rest)
+        except (InputError, ValueError, OverflowError) as error:
+            raise InputError(f"input {name!r}: {error}") from error
+    if rest:
+        raise InputError(f"{len(rest)} bytes of the body belong to no input")
+    for info in model.inputs:
+        levels: list[Any] = []
+        while info.name in arrays and _is_offsets(key := f"{info.name}.offsets{len(levels)}", arrays, model):
+            levels.append(arrays.pop(key))
+        if levels:
+            arrays[info.name] = Ragged(arrays[info.name], levels)
+    parameters = field(request, "parameters", dict) or {}
+    all_binary, microseconds = bool(field(parameters, "binary_data_output", bool)), field(parameters, "timeout", int)
+    outputs = dict(_wanted(item, all_binary) for item in field(request, "outputs", list) or ())
+    timeout = microseconds / 1e6 if microseconds and microseconds > 0 else None
+    return Inference(field(request, "id", str), arrays, outputs, all_binary, timeout)
+
+
+def _is_offsets(key: str, arrays: dict[str, Any], model: Model) -> bool:
+    """Not in an export, where offsets are inputs of their own."""
+    return key in arrays and all(info.name != key for info in model.inputs)
+
+
+def _wanted(item: Any, all_binary: bool) -> tuple[str, bool]:
+    name, parameters = field(item, "name", str, required=True), field(item, "parameters", dict) or {}
+    if unknown := [key for key in ("classification", "shared_memory_region") if parameters.get(key)]:
+        raise InputError(f"output {name!r}: {unknown[0]} is not supported")
+    is_binary = field(parameters, "binary_data", bool)
+    return name, all_binary if is_binary is None else is_binary
+
+
+def _read_tensor(item: dict[str, Any], rest: memoryview) -> tuple[NDArray[Any], memoryview]:
+    """With the bytes that it leaves."""
+    shape, datatype = field(item, "shape", list, required=True), field(item, "datatype", str, required=True)
+    if len(shape) > MAX_RANK or not all(type(size) is int and size >= 0 for size in shape):
+        raise InputError(f"its shape must list at most {MAX_RANK} whole numbers, none negative")
+    if datatype not in _DTYPES:
+        raise InputError(f"its datatype must be one of {', '.join(_DTYPES)}")
+    dtype, count = _DTYPES[datatype], math.prod(shape)
+    length = field(field(item, "parameters", dict) or {}, "binary_data_size", int)
+    if length is None:
+        return _from_json(field(item, "data", list, required=True), datatype, count).reshape(shape), rest
+    if length != count * dtype.itemsize or length > len(rest):
+        have = f"binary_data_size is {length}, and the body has {len(rest)} left"
+        raise InputError(f"{datatype}{shape} takes {count * dtype.itemsize} bytes, but {have}")
+    array = np.frombuffer(rest[:length], np.uint8)
+    return (array != 0 if dtype.kind == "b" else array.view(dtype)).reshape(shape), rest[length:]
+
+
+def _from_json(data: list[Any], datatype: str, count: int) -> NDArray[Any]:
+    """NumPy alone would turn "1", true or 1.5 into the integer 1."""
+    dtype, elements = _DTYPES[datatype], np.array(data, object).ravel()
+    if not set(map(type, elements)) <= _JSON_TYPES[dtype.kind]:
+        raise InputError(f"its data must hold only values of {datatype}, flat or in lists of equal lengths")
+    if len(elements) != count:
+        raise InputError(f"its shape has {count} elements, and its data {len(elements)}")
+    if count and dtype.kind != "b":
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        # The largest float32, printed in its shortest form, is a little over it.
+        slack = 1 + 1e-7 if dtype.kind == "f" else 1
+        if elements.min() < int(limits.min) * slack or elements.max() > int(limits.max) * slack:
+            raise InputError(f"its data has a value that {datatype} cannot hold")
+    with np.errstate(over="ignore"):
+        return elements.astype(dtype)
+
+
+def write_response(name: str, model: Model, request: Inference, results: Sequence[Any]) -> tuple[bytes, int | None]:
+    """The body, and the length of its JSON if tensors follow that."""
+    arrays = {}
+    for own, result in zip(_output_names(model), results):
+        arrays[own] = np.asarray(result)
+        for level, offsets in enumerate(result.offsets if isinstance(result, Ragged) else ()):
+            arrays[f"{own}.offsets{level}"] = np.asarray(offsets, _OFFSETS)
+    outputs, tails = [], []
+    for key, is_binary in (request.outputs or dict.fromkeys(arrays, request.all_binary)).items():
+        if key not in arrays:
+            raise InputError(f"the model has no output {key!r}. Its outputs are {list(arrays)}")
+        if (array := arrays[key]).dtype not in _DATATYPES:
+            raise InputError(f"the output {key!r} is {array.dtype}, which the protocol cannot carry")
+        flat, output = array.ravel(), {"name": key, "datatype": _DATATYPES[array.dtype], "shape": array.shape}
+        if is_binary:
+            tails.append(flat.data)
+        outputs.append(
+            output | ({"parameters": {"binary_data_size": flat.nbytes}} if is_binary else {"data": _json(flat)})
+        )
+    response = {"model_name": name, "model_version": "1", **({} if request.id is None else {"id": request.id})}
+    head = orjson.dumps(response | {"outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
+    return (b"".join([head, *tails]), len(head)) if tails else (head, None)
+
+
+def _json(flat: NDArray[Any]) -> Any:
+    """orjson would write null for NaN and infinity. Triton writes their names, and its clients read those."""
+    return flat if np.isfinite(flat).all() else orjson.Fragment(json.dumps(flat.tolist()))

@@ -168,6 +168,45 @@ def test_many_inputs_make_one_pdf(ocr, tmp_path, monkeypatch):
     assert (tmp_path / "one.jpg").read_bytes() in (tmp_path / "out.pdf").read_bytes()
 
 
+def test_a_filled_field_is_read_and_a_watermark_hides_no_line(ocr, tmp_path):
+    written(LINES[:2]).save(tmp_path / "form.pdf")
+    with pikepdf.open(tmp_path / "form.pdf", allow_overwriting_input=True) as pdf:
+        page, font = pdf.pages[0], pikepdf.Object.parse(b"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>")
+        page.add_resource(font, pikepdf.Name.Font, pikepdf.Name.F)
+        page.contents_add(b"Q BT 3 Tr /F 150 Tf 0.9 0.3 -0.3 0.9 40 0 Tm (DRAFT) Tj ET")
+        page.contents_add(b"q ", prepend=True)
+        entry = b"<< /Subtype /Widget /FT /Tx /T (a) /V (Jane Filled) /DA (/F 22 Tf 0 g) /F 4 /Rect [30 20 300 55] >>"
+        page.Annots = [pdf.make_indirect(pikepdf.Object.parse(entry))]
+        pdf.Root.AcroForm = {"/Fields": list(page.Annots), "/DR": {"/Font": {"/F": font}}, "/NeedAppearances": True}
+        pdf.save(tmp_path / "form.pdf")
+    assert ocr("form.pdf").out.splitlines() == [*LINES[:2], "Jane Filled"]
+    assert not ocr("a.png", "form.pdf", "-o", "out.pdf").error
+    assert all(line in " ".join(text_in(tmp_path / "out.pdf")[1]) for line in LINES[:2])
+    with pikepdf.open(tmp_path / "out.pdf") as pdf:
+        assert pdf.Root.AcroForm.Fields[0].V == "Jane Filled"
+
+
+def test_a_file_that_fails_part_way_leaves_its_older_output(ocr, tmp_path):
+    written(["one"]).save(file := tmp_path / "b.pdf", save_all=True, append_images=[written(["two"])])
+    with pikepdf.open(file, allow_overwriting_input=True) as pdf:
+        pdf.pages[1].Resources.XObject.image.write(b"damaged", filter=pikepdf.Name.DCTDecode)
+        pdf.save(file)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/b.txt").write_text("older")
+    assert "b.pdf: page 2" in ocr("b.pdf", "a.png", "-o", "out", code=2).error
+    assert [(tmp_path / "out" / name).read_text()[:5] for name in ("a.txt", "b.txt")] == ["Boats", "older"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_long_name_that_is_not_utf8_and_a_second_run(ocr, tmp_path):
+    (tmp_path / "in").mkdir()
+    written(["one"]).save(tmp_path / "in" / os.fsdecode(b"caf\xe9" * 62 + b".pdf"), title="")
+    for _ in range(2):
+        ocr("in", "--format", "pdf", "-o", "new/", "--draw", "in")
+    assert [text_in(file.read_bytes()) for file in (tmp_path / "new").iterdir()] == [[["one"]]]
+    assert len(list((tmp_path / "in").iterdir())) == 2
+
+
 def test_a_pdf_with_a_password(ocr, tmp_path):
     with pikepdf.open(turned_pdf(tmp_path / "scan.pdf")) as pdf:
         pdf.save(tmp_path / "locked.pdf", encryption=pikepdf.Encryption(owner="a", user="b"))

@@ -101,7 +101,8 @@ def test_settings_that_cannot_be_used_give_a_warning_and_no_labels(command, clas
 
 def test_labels_that_do_not_fit(command, classifier):
     classifier.write_text(CLASSIFIER.replace("no, ", ""), "utf-8")
-    assert "2 labels, and the model 3 classes" in command("run", "m", "p.png", code=3).error
+    result = command("run", "m", "p.png")
+    assert "2 labels, and the model 3 classes" in result.error and result.out.endswith("0.800  1\n")
 
 
 @pytest.mark.parametrize(("keep_ratio", "size"), [("false", (20, 30)), ("true", (22, 20))])

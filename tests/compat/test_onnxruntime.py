@@ -101,6 +101,12 @@ def test_the_switches_are_separate(arguments, shimmed):
     assert subprocess.check_output([sys.executable, *arguments], input=WHICH, text=True).strip() == str(shimmed)
 
 
+def test_errors_have_onnxruntimes_names():
+    script = "import onnxruntime.capi.onnxruntime_pybind11_state as errors; print(errors.NoSuchFile.__name__)"
+    command = [sys.executable, "-m", "upcreek", "exec", "--onnxruntime", "-"]
+    assert subprocess.check_output(command, input=script, text=True) == "ModelError\n"
+
+
 def test_a_real_one_that_is_imported_is_not_replaced():
     with pytest.raises(upcreek.UnsupportedError, match="before anything imports onnxruntime"):
         upcreek.install_as_onnxruntime()

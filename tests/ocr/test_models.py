@@ -43,7 +43,8 @@ def test_settings_and_the_dictionary_come_from_the_yaml_also_in_an_archive(folde
 
 
 @pytest.mark.parametrize(
-    ("start", "newline", "end"), [("", "\n", ""), ("\ufeff", "\r\n", "\r\n"), ("", "\n", "\n\n"), ("", "\r", "\r \r")]
+    ("start", "newline", "end"),
+    [("", "\n", ""), ("\ufeff", "\r\n", "\r\n"), ("", "\n", "\n\n"), ("", "\r", "\r \r"), ("", " \t\n", "\n  ")],
 )
 def test_a_dictionary_as_editors_save_it(tmp_path, entries, start, newline, end):
     (file := tmp_path / "keys.txt").write_bytes((start + newline.join(entries) + end).encode())

@@ -31,6 +31,15 @@ LAYOUTS = {
     ],
     "a receipt": rows(column(0, 0, 8), column(340, 3, 8, 20, "2"), column(500, -3, 8, 140, "RM 1,234.50 SR")),
     "a form": rows(column(0, 0, 6, 80, "Name:"), column(120, 0, 6)),
+    "a form with long entries": rows(
+        column(0, 0, 5, 200, "Name of applicant"), column(340, 0, 5, 200, "Jonathan Smithson")
+    ),
+    "a header and a footer": [
+        *((0, 0, 200, PROSE), (570, 0, 70, "Page 12")),
+        *(*column(0, 60, 7), *column(340, 60, 7)),
+        *((0, 300, 250, PROSE), (590, 300, 50, "2024")),
+    ],
+    "a heading over each column": [(0, 0, 90, "One"), *column(0, 60, 6), (340, 0, 90, "Two"), *column(340, 60, 6)],
     "Chinese columns": [*column(0, 0, 4, 140, "河水很浅有两次"), *column(170, 0, 4, 140, "河水很浅有两次")],
 }
 

@@ -73,6 +73,12 @@ def test_a_blank_page_has_no_lines(size, colour):
     assert (page.lines, page.text) == ([], "")
 
 
+def test_dark_text_on_a_transparent_ground_beside_a_white_panel():
+    picture = written(LINES[:1], (480, 400), mode="RGBA", paper=(0, 0, 0, 0))
+    picture.paste("white", (40, 100, 440, 300))
+    assert reader().read(picture).text == LINES[0]
+
+
 def test_small_print_on_a_large_page_gets_a_closer_look():
     placed = [(20, 20, LINES[0]), (20, 36, LINES[1]), (1800, 1370, LINES[2])]
     assert texts(reader().read(written(placed, (2000, 1400), height=13))) == LINES

@@ -15,6 +15,9 @@ from upcreek import InputError
 
 _SUFFIXES = ".pdf .jpg .jpeg .jpe .jfif .png .tif .tiff .bmp .gif .webp .pbm .pgm .ppm .pnm .jp2 .avif".split()  # noqa: SIM905
 _STANDARD_INPUT = "-"
+_LONGEST_STEM = 200
+"""In bytes, which leaves room for suffixes within the usual 255."""
+DRAWING_SUFFIX = ".boxes.png"
 
 
 class Document(NamedTuple):
@@ -46,10 +49,10 @@ def find_documents(arguments: Sequence[str], scratch: Path, report: Callable[[In
 
 
 def _files_below(folder: Path, report: Callable[[InputError], None]) -> Iterator[Path]:
-    """Hidden ones are passed over, as are links to folders, which may form a circle."""
+    """Hidden ones are passed over, as are earlier drawings, and links to folders, which may form a circle."""
     for parent, folders, names in os.walk(folder, onerror=lambda error: report(InputError(str(error)))):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files = (Path(parent, name) for name in names if not name.startswith("."))
+        files = (Path(parent, name) for name in names if not name.startswith(".") and not name.endswith(DRAWING_SUFFIX))
         yield from (file for file in files if file.suffix.lower() in _SUFFIXES and not file.is_fifo())
 
 
@@ -63,7 +66,10 @@ def stems_for(documents: Sequence[Document]) -> dict[str, str]:
     counts = Counter(document.file.stem.casefold() for document in documents)
     stems, taken = {}, set[str]()
     for name, file in documents:
-        stem = wanted = file.stem if counts[file.stem.casefold()] == 1 else file.name
+        wanted = file.stem if counts[file.stem.casefold()] == 1 else file.name
+        while len(os.fsencode(wanted)) > _LONGEST_STEM:
+            wanted = wanted[:-1]
+        stem = wanted
         copies = 1
         while stem.casefold() in taken:
             copies += 1

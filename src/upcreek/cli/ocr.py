@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from enum import Enum
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 import typer
 
 from upcreek import InputError
-from upcreek.cli.documents import Document, find_documents, stems_for
+from upcreek.cli.documents import DRAWING_SUFFIX, Document, find_documents, stems_for
 from upcreek.cli.text import Device, Precision, Threads, progress_bar, reading, report
 from upcreek.engine.writing import InputFiles, check_place, write_whole, writing_whole
 
@@ -22,7 +23,12 @@ if TYPE_CHECKING:
     from upcreek.ocr import Reader
     from upcreek.ocr.outputs import Result, Results
 
-_Report = Callable[[InputError], None]
+_Report = Callable[[InputError, str], None]
+"""Takes an error, and the name of its document."""
+
+
+class _Incomplete(Exception):
+    """No document of an output file was read to its end, so an older file of that name stays."""
 
 
 class Format(str, Enum):
@@ -52,8 +58,8 @@ def ocr(
         Format | None, typer.Option("--format", help="By default, what the output's suffix names, or text.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="PATH", help="A file, or a folder for a file an input.")
+    place: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="PATH", help="A file, or a folder for a file an input.")
     ] = None,
     draw: Annotated[Path | None, typer.Option(metavar="DIR", help="Draw each page's boxes into this folder.")] = None,
     device: Device = "cpu",
@@ -73,15 +79,15 @@ def ocr(
     """
     if as_json and format_ not in (None, Format.JSON):
         raise InputError("--json and --format name different formats")
-    output = None if output is None or str(output) == "-" else output.expanduser()
+    output = _output(place)
     by_suffix = _SUFFIXES.get(output.suffix.lower()) if output and not output.is_dir() else None
     format_ = Format.JSON if as_json else format_ or by_suffix or Format.TEXT
     if format_ is Format.PDF and not output and sys.stdout.isatty():
         raise InputError("a PDF cannot be shown in a terminal: give --output")
-    failures = []
+    failed: set[str | None] = set()
 
-    def fail(error: InputError) -> None:
-        failures.append(str(error))
+    def fail(error: InputError, name: str | None = None) -> None:
+        failed.add(name)
         report("error", str(error))
 
     with tempfile.TemporaryDirectory(prefix="upcreek-") as scratch:
@@ -90,14 +96,16 @@ def ocr(
             inputs, stems = InputFiles([*(file for _, file in documents), *models]), stems_for(documents)
             targets = _targets(output, format_, stems, inputs)
             if draw:
-                draw.expanduser().mkdir(parents=True, exist_ok=True)
+                _make_folder(draw.expanduser())
             reader = open_reader(detector, recognizer, classifier, characters, device, threads, precision)
             results = _read(reader, documents, fail, shows_progress=bool(output) or not sys.stdout.isatty())
             results = _drawing(results, draw, stems, inputs) if draw else results
             for target, of_target in groupby(results, lambda result: targets[result.name]):
-                with writing_whole(target) if target else nullcontext(sys.stdout.buffer) as file:
+                with suppress(_Incomplete), writing_whole(target) if target else nullcontext(sys.stdout.buffer) as file:
                     _write(format_, of_target, file, fail, with_names=len(documents) > 1 and target == output)
-    if failures:
+                    if failed and failed >= {name for name in targets if targets[name] == target}:
+                        raise _Incomplete
+    if failed:
         raise typer.Exit(2)
 
 
@@ -107,6 +115,22 @@ def open_reader(detector: str | None, recognizer: str | None, *more: Any) -> Rea
         from upcreek.ocr import Reader
 
         return Reader(detector, recognizer, *more)
+
+
+def _output(place: str | None) -> Path | None:
+    """None for standard output, also where it is named as /dev/stdout: a file behind that must not be replaced."""
+    if place is None or place == "-":
+        return None
+    output = Path(os.path.expanduser(place))
+    if place.endswith(("/", os.sep)):
+        _make_folder(output)
+    return None if place in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1") else output
+
+
+def _make_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
 
 
 def _targets(output: Path | None, format_: Format, stems: dict[str, str], inputs: InputFiles) -> dict[str, Path | None]:
@@ -129,7 +153,7 @@ def _read(reader: Reader, documents: list[Document], fail: _Report, *, shows_pro
         for position, outcome in reader._read_files(documents):
             name, file = documents[position]
             if isinstance(outcome, InputError):
-                fail(outcome)
+                fail(outcome, name)
                 continue
             sheet, page = outcome
             show(f"{file.name}, page {sheet.number} of {sheet.of}", position + sheet.number / sheet.of)
@@ -141,7 +165,7 @@ def _drawing(results: Results, folder: Path, stems: dict[str, str], inputs: Inpu
 
     for result in results:
         name, _, sheet, page = result
-        target = folder / (stems[name] + f".{sheet.number:0{len(str(sheet.of))}}" * (sheet.of > 1) + ".boxes.png")
+        target = folder / (stems[name] + f".{sheet.number:0{len(str(sheet.of))}}" * (sheet.of > 1) + DRAWING_SUFFIX)
         inputs.protect(target)
         write_whole(target, draw_boxes(sheet.picture, ((line.box, str(n)) for n, line in enumerate(page.lines, 1))))
         yield result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,8 +62,10 @@ def _best_first(rows: Array) -> list[list[float]]:
 
 def _top_labels(scores: Array, settings: Settings) -> _Found:
     if settings.labels and len(settings.labels) != len(scores):
-        raise ModelError(f"{settings.path} has {len(settings.labels)} labels, and the model {len(scores)} classes")
-    best = np.argsort(-scores, kind="stable")[: max(int(settings.numbers["topk"]), 1)]
+        fault = f"{settings.path} has {len(settings.labels)} labels, and the model {len(scores)} classes"
+        warnings.warn(f"{fault}, so they go by their numbers", stacklevel=1)
+        settings = replace(settings, labels=[])
+    best = np.argsort(-scores, kind="stable")[: max(int(settings.numbers.get("topk", 1)), 1)]
     return [_found(settings, index, float(scores[index])) for index in best if np.isfinite(scores[index])]
 
 

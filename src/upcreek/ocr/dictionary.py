@@ -43,5 +43,5 @@ def split_lines(text: str) -> list[str]:
 
 def class_names(entries: Sequence[str], classes: int) -> list[str] | None:
     """Class 0 is CTC's blank, and most models have a space after the entries. None if the count fits neither way."""
-    names = ["", *(_NOT_TEXT.sub("\ufffd", entry.replace("\t", " ")) for entry in entries), " "]
+    names = ["", *(_NOT_TEXT.sub("\ufffd", entry.strip(" \t")) or " " * bool(entry) for entry in entries), " "]
     return names[:classes] if len(names) - classes in (0, 1) else None

@@ -9,9 +9,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageStat, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from upcreek.errors import InputError
 from upcreek.limits import PAGE_PIXELS, PAGES
@@ -89,7 +90,7 @@ def _sheet(stored: Image.Image) -> Sheet:
     dpi = stored.info.get("dpi", (0, 0))
     picture = upright(stored)
     across, down = map(float, dpi if picture.size == stored.size else dpi[::-1])
-    return Sheet(_readable(picture), dpi=(across, down) if min(across, down) >= 36 else None)
+    return Sheet(_readable(picture), dpi=(across, down) if all(36 <= x < 1e5 for x in (across, down)) else None)
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:
@@ -109,5 +110,7 @@ def _readable(picture: Image.Image) -> Image.Image:
     if not picture.has_transparency_data:
         return on_backdrop(picture, "white")
     picture = picture.convert("RGBA")
-    ink = ImageStat.Stat(picture.convert("L"), picture.getchannel("A"))
-    return on_backdrop(picture, "black" if ink.sum[0] > _LIGHT_INK * ink.count[0] else "white")
+    opaque = (np.asarray(picture.getchannel("A")) > 64).view(np.uint8)
+    outlines = np.asarray(picture.convert("L"))[opaque > cv2.erode(opaque, np.ones((3, 3), np.uint8))]
+    is_light = 0 < opaque.mean() < 0.5 and np.quantile(outlines, 0.1) > _LIGHT_INK
+    return on_backdrop(picture, "black" if is_light else "white")

@@ -62,7 +62,12 @@ def _lay_out(lines: Sequence[Line]) -> _Layout:
 
 
 def _is_prose(text: str) -> bool:
-    """Unlike a table's cell, it is long and mostly letters. A wide one, as in Chinese, counts twice."""
+    """It is long and mostly letters, and neither a label nor a name. A wide letter, as in Chinese, counts twice."""
+    words = text.split()
+    if text.endswith((":", "：")) or (
+        len(words) < 4 and not any(word[0].isalpha() and not word[0].isupper() for word in words)
+    ):
+        return False
     letters = sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in text if letter.isalpha())
     return letters >= max(_LEAST_PROSE_LETTERS, 2 * sum(map(str.isdigit, text)))
 
@@ -78,10 +83,25 @@ def _around_gutter(layout: _Layout, block: _Indices) -> list[_Indices]:
         cuts = np.unique([0, *crossing, *(crossing + 1), *after_gap, len(block)])
         for start, stop in pairwise(cuts):
             if (count := is_prose[start:stop].sum()) > max(most, 4):
-                section, is_left = block[start:stop], right[start:stop] <= x
-                if _are_columns(layout, section[is_left], section[~is_left]):
-                    most, parts = count, [block[:start], section[is_left], section[~is_left], block[stop:]]
+                header, footer = _margins(layout, block[start:stop], x)
+                above, body, below = np.split(block, [start + header, stop - footer])
+                if _are_columns(layout, *(sides := (body[layout.right[body] <= x], body[layout.right[body] > x]))):
+                    most, parts = count, [above, *sides, below]
     return parts
+
+
+def _margins(layout: _Layout, section: _Indices, gutter: float) -> tuple[int, int]:
+    """How many of its first and last lines are a header and a footer: a row that stands apart from the others."""
+    on_left = layout.right[section] <= gutter
+    if on_left.sum() < 4 or on_left.all():
+        return 0, 0
+    middle, usual = layout.middle[section], float(np.median(layout.height[section]))
+    apart = np.flatnonzero(np.diff(middle) > 1.5 * np.median(np.diff(middle[on_left]))) + 1
+    header = next((cut for cut in apart if middle[cut - 1] - middle[0] < usual), 0)
+    footer = next((len(section) - cut for cut in apart if middle[-1] - middle[cut] < usual), 0)
+    # A line that starts where the right column does is that column's own heading.
+    starts = layout.left[section] - np.median(layout.left[section[~on_left]])
+    return 0 if (np.abs(starts[:header]) < usual).any() else int(header), int(footer)
 
 
 def _are_columns(layout: _Layout, first: _Indices, second: _Indices) -> bool:

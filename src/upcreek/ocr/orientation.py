@@ -38,7 +38,9 @@ class Classifier:
         model = opened.derive(Derivation(height, width, *((settings and settings.normalize) or CENTRED).affine))
         if model.run(np.zeros((1, 3, height, width), np.uint8))[0].shape != (1, 2):
             raise ModelError(f"{opened.path} is not a classifier of lines, which has the classes 0 and 180 degrees")
-        return Classifier(model, height, width, settings.is_bgr if settings else True, stretches=bool(resize))
+        return Classifier(
+            model, height, width, settings.is_bgr if settings else True, stretches=bool(resize and resize.width)
+        )
 
     def is_upside_down(self, pixels: Pixels, quad: Quad) -> bool:
         length, height = sides(quad)

@@ -52,6 +52,7 @@ def _document(file: IO[bytes]) -> Iterator[tuple[Any, int]]:
             if error.err_code == raw.FPDF_ERR_PASSWORD:
                 raise InputError("the PDF needs a password: save a copy without one") from error
             raise InputError("the PDF is truncated or damaged, or has no pages") from error
+        document.init_forms()  # or what is filled in would not be drawn
         count = len(document)
     try:
         yield document, count
@@ -63,11 +64,14 @@ def _document(file: IO[bytes]) -> Iterator[tuple[Any, int]]:
 def _render(page: Any) -> Sheet:
     points = np.maximum(page.get_size(), 1)
     area, most = float(points.prod()), min(_MOST_PIXELS, PAGE_PIXELS.read().most)
-    pixels = _pixels_of_scan(page, area) or max(area * (_DPI / _POINTS_PER_INCH) ** 2, _LEAST_PIXELS)
+    pixels = (scanned := _pixels_of_scan(page, area)) or max(area * (_DPI / _POINTS_PER_INCH) ** 2, _LEAST_PIXELS)
     scale = min(math.sqrt(min(pixels, most) / area), _LONGEST_SIDE / points.max())
     # PDFium's wrapper rounds sizes up, which must not add a pixel to a scan's own size.
     with closing(page.render(scale * (1 - 1e-6))) as bitmap:
         picture = bitmap.to_pil().convert("RGB")
+    if scanned and picture.getextrema() == ((255, 255),) * 3:
+        # PDFium draws nothing for a picture that it cannot decode, but raises an error when asked for that picture.
+        next(page.get_objects()).get_bitmap().close()
     corners = [(0, 0), (picture.width, 0), (0, picture.height)]
     places = []
     for corner in corners:

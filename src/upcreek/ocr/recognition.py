@@ -27,7 +27,8 @@ _WIDEST, _OVERLAP = 3200, 320
 """A longer line is read in parts, since the models make more mistakes on it."""
 _IDEOGRAPHS = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
 _WORD = re.compile(rf"([{_IDEOGRAPHS}]|[^\s{_IDEOGRAPHS}]+)\s*")
-_SAMPLE = "01  23  45  67  89"
+_SAMPLES = ("01  23  45  67  89", "bd  fg  hj  qr  tw")
+"""No character comes twice in one, and none looks like a letter of another script."""
 
 _Steps: TypeAlias = Pixels
 """Three rows, with a column for each step: its place in pixels, its likeliest class, and that one's probability."""
@@ -56,21 +57,18 @@ class Recognizer:
         model = opened.derive(Derivation(height, None, *CENTRED.affine, picks_best=True))
         is_bgr = settings.is_bgr if settings and settings.task else True
         try:
-            best, probabilities, classes = model.run(as_input(_sample(height), is_bgr=is_bgr))
+            samples = {text: model.run(as_input(_drawn(text, height), is_bgr=is_bgr)) for text in _SAMPLES}
+            best, _, classes = samples[_SAMPLES[0]]
             if best.ndim != 2:
                 raise InputError("it does not give a class for each step along a line")
         except InputError as error:
             raise ModelError(f"{opened.path} is not a text recogniser for lines of any length: {error}") from error
-        dictionary = given or _own_dictionary(opened, settings)
-        if not (names := class_names(dictionary.entries, int(classes))):
-            fault: str | None = (
-                f"it has {len(dictionary.entries):,} entries, and the model has {classes - 2:,} and a space"
-            )
-        elif not (fault := _misreading(names, best[0][_emitting(best[0]) & (probabilities[0] > 0.5)].tolist())):
+        source, entries = given or _own_dictionary(opened, settings)
+        if not (names := class_names(entries, int(classes))):
+            faults = [f"it has {len(entries):,} entries, and the model has {classes - 2:,} and a space"]
+        elif not (faults := [x for text, outputs in samples.items() if (x := _misreading(names, text, *outputs[:2]))]):
             return Recognizer(model, names, height, is_bgr)
-        raise (InputError if given else ModelError)(
-            f"{dictionary.source} is not the dictionary of {opened.path}: {fault}"
-        )
+        raise (InputError if given else ModelError)(f"{source} is not the dictionary of {opened.path}: {faults[0]}")
 
     def read(self, pixels: Pixels, quad: Quad) -> Reading:
         length, height = sides(quad)
@@ -133,23 +131,24 @@ def _words(text: str, centres: Pixels) -> tuple[Word, ...]:
     return tuple(words)
 
 
-def _sample(height: int) -> Pixels:
+def _drawn(text: str, height: int) -> Pixels:
     from PIL import Image, ImageDraw, ImageFont
 
     font = ImageFont.load_default(0.75 * height)
-    picture = Image.new("RGB", (round(font.getlength(_SAMPLE)) + height // 2, height), "white")
-    ImageDraw.Draw(picture).text((height // 4, height // 2), _SAMPLE, "black", font, anchor="lm")
+    picture = Image.new("RGB", (round(font.getlength(text)) + height // 2, height), "white")
+    ImageDraw.Draw(picture).text((height // 4, height // 2), text, "black", font, anchor="lm")
     return np.asarray(picture)
 
 
-def _misreading(names: list[str], read: list[int]) -> str | None:
-    """A dictionary of the right length may still be shifted, or another model's. The sample of digits shows that."""
-    last, digits = len(names) - 1, _SAMPLE.replace(" ", "")
+def _misreading(names: list[str], sample: str, best: Pixels, probabilities: Pixels) -> str | None:
+    """A dictionary of the right length may still be shifted, or another model's. A sample that is read shows that."""
+    read = best[_emitting(best) & (probabilities > 0.5)].tolist()
+    last, wanted = len(names) - 1, sample.replace(" ", "")
     marks = [index for index in read if index != last]
-    if len(set(marks)) != len(marks) or len(marks) != len(digits):
+    if len(set(marks)) != len(marks) or len(marks) != len(wanted):
         return None  # the model itself cannot read it
     if last in read and not names[last].isspace():
         return "it has one entry too many, since the model's last class is a space"
     text = "".join(names[index] for index in marks)
-    is_wrong = set(digits) <= set(names) and sum(a == b for a, b in zip(text, digits)) < len(digits) // 2
-    return f"with it, {digits} reads as {text}" if is_wrong else None
+    is_wrong = set(wanted) <= set(names) and sum(a == b for a, b in zip(text.lower(), wanted)) < len(wanted) // 2
+    return f"with it, {wanted} reads as {text}" if is_wrong else None

@@ -20,7 +20,8 @@ CENTRED = Normalize((0.5,) * 3, (0.5,) * 3)
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "area", "lanczos")
 """In the order of OpenCV's codes."""
 _IDLE_STEPS = ("Permute", "ToCHWImage", "KeepKeys")
-_TASKS = {"DBPostProcess": "text detector", "CTCLabelDecode": "text recogniser"}
+_TASKS = {"DBPostProcess": "text detector", "CTCLabelDecode": "text recogniser", "ClsPostProcess": "classifier"}
+_NULLS = ("", "null", "~")
 _LONGEST_SIDE = 1 << 14
 
 
@@ -99,20 +100,20 @@ def _of_transforms(path: Path, document: dict[str, Any]) -> Settings:
         settings.numbers = {"topk": _number(top.get("topk", "5"))}
     elif "name" in after:
         settings.task = _TASKS.get(after["name"], _text(after["name"]))
-        settings.labels = _texts(after.get("character_dict", []))
+        settings.labels = _texts(after.get("character_dict") or after.get("label_list", []))
         settings.numbers = {
             key: _number(after[key]) for key in ("thresh", "box_thresh", "unclip_ratio") if key in after
         }
         if _flag(after.get("use_dilation", "false")):
             settings.numbers["use_dilation"] = 1
-    settings.is_bgr = settings.task in _TASKS.values()
+    settings.is_bgr = after.get("name") in _TASKS
     for step in _mapping(document, "PreProcess").get("transform_ops", []):
         (kind,) = step
         given = _mapping(step, kind)
         if kind == "DecodeImage":
             is_rgb = _flag(given.get("to_rgb", "true")) if "to_rgb" in given else not settings.is_bgr
             settings.is_bgr = given.get("img_mode", "RGB" if is_rgb else "BGR") == "BGR"
-        elif kind == "RecResizeImg":
+        elif kind in ("RecResizeImg", "ClsResizeImg"):
             settings.steps += [Resize(_side(given["image_shape"][1]), None), CENTRED]
         elif not kind.endswith("LabelEncode"):
             _add(settings, kind, _transform(kind, given))
@@ -123,11 +124,11 @@ def _transform(kind: str, given: dict[str, Any]) -> Step | None:
     match kind:
         case "ResizeImage":
             method = given.get("interpolation", "bilinear").lower().removesuffix("4")
-            method = {"linear": "bilinear", "cubic": "bicubic", "null": "bilinear"}.get(method, method)
+            method = {"linear": "bilinear", "cubic": "bicubic"}.get(method, method)
             antialias = given.get("backend", "").lower() == "pil"
             if method not in _INTERPOLATIONS:
                 return None
-            if given.get("resize_short", "null") != "null":
+            if "resize_short" in given:
                 return Fit(_side(given["resize_short"]), None, method, antialias)
             width, height = _sides(given["size"])
             return Resize(height, width, method, antialias)
@@ -156,8 +157,9 @@ def _normalize(given: dict[str, Any], scale: float) -> Normalize:
 
 
 def _mapping(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    """A step without settings is written as `null`, or as nothing."""
-    return {} if parent.get(key, "") in ("", "null", "~") else {**parent[key]}
+    """A step without settings is written as `null`, and so is a setting that keeps its default."""
+    given = {} if parent.get(key, "") in _NULLS else parent[key]
+    return {name: value for name, value in given.items() if value not in _NULLS}
 
 
 def _text(value: Any) -> str:
@@ -167,7 +169,7 @@ def _text(value: Any) -> str:
 
 
 def _texts(values: Any) -> list[str]:
-    return [] if values in ("", "null", "~") else list(map(_text, values))
+    return [] if values in _NULLS else list(map(_text, values))
 
 
 def _flag(value: str) -> bool:

@@ -6,6 +6,7 @@ Each input becomes a part on the disk, and the parts are joined at the end, so t
 from __future__ import annotations
 
 import itertools
+import os
 import shutil
 import tempfile
 import zlib
@@ -30,7 +31,7 @@ _LONGEST_SIDE_POINTS = 14_400
 _MOST_OPEN_FILES = 100
 
 
-def write_pdf(results: Results, output: IO[bytes], report: Callable[[InputError], None]) -> None:
+def write_pdf(results: Results, output: IO[bytes], report: Callable[[InputError, str], None]) -> None:
     """A PDF that can be rendered but not rewritten goes to `report`, and is left out."""
     with tempfile.TemporaryDirectory(prefix="upcreek-") as scratch:
         names, parts = (Path(scratch, f"{number}.pdf") for number in itertools.count()), list[Path]()
@@ -38,7 +39,7 @@ def write_pdf(results: Results, output: IO[bytes], report: Callable[[InputError]
             try:
                 parts += [_with_text(pdf, of_file, next(names))] if pdf else map(_of_picture, of_file, names)  # noqa: B031
             except (pikepdf.PdfError, IndexError) as error:
-                report(InputError(f"{name}: text cannot be added to this PDF: {error}"))
+                report(InputError(f"{name}: text cannot be added to this PDF: {error}"), name)
         while len(parts) > 1:
             starts = range(0, len(parts), _MOST_OPEN_FILES)
             parts = [_joined(parts[start : start + _MOST_OPEN_FILES], next(names)) for start in starts]
@@ -48,7 +49,8 @@ def write_pdf(results: Results, output: IO[bytes], report: Callable[[InputError]
 
 
 def _with_text(file: Path, results: Iterator[Result], part: Path) -> Path:
-    with pikepdf.open(file) as pdf:
+    # pikepdf takes no name that is not UTF-8, but a file that is opened by bytes has none to give.
+    with open(os.fsencode(file), "rb") as stream, pikepdf.open(stream) as pdf:
         layer, pages = TextLayer(pdf), list(pdf.pages)
         for _, _, sheet, page in results:
             assert sheet.pdf
@@ -63,7 +65,9 @@ def _is_there(line: Line, place: PdfPlace) -> bool:
     """Whether the page has text of its own along most of the line, which would then be found twice."""
     corners = np.array(line.box) @ place.to_points[:2] + place.to_points[2]
     spots = np.linspace(corners[[0, 3]].mean(0), corners[[1, 2]].mean(0), 20)[:, None]
-    is_inside = np.all((spots >= place.texts[:, :2]) & (spots <= place.texts[:, 2:]), 2)
+    # Text of a much greater height, such as a watermark, only lies over the line.
+    texts = place.texts[(place.texts[:, 2:] - place.texts[:, :2]).min(1) < 1.5 * np.ptp(corners, axis=0).min()]
+    is_inside = np.all((spots >= texts[:, :2]) & (spots <= texts[:, 2:]), 2)
     return bool(np.any(is_inside, 1).mean() > 0.4)
 
 
@@ -109,6 +113,7 @@ def _joined(parts: Sequence[Path], whole: Path) -> Path:
     with ExitStack() as stack:
         pdf, *others = (stack.enter_context(pikepdf.open(part)) for part in parts)
         for other in others:
-            pdf.pages.extend(other.pages)
-        pdf.save(whole, min_version=max(item.pdf_version for item in (pdf, *others)), fix_metadata_version=False)
+            pdf.add_pages_from(other)
+        version = max(item.pdf_version for item in (pdf, *others))
+        pdf.save(whole, min_version=version, encryption=pdf.is_encrypted, fix_metadata_version=False)
     return whole

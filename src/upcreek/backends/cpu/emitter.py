@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from upcreek.ir import Array, Graph, Node, Size, Symbol, Value, prod
 from upcreek.ir.op import Check
 from upcreek.ir.sizes import symbols_of
 from upcreek.limits import TENSOR_BYTES
-from upcreek.passes.fusion import ScalarExpression
+from upcreek.passes.fusion import ScalarExpression, anchor
 from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.views import Address, Buffer, View
 
@@ -76,6 +77,10 @@ def _view_at(address: Symbol, value: Value) -> View:
     return View.dense(Address(value.dtype, address.size), value.shape)
 
 
+PLACERS: dict[type, Callable[[Emitter, Node, list[Node]], View | None]] = {}
+"""For an operator, what says where a node's first input is best computed, given a node for each use of that input."""
+
+
 class Emitter(ViewEmitter):
     table = TABLE
 
@@ -84,6 +89,14 @@ class Emitter(ViewEmitter):
         super().__init__(graph, inputs, shared.constants, owned)
         self.shared = shared
         self.program, self.target, self.threads = shared.program, shared.program.target, shared.program.threads.size
+        self._readers: dict[Value, list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            for value in node.inputs:
+                self._readers[value].append(node)
+        for value in graph.outputs:
+            self._readers.pop(value, None)
+        self.padded: dict[Buffer | None, View] = {}
+        """By its buffer, a padded image whose inside a kernel was given to write."""
         for value, view in zip(graph.inputs[:owned], inputs):
             assert view.buffer
             self.plan.adopt(view.buffer)
@@ -115,6 +128,17 @@ class Emitter(ViewEmitter):
         return self.constant(floats).address
 
     # Outputs
+
+    def destination(self, value: Value) -> View | None:
+        """Or else where a node that reads the value wants it."""
+        if destination := super().destination(value):
+            return destination
+        readers = self._readers.pop(value, [])
+        for node in readers:
+            place = PLACERS.get(type(anchor(node))) if node.inputs[0] is value else None
+            if place and (destination := place(self, node, readers)):
+                return self.destinations.setdefault(value, destination)
+        return None
 
     def temporary(self, dtype: DTypeLike, shape: Sequence[Size]) -> View:
         dtype = np.dtype(dtype)

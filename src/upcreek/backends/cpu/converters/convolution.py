@@ -13,7 +13,7 @@ from upcreek.backends.cpu.converters.depthwise import as_image, call_depthwise, 
 from upcreek.backends.cpu.converters.elementwise import epilogue_and_output
 from upcreek.backends.cpu.converters.matmul import as_a, gemm_with_constant_b
 from upcreek.backends.cpu.converters.table import converts
-from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.emitter import PLACERS, Emitter
 from upcreek.backends.cpu.kernels import winograd
 from upcreek.backends.cpu.kernels.blocking import Blocking
 from upcreek.backends.cpu.kernels.expression import Epilogue
@@ -22,9 +22,10 @@ from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
 from upcreek.backends.cpu.kernels.winograd_transforms import WinogradTransform
 from upcreek.backends.cpu.native.values import FLOAT32
-from upcreek.ir import Array, Size, Value, prod, same
+from upcreek.ir import Array, Node, Size, Value, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
-from upcreek.ops import Conv
+from upcreek.ops import Conv, Pool
+from upcreek.passes.fusion import anchor
 from upcreek.passes.rounding import are_learned
 from upcreek.runtime.views import Dimension, View, is_contiguous, merged
 
@@ -94,11 +95,41 @@ def _padded(e: Emitter, op: Conv, image: View, channels: int) -> View:
             start, zeros = minimum(maximum(-before, 0), size), minimum(maximum(before, 0), extent)
             kept = minimum(size - start, extent - zeros)
             image, pads[axis] = e.strided(image).part(axis, start, kept), (zeros, extent - zeros - kept)
+    if not planar and (padded := e.padded.get(image.buffer)):
+        return write_padded(e, image, pads, 0, padded)
+    if padded := e.padded.get(image.buffer):
+        return write_padded(e, image, pads, 0, padded)
     rank = len(image.axes)
     order = [0, rank - 1, *range(1, rank - 1)] if planar else list(range(rank))
     padded = e.temporary(image.dtype, [[batch, *extents, channels][axis] for axis in order])
     write_padded(e, image.transposed(order), [pads[axis] for axis in order], 0, padded)
     return padded.transposed(np.argsort(order).tolist())
+
+
+def _inside_padding(e: Emitter, node: Node, readers: list[Node]) -> View | None:
+    """An image that is computed inside its padding needs no copy. A pool may read it there too."""
+    op, (x, filter_, *_) = anchor(node), node.inputs
+    assert isinstance(op, Conv) and filter_.constant is not None
+    others = [reader for reader in readers if not (isinstance(anchor(reader), Pool) and reader.inputs.count(x) == 1)]
+    if others != [node] or _is_unpadded(op) or not all(isinstance(n, int) and n >= 0 for pair in op.pads for n in pair):
+        return None
+    # Depthwise and Winograd kernels mind the edges themselves.
+    weights, pads = filter_.constant, [(0, 0), *op.pads, (0, 0)]
+    if (
+        weights.shape[1] * op.groups <= _MAX_PLANAR_CHANNELS
+        or is_depthwise(op, weights)
+        or winograd_transforms(op, weights)
+    ):
+        return None
+    inside = padded = e.temporary(x.dtype, [size + before + after for size, (before, after) in zip(x.shape, pads)])
+    for axis, (size, (before, _)) in enumerate(zip(x.shape, pads)):
+        inside = inside.part(axis, before, size)
+    e.plan.hold(padded.buffer, x)
+    e.padded[padded.buffer] = padded
+    return inside
+
+
+PLACERS[Conv] = _inside_padding
 
 
 def _implicit_gemm(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, output: View) -> None:

@@ -9,7 +9,7 @@ from itertools import groupby
 from upcreek.backends.codegen.table import PostOps
 from upcreek.backends.cpu.converters.elementwise import destination, epilogue_and_output
 from upcreek.backends.cpu.converters.table import converts
-from upcreek.backends.cpu.emitter import Emitter
+from upcreek.backends.cpu.emitter import PLACERS, Emitter
 from upcreek.backends.cpu.kernels.functions import FLOAT64
 from upcreek.backends.cpu.kernels.lines import ACCUMULATORS, Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix, without_outer_extent
@@ -17,8 +17,8 @@ from upcreek.backends.cpu.kernels.normalization import NormalizeRows, SoftmaxLin
 from upcreek.backends.cpu.kernels.reduction import COLUMNS_PER_ITEM, ArgReduceLines, CumsumLines, ReduceLines
 from upcreek.ir import DType, Node, Shape, Size, Value, prod
 from upcreek.ir.sizes import ceil_divide, choose, maximum
-from upcreek.ops import ArgReduce, Cumsum, Normalize, Reduce, Softmax
-from upcreek.passes.fusion import ScalarExpression, ScalarOp
+from upcreek.ops import ArgReduce, Cumsum, MatMul, Normalize, Reduce, Softmax
+from upcreek.passes.fusion import ScalarExpression, ScalarOp, anchor
 from upcreek.runtime.views import Address, Dimension, View, is_contiguous
 
 _PART_ELEMENTS, _MIN_PART_LENGTH = 16384, 64
@@ -162,6 +162,16 @@ def softmax(e: Emitter, op: Softmax, node: Node) -> View:
     output = _in_place(e, x, node.output)
     e.call(SoftmaxLines(lines, source, _dense_lines(output.address, lines), op.log))
     return output
+
+
+def _in_the_output(e: Emitter, node: Node, readers: list[Node]) -> View | None:
+    """A classifier's logits may be its largest tensor, so they go where the probabilities will."""
+    source, output = node.inputs[0].producer, e.destinations.get(node.output)
+    is_product = source is not None and isinstance(anchor(source), MatMul)
+    return output if is_product and len(readers) == 1 and output and not output.buffer else None
+
+
+PLACERS[Softmax] = _in_the_output
 
 
 @converts(Normalize, takes_epilogue=True)

@@ -57,9 +57,10 @@ def paddle(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr("upcreek.compat.devices._chosen", None)
+    monkeypatch.setattr("upcreek.compat.shim.modes._is_static", False)
     upcreek.install_as_paddle()
     import paddle
 
     yield paddle
-    for name in [name for name in sys.modules if name.partition(".")[0] == "paddle"]:
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("paddle", "paddlelite")]:
         del sys.modules[name]

@@ -1,3 +1,4 @@
+import copy
 import importlib
 import importlib.util
 import inspect
@@ -104,23 +105,68 @@ def test_training_code_imports_and_fails_only_when_called(paddle):
     assert not isinstance(np.zeros(1), paddle.Tensor | paddle.nn.Layer)
     assert not hasattr(Pictures, "save")
     assert inspect.getmodule(inspect.currentframe()) is not paddle  # it probes every module that is loaded
-    for call, name in [(Pictures, "paddle.io.Dataset"), (F.relu, "paddle.nn.functional.relu")]:
+    for call, name in [(lambda: Pictures()[0], "paddle.io.Dataset"), (F.conv2d, "paddle.nn.functional.conv2d")]:
         with pytest.raises(UnsupportedError, match=f"^{name} {REFUSAL}"):
             call()
+
+
+def test_definitions_are_harmless(paddle):
+    """The kinds of statement that PaddleClas, PaddleSeg, PaddleDetection and PaddleNLP run as they are imported."""
+    from paddle import nn
+    from paddle.utils.download import _get_unique_endpoints
+
+    truncated, relu = nn.initializer.TruncatedNormal(std=0.02), nn.ReLU()
+    decay = paddle.ParamAttr(initializer=truncated, regularizer=paddle.regularizer.L2Decay(0.0))
+
+    class Head(nn.Layer):
+        def __init__(self, activation=relu):
+            super().__init__()
+            self.activation, self.linear = activation, nn.Linear(2, 3, weight_attr=decay)
+            self.token = self.create_parameter([1, 2], default_initializer=truncated)
+
+        @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([None, 2], "float32")])
+        def forward(self, x):
+            return self.doubled(self.activation(x))
+
+        @paddle.jit.not_to_static
+        @paddle.utils.deprecated(since="2.0.0")
+        @paddle.no_grad()
+        def doubled(self, x):
+            return 2 * x
+
+    head, x = Head(), paddle.to_tensor([-1.0, 2.0])
+    assert head(x).tolist() == [0, 4]
+    assert copy.deepcopy(decay) is not decay
+    assert paddle.distributed.ParallelEnv().local_rank == 0
+    uses = [
+        lambda: head.linear(x),
+        lambda: head.linear.weight,
+        lambda: x + head.token,
+        lambda: head.token * 2,
+        lambda: truncated(x),
+        lambda: head.train(),
+        lambda: head.set_state_dict({}),
+        lambda: _get_unique_endpoints([]),
+    ]
+    for use in uses:
+        with pytest.raises(UnsupportedError, match=REFUSAL):
+            use()
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda paddle: paddle.optimizer.Adam(),
-        lambda paddle: paddle.jit.load("model"),
-        lambda paddle: paddle.fluid.Program(),  # jieba builds its network in Python
+        lambda paddle: paddle.optimizer.Adam().step(),
+        lambda paddle: paddle.jit.save(paddle.nn.Layer(), "model"),
+        lambda paddle: paddle.distributed.spawn(print),
+        lambda paddle: list(paddle.io.DataLoader(paddle.io.Dataset())),
+        lambda paddle: paddle.fluid.data("words", [-1, 1]),  # jieba builds its network in Python
         lambda paddle: paddle.fluid.Executor(paddle.fluid.CPUPlace()).run(),
+        lambda paddle: paddle.static.Executor().run(paddle.static.Program(), fetch_list=["y"]),
+        lambda paddle: paddle.static.global_scope().find_var("w"),
         lambda paddle: paddle.to_tensor([1.0], stop_gradient=False),
         lambda paddle: paddle.to_tensor([1.0]).backward(),
-        lambda paddle: paddle.to_tensor([1.0]) + 1,
-        lambda paddle: paddle.to_tensor([1.0]) == 1,
-        lambda paddle: paddle.to_tensor([1.0])[0],
+        lambda paddle: paddle.to_tensor([1.0]).max(dim=0),
     ],
 )
 def test_training_and_eager_calls_say_what_is_provided(paddle, call):
@@ -132,6 +178,37 @@ def test_tensors_have_paddles_types(paddle):
     tensors = [paddle.to_tensor(data) for data in ([1.5], np.float64([1.5]), [1])]
     assert [tensor.dtype for tensor in tensors] == [paddle.float32, paddle.float64, paddle.int64]
     assert paddle.to_tensor([1], dtype="int32").numpy().dtype == np.int32
+
+
+def test_numpy_takes_tensors(paddle):
+    x = paddle.to_tensor([[1.0, 4.0]])
+    assert (np.sum(x), np.mean(x), np.max(x, axis=1).tolist(), np.argmax(x)) == (5, 2.5, [4], 1)
+    assert np.sqrt(x).tolist() == np.concatenate([x, x])[:1].clip(0, 2).tolist() == [[1, 2]]
+    assert np.arange(3)[paddle.to_tensor([2])].tolist() == [2]
+    assert {x: "hashed"}[x] == "hashed"
+
+
+@pytest.mark.parametrize(
+    ("call", "complaint"),
+    [
+        (lambda x: x + x[:, :2], "paddle.add: operands could not be broadcast"),
+        (lambda x: x.topk(4), "k is 4, but the axis has 3 elements"),
+        (lambda x: x.argmax(2), "axis 2 is out of bounds"),
+        (lambda x: x // 0, "divided by zero"),
+        (lambda x: x.split([1, 1], 1), "do not divide an axis of 3"),
+        (lambda x: x + "1", "a tensor holds numbers"),
+    ],
+)
+def test_a_wrong_operand_is_named(paddle, call, complaint):
+    with pytest.raises(InputError, match=complaint):
+        call(paddle.to_tensor([[1, 2, 3]]))
+
+
+def test_run_check_runs_a_model(paddle, opened, capsys):
+    paddle.set_device("cpu")
+    paddle.utils.run_check()
+    assert [name for name, _ in opened] == ["cpu"]
+    assert "PaddlePaddle is installed successfully!" in capsys.readouterr().out
 
 
 def test_fluids_predictor_gives_paddles_ragged_results(paddle):

@@ -1,10 +1,12 @@
-"""The PP-OCR models, laid out as PaddleOCR takes them from a user."""
+"""Published models, laid out as each project takes them from a user."""
 
 import json
 import shutil
 from pathlib import Path
 
 from tools.archives import model_folder
+
+_IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def lay_out(folder: Path) -> None:
@@ -19,7 +21,7 @@ def lay_out(folder: Path) -> None:
             [
                 decode,
                 {"DetResizeForTest": {"resize_long": 960}},
-                _normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+                _normalize(*_IMAGENET),
                 channels_first,
             ],
             {"name": "DBPostProcess", "thresh": 0.3, "box_thresh": 0.6, "unclip_ratio": 1.5},
@@ -41,8 +43,60 @@ def lay_out(folder: Path) -> None:
     for stage, (model, name, before, after) in stages.items():
         shutil.copytree(model_folder(model), folder / stage)
         settings = {"Global": {"model_name": name}, "PreProcess": {"transform_ops": before}, "PostProcess": after}
-        # JSON is YAML, but for the way in which it escapes rare characters.
-        (folder / stage / "inference.yml").write_text(json.dumps(settings, ensure_ascii=False), "utf-8")
+        _write_yaml(folder / stage / "inference.yml", settings)
+    shutil.copy(keys, folder / "keys.txt")
+
+
+def _table(folder: Path) -> None:
+    shutil.copytree(model_folder("slanet_plus"), folder / "table")
+    tags = [f"<{end}{tag}>" for tag in ("thead", "tbody", "tr") for end in ("", "/")]
+    spans = [f' {axis}span="{count}"' for axis in ("col", "row") for count in range(2, 21)]
+    before = [
+        {"DecodeImage": {"channel_first": False, "img_mode": "BGR"}},
+        {"TableLabelEncode": {"merge_no_span_structure": True}},
+        {"ResizeTableImage": {"max_len": 488}},
+        _normalize(*_IMAGENET),
+        {"PaddingTableImage": {"size": [488, 488]}},
+        {"ToCHWImage": None},
+    ]
+    after = {"name": "TableLabelDecode", "character_dict": [*tags, "<td>", "<td", ">", "</td>", *spans]}
+    settings = {"Global": {"model_name": "SLANet_plus"}, "PreProcess": {"transform_ops": before}, "PostProcess": after}
+    _write_yaml(folder / "table/inference.yml", settings)
+
+
+def _picodet(folder: Path) -> None:
+    """PaddleX wants other names for PaddleDetection's files, and the model's name among its settings."""
+    source, target = model_folder("picodet_416"), folder / "picodet"
+    target.mkdir()
+    for suffix in ("pdmodel", "pdiparams"):
+        shutil.copy(source / f"model.{suffix}", target / f"inference.{suffix}")
+    settings = (source / "infer_cfg.yml").read_text("utf-8")
+    (target / "inference.yml").write_text(f"Global:\n  model_name: PicoDet-S\n{settings}", "utf-8")
+
+
+def _classifier(folder: Path) -> None:
+    shutil.copytree(model_folder("picodet_416").parents[1] / "PPLCNetV2/ckpt", folder / "classifier")
+
+
+def _segmenter(folder: Path) -> None:
+    """The text detector gives a score for each pixel, so it serves as a model of PaddleSeg's."""
+    steps = [{"type": "Resize", "target_size": [480, 640]}, {"type": "Normalize"}]
+    files = {"model": "inference.pdmodel", "params": "inference.pdiparams"}
+    _write_yaml(folder / "det/deploy.yaml", {"Deploy": {**files, "transforms": steps}})
+
+
+OTHER_MODELS = {
+    "ppstructure": [_table],
+    "paddlex": [_table, _picodet],
+    "paddleclas": [_classifier],
+    "paddleseg": [_segmenter],
+}
+"""What adds, to the folder of `lay_out`, the models that only some programs need."""
+
+
+def _write_yaml(path: Path, settings: dict) -> None:
+    # JSON is YAML, but for the way in which it escapes rare characters.
+    path.write_text(json.dumps(settings, ensure_ascii=False), "utf-8")
 
 
 def _normalize(mean: list[float], std: list[float]) -> dict:

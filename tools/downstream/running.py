@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tools.downstream.environments import module_of, project_python
-from tools.downstream.models import lay_out
+from tools.downstream.models import OTHER_MODELS, lay_out
 
 RECORDING = Path(__file__).with_name("texts.json")
 """The text that each program gives on the engine that it was written for."""
+RESULTS = Path(__file__).with_name("results.json")
+"""The same for each script."""
 
 REQUIRED_BY_PADDLE = {"paddleocr3": {"enable_mkldnn": False}}
 """With its defaults, PaddleOCR 3 stops at the detector's first interpolation on Paddle 3.3.1."""
@@ -29,8 +31,12 @@ def started(project: str, engine: str, /, **options: object) -> Iterator[Callabl
     """Start the program on the "real" engine or "upcreek". If it fails, so does the request, with its log."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as log:
         lay_out(Path(scratch))
+        for lay_out_other in OTHER_MODELS.get(project, ()):
+            lay_out_other(Path(scratch))
         variables = os.environ | {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "True", "PADDLE_PDX_CACHE_HOME": scratch}
         variables["ORT_DISABLE_TELEMETRY"] = "1"
+        if project == "paddlex":
+            variables["PADDLE_PDX_ENABLE_MKLDNN_BYDEFAULT"] = str(engine != "real")  # see REQUIRED_BY_PADDLE
         command = [project_python(project, engine)]
         if engine == "upcreek":
             variables["PYTHONPATH"] = str(Path(__file__).parents[2] / "src")

@@ -1,7 +1,8 @@
 """Paddle's and ONNX Runtime's own interfaces, for programs that were written against them.
 
 The modules here are `paddle.inference`, which `upcreek.inference` exports. `shim` adds the rest of the module
-`paddle`, and `search_path` is the folder through which Python finds it. `onnxruntime` is the other shim.
+`paddle`, `lite` is `paddlelite.lite`, and `search_path` is the folder through which Python finds both. `onnxruntime`
+is the other shim.
 """
 
 import os
@@ -17,7 +18,7 @@ SEARCH_PATHS = {
 
 
 def install_as_paddle() -> None:
-    """Make `import paddle` give the shim, here and in the children that multiprocessing starts from now on.
+    """Make `paddle` and `paddlelite` give the shim, here and in the children that multiprocessing starts from now on.
 
     It comes before a real Paddle that is installed, but cannot replace one that is already imported.
     """

@@ -55,19 +55,27 @@ def get_device() -> str:
     return _chosen or ("gpu:0" if has_gpu() else "cpu")
 
 
-def set_device(device: str) -> Place:
+def set_device(device: Place | str) -> Place:
     global _chosen
-    kind, _, index = device.partition(":")
-    place = Place(kind, index or 0)
+    place = as_place(device)
     _chosen = place.name
     return place
+
+
+def as_place(place: Place | str | None) -> Place:
+    """From a place or its name. None means the current device."""
+    if isinstance(place, Place):
+        return place
+    kind, _, index = (place or get_device()).partition(":")
+    return Place(kind, index or 0)
 
 
 class Place:
     """A device that is there."""
 
     def __init__(self, kind: str, index: int | str = 0) -> None:
-        open_backends(f"{'cuda' if kind == 'gpu' else kind}:{index}", Options())
+        self.device, self.index = "cuda" if kind == "gpu" else kind, index
+        open_backends(f"{self.device}:{index}", Options())
         self.name = kind if kind == "cpu" else f"{kind}:{index}"
 
     def __repr__(self) -> str:

@@ -1,32 +1,39 @@
-"""As much of `paddle.Tensor` as carries arrays to and from a predictor, and the error for everything beyond."""
+"""`paddle.Tensor`, with enough arithmetic for the work around a model, and the error for everything beyond."""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable, Iterator
+from functools import cache
+from inspect import signature
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from upcreek.errors import UnsupportedError
+from upcreek.compat.devices import CPUPlace, Place
+from upcreek.compat.tensor_functions import elementwise, movement, reductions
+from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Array, DType
 
 
 def refusal(name: str) -> str:
     return (
-        f"{name} is not provided. This `paddle` is upcreek's shim, which runs exported models through "
-        "paddle.inference (and Fluid's AnalysisConfig) and answers questions about devices and versions. It has no "
-        "training, eager arithmetic, layers or graph building: use NumPy, or run this code on real Paddle"
+        f"{name} is not provided. This `paddle` is upcreek's shim, which runs exported models and has the everyday "
+        "functions of tensors. It does not train, build graphs or run layers that have weights: use NumPy, or run "
+        "this code on real Paddle"
     )
 
 
-class _MissingAttributeError(UnsupportedError, AttributeError):
+class MissingAttributeError(UnsupportedError, AttributeError):
     """Lets `hasattr` answer."""
 
 
 class EagerTensor:
-    """An array with a name and offsets. It computes nothing."""
+    """An array in host memory, with a name and offsets. It records no gradients."""
 
     stop_gradient = True
+    __array_priority__ = 100  # so `array + tensor` is a tensor
 
     def __init__(self, value: Any = (), *, name: str = "", lod: Any = ()) -> None:
         self._array: Array = np.asarray(value)
@@ -42,8 +49,23 @@ class EagerTensor:
         return self._array.ndim
 
     @property
+    def size(self) -> int:
+        return self._array.size
+
+    @property
     def dtype(self) -> DType:
         return self._array.dtype
+
+    @property
+    def place(self) -> Place:
+        return CPUPlace()
+
+    @property
+    def T(self) -> EagerTensor:
+        return EagerTensor(self._array.T)
+
+    def dim(self) -> int:
+        return self.ndim
 
     def numpy(self) -> Array:
         return self._array.copy()
@@ -57,6 +79,9 @@ class EagerTensor:
     def cpu(self) -> EagerTensor:
         return self
 
+    def detach(self) -> EagerTensor:
+        return EagerTensor(self._array)
+
     def set(self, array: Any, place: object = None) -> None:
         self._array = np.array(array)
 
@@ -66,38 +91,131 @@ class EagerTensor:
     def set_lod(self, lod: Any) -> None:
         self._lod = [list(level) for level in lod]
 
+    def __getitem__(self, index: Any) -> EagerTensor:
+        return EagerTensor(self._array[_unwrap(index)])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array[_unwrap(index)] = _unwrap(value)
+
+    def __iter__(self) -> Iterator[EagerTensor]:
+        return map(EagerTensor, self._array)
+
     def __len__(self) -> int:
         return len(self._array)
 
     def __bool__(self) -> bool:
         return bool(self._array)
 
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        # NumPy tries this first on an index, and an axis of one element must stay an axis.
+        return operator.index(self._array)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification or not self.ndim else repr(self)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self._array, dtype) if copy is False else np.array(self._array, dtype)
 
+    def __array_function__(self, function: Callable[..., Any], types: object, arguments: Any, keywords: Any) -> Any:
+        """Without this, `np.sum(tensor)` would call the method `sum` with NumPy's keywords."""
+        return function(*_unwrap(arguments), **_unwrap(keywords))
+
     def __repr__(self) -> str:
-        return f"Tensor(shape={self.shape}, dtype={self.dtype},\n{self._array})"
+        data = np.array2string(self._array, separator=", ", prefix=" " * 7)
+        return f"Tensor(shape={self.shape}, dtype={self.dtype}, place=Place(cpu), stop_gradient=True,\n       {data})"
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise _MissingAttributeError(refusal(f"paddle.Tensor.{name}"))
-
-
-def _refuse_operator(self: EagerTensor, *operands: object) -> NoReturn:
-    raise UnsupportedError(refusal("Computing with a paddle.Tensor, or indexing one,") + ". Its .numpy() is an array")
-
-
-_BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
-# Left to Python, `==` would compare identities and give a wrong answer.
-_OTHERS = ["eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "getitem", "setitem"]
-for _name in [*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS]:
-    setattr(EagerTensor, f"__{_name}__", _refuse_operator)
+        raise MissingAttributeError(refusal(f"paddle.Tensor.{name}"))
 
 
 def to_tensor(data: Any, dtype: DTypeLike | None = None, place: object = None, stop_gradient: bool = True) -> Any:
-    """A copy of `data`. As in Paddle, Python's floats become float32 and an array keeps its type."""
+    """A copy of `data`."""
     if not stop_gradient:
         raise UnsupportedError(refusal("paddle.to_tensor(stop_gradient=False)"))
-    array = np.array(data, dtype)
-    if dtype is None and array.dtype == np.float64 and not hasattr(data, "dtype"):
-        array = array.astype(np.float32)
-    return EagerTensor(array)
+    return on_tensors("to_tensor", _copy)(data, dtype)
+
+
+def _copy(data: Any, dtype: DTypeLike | None) -> Array:
+    return elementwise.as_array(data, dtype).copy()
+
+
+def on_tensors(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function of arrays take and give tensors, and raise upcreek's errors."""
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            _signature(function).bind(*arguments, **keywords)
+        except TypeError as error:
+            raise UnsupportedError(refusal(f"This form of paddle.{name} ({error})")) from None
+        try:
+            with np.errstate(all="ignore"):
+                return _wrap(function(*_unwrap(arguments), **_unwrap(keywords)))
+        except (ValueError, TypeError, IndexError, OverflowError, AttributeError) as error:
+            raise InputError(f"paddle.{name}: {error}") from error
+
+    call.__name__ = call.__qualname__ = name
+    return call
+
+
+_signature = cache(signature)
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, EagerTensor):
+        return value._array
+    if isinstance(value, slice):
+        return slice(
+            *(end.item() if isinstance(end, EagerTensor) else end for end in (value.start, value.stop, value.step))
+        )
+    if isinstance(value, dict):
+        return {key: _unwrap(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_unwrap, value))
+    return value
+
+
+def _wrap(result: Any) -> Any:
+    return type(result)(map(EagerTensor, result)) if isinstance(result, list | tuple) else EagerTensor(result)
+
+
+METHODS = {
+    name: on_tensors(name, function)
+    for name, function in (elementwise.FUNCTIONS | reductions.FUNCTIONS | movement.FUNCTIONS).items()
+}
+"""Each is both `paddle.name(x, ...)` and `x.name(...)`."""
+
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    **{name: name for name in ("mod", "pow", "matmul")},
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+}
+_ORDER = {"lt": "less_than", "le": "less_equal", "gt": "greater_than", "ge": "greater_equal"}
+_UNARY = {"neg": "neg", "abs": "abs", "invert": "bitwise_not"}
+
+
+def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, y: function(y, x)
+
+
+def _equality(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, y: NotImplemented if y is None or isinstance(y, str) else function(x, y)
+
+
+for _name, _method in {
+    **METHODS,
+    **{f"__{symbol}__": METHODS[name] for symbol, name in (_ARITHMETIC | _ORDER | _UNARY).items()},
+    **{f"__r{symbol}__": _reflected(METHODS[name]) for symbol, name in _ARITHMETIC.items()},
+    "__eq__": _equality(METHODS["equal"]),
+    "__ne__": _equality(METHODS["not_equal"]),
+}.items():
+    setattr(EagerTensor, _name, _method)

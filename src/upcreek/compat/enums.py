@@ -10,11 +10,11 @@ from upcreek.errors import UnsupportedError
 from upcreek.ir import DType
 
 
-class _Named(IntEnum):
+class Named(IntEnum):
     __str__ = Enum.__str__
 
 
-class DataType(_Named):
+class DataType(Named):
     FLOAT32 = 0
     INT64 = 1
     INT32 = 2
@@ -26,14 +26,14 @@ class DataType(_Named):
     BFLOAT16 = 8
 
 
-class PrecisionType(_Named):
+class PrecisionType(Named):
     Float32 = 0
     Int8 = 1
     Half = 2
     Bfloat16 = 3
 
 
-class PlaceType(_Named):
+class PlaceType(Named):
     UNK = -1
     CPU = 0
     GPU = 1

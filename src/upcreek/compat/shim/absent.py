@@ -1,7 +1,8 @@
 """Placeholders for the names of Paddle's that the shim does not provide.
 
 Programs that only infer still import their training code. So any name of Paddle's can be imported, looked up,
-subclassed and used in `isinstance` or an annotation. Only a call fails.
+subclassed and used in `isinstance` or an annotation, and a class can be instantiated. Calling a function fails, and so
+does any use of an instance.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from abc import ABCMeta
 from functools import cache
 from typing import Any, NoReturn
 
-from upcreek.compat.eager import refusal
+from upcreek.compat.eager import MissingAttributeError, refusal
 from upcreek.errors import UnsupportedError
 
 
@@ -20,21 +21,46 @@ class _Absent(ABCMeta):
     _paddle_name: str
 
     def __getattr__(cls, name: str) -> type:
-        if "_paddle_name" not in vars(cls):  # a program's own subclass
+        # Python and its tools probe classes for private names, and a program's own subclass has only what it defines.
+        if name.startswith("_") or "_paddle_name" not in vars(cls):
             raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
         return absent(cls._paddle_name, name)
 
-    def __call__(cls, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise UnsupportedError(refusal(cls._paddle_name))
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if not _is_class(cls._paddle_name):
+            raise UnsupportedError(refusal(cls._paddle_name))
+        return super().__call__(*arguments, **keywords)
 
     def __getitem__(cls, parameters: object) -> type:
         return cls
 
 
+class Inert:
+    """An instance of an absent class: an initializer, a layer, an optimizer. It can be stored and passed on."""
+
+    _paddle_name = "A parameter"
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise MissingAttributeError(refusal(f"{self._paddle_name}.{name}"))
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise UnsupportedError(refusal(self._paddle_name))
+
+    __call__ = __getitem__ = __enter__ = __exit__ = __array__ = __float__ = __int__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __matmul__ = _refuse
+
+
+def _is_class(name: str) -> bool:
+    """Paddle capitalises its classes, and nothing else that can be called."""
+    return name.rpartition(".")[2].lstrip("_")[:1].isupper()
+
+
 @cache
 def absent(owner: str, name: str) -> type:
     """The attribute `name` of a module or of another absent name."""
-    # Python and its tools probe for private names, and need an AttributeError for them.
-    if name.startswith("_") and name not in ("_C_ops", "_legacy_C_ops", "_typing"):
+    if name.startswith("_") and name.endswith("_"):  # what Python and its tools probe modules for
         raise AttributeError(f"{owner!r} has no attribute {name!r}")
-    return _Absent(name, (), {"__module__": owner, "_paddle_name": f"{owner}.{name}"})
+    return _Absent(name, (Inert,), {"__module__": owner, "_paddle_name": f"{owner}.{name}"})

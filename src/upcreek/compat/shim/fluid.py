@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from upcreek.compat.config import Config
-from upcreek.compat.eager import refusal
 from upcreek.compat.enums import DataType, data_type_of
 from upcreek.compat.predictor import Predictor
-from upcreek.errors import InputError, UnsupportedError
+from upcreek.errors import InputError
 from upcreek.ir import Array
 from upcreek.ragged import Ragged
 
@@ -95,16 +94,3 @@ class AnalysisPredictor(Predictor):
             raise InputError(f"the tensors are named {names}, but the model's inputs are {self.get_input_names()}")
         outputs = self._execute([Ragged(item.as_ndarray(), item.lod) for item in inputs], names)
         return [PaddleTensor(handle._array(), handle._info.name, handle.lod()) for handle in outputs]
-
-
-class Executor:
-    """Programs make one at start-up in case they are asked to train."""
-
-    def __init__(self, place: object = None) -> None:
-        self.place = place
-
-    def run(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise UnsupportedError(refusal("Executor.run"))
-
-    def close(self) -> None:
-        """It holds nothing."""

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import ModuleType
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,23 +12,20 @@ import numpy as np
 import upcreek
 from upcreek import inference
 from upcreek.compat import devices, tensorrt
-from upcreek.compat.eager import EagerTensor, to_tensor
+from upcreek.compat.eager import METHODS, EagerTensor, on_tensors, to_tensor
 from upcreek.compat.settings import PREDICTOR_KEYS
-from upcreek.compat.shim import fluid
+from upcreek.compat.shim import fluid, install_check, jit, layers, lod, modes, program, static
+from upcreek.compat.shim.absent import absent
+from upcreek.compat.tensor_functions import creation
 
 
 def _returning(value: object) -> Callable[..., Any]:
     return lambda *arguments, **keywords: value
 
 
-@contextmanager
-def _without_gradients() -> Iterator[None]:
-    yield
-
-
-def _no_grad(function: Callable[..., Any] | None = None) -> Any:
-    """A context or a decorator, with or without brackets. Nothing records gradients in any case."""
-    return function or _without_gradients()
+def _seed(seed: int) -> None:
+    PREDICTOR_KEYS.restart(int(seed))
+    creation.seed(int(seed))
 
 
 def _try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
@@ -50,7 +46,28 @@ _BUILD = {
 }
 _PLACES = {"CPUPlace": devices.CPUPlace, "CUDAPlace": devices.CUDAPlace, "CustomPlace": devices.Place}
 _CURRENT_DEVICE = {"get_device": devices.get_device, "set_device": devices.set_device}
-_FLUID = {**_BUILD, **_PLACES, "Executor": fluid.Executor, "LoDTensor": EagerTensor}
+_FUNCTIONS = METHODS | {name: on_tensors(name, function) for name, function in creation.FUNCTIONS.items()}
+_GRADIENT_MODES = dict.fromkeys(("no_grad", "no_grad_", "set_grad_enabled"), modes.decorator)
+_GRAPH_MODES = dict.fromkeys(("dygraph_only", "static_only", "dygraph_not_support"), modes.decorator)
+_ONE_PROCESS = {"rank": 0, "local_rank": 0, "world_size": 1, "nranks": 1, "device_id": 0, "dev_id": 0}
+_EXECUTOR = {"Executor": static.Executor, "scope_guard": modes.scope, "global_scope": absent("paddle.static", "Scope")}
+_PROGRAMS = {
+    "Program": program.Program,
+    "Variable": program.Variable,
+    **dict.fromkeys(("default_main_program", "default_startup_program"), program.Program),
+    **dict.fromkeys(("program_guard", "name_scope"), modes.scope),
+    "cpu_places": lambda device_count=None: [devices.CPUPlace()] * (device_count or 1),
+}
+_STATIC = {**_EXECUTOR, **_PROGRAMS, "CompiledProgram": static.CompiledProgram}
+_LOD_TENSORS = dict.fromkeys(("LoDTensor", "DenseTensor", "Tensor"), lod.LoDTensor)
+_FLUID = {
+    **_BUILD,
+    **_PLACES,
+    **_STATIC,
+    **_LOD_TENSORS,
+    "create_lod_tensor": lod.create_lod_tensor,
+    "DataFeeder": lod.DataFeeder,
+}
 _CORE = {
     **_BUILD,
     **_PLACES,
@@ -63,8 +80,22 @@ _CORE = {
     "PaddleBuf": fluid.PaddleBuf,
     "PaddleDType": inference.DataType,
     "PaddlePlace": inference.PlaceType,
-    "LoDTensor": EagerTensor,
-    "DenseTensor": EagerTensor,
+    **_LOD_TENSORS,
+}
+_FLUID_MODULES = {
+    "": _FLUID,
+    ".core": _CORE,
+    ".io": {"load_inference_model": static.load_fluid_model},
+    ".executor": _EXECUTOR,
+    ".compiler": {"CompiledProgram": static.CompiledProgram},
+    ".framework": {**_PROGRAMS, **_GRAPH_MODES, "in_dygraph_mode": modes.in_dynamic_mode},
+    ".lod_tensor": {"create_lod_tensor": lod.create_lod_tensor},
+    ".data_feeder": {"DataFeeder": lod.DataFeeder},
+    ".unique_name": {"guard": modes.scope},
+    ".install_check": {"run_check": install_check.run_check},
+    ".dygraph": {**_GRADIENT_MODES, "guard": modes.scope, "Layer": layers.Layer, "to_variable": to_tensor},
+    ".dygraph.base": {**_GRADIENT_MODES, "guard": modes.scope, "to_variable": to_tensor},
+    ".dygraph.jit": {"load": jit.load},
 }
 
 PROVIDED: dict[str, dict[str, Any]] = {
@@ -74,15 +105,32 @@ PROVIDED: dict[str, dict[str, Any]] = {
         "Tensor": EagerTensor,
         "to_tensor": to_tensor,
         "is_tensor": lambda x: isinstance(x, EagerTensor),
-        "no_grad": _no_grad,
-        "in_dynamic_mode": _returning(True),
+        **_FUNCTIONS,
+        **_GRADIENT_MODES,
+        "is_grad_enabled": _no,
+        "get_default_dtype": _returning("float32"),
+        **{name: vars(modes)[name] for name in ("enable_static", "disable_static", "in_dynamic_mode")},
         **_BUILD,
         **_PLACES,
         **_CURRENT_DEVICE,
         **{name: np.dtype(name) for name in _DTYPES},
-        **dict.fromkeys(("enable_static", "disable_static", "disable_signal_handler", "set_flags"), _nothing),
-        "seed": lambda seed: PREDICTOR_KEYS.restart(int(seed)),
+        **dict.fromkeys(("disable_signal_handler", "set_flags"), _nothing),
+        "seed": _seed,
     },
+    "paddle.tensor": _FUNCTIONS,
+    "paddle.linalg": {name: METHODS[name] for name in ("norm", "matmul")},
+    "paddle.autograd": _GRADIENT_MODES,
+    "paddle.nn": layers.LAYERS,
+    "paddle.nn.functional": layers.FUNCTIONAL,
+    "paddle.jit": {
+        "load": jit.load,
+        "TranslatedLayer": jit.TranslatedLayer,
+        **dict.fromkeys(("to_static", "not_to_static"), modes.decorator),
+        **dict.fromkeys(("ignore_module", "enable_to_static", "set_verbosity", "set_code_level"), _nothing),
+    },
+    "paddle.jit.marker": {"unified": modes.decorator},
+    "paddle.static": {**_STATIC, "load_inference_model": static.load_inference_model, "InputSpec": jit.InputSpec},
+    "paddle.static.io": {"load_inference_model": static.load_inference_model},
     "paddle.inference": {"__all__": inference.__all__} | {name: vars(inference)[name] for name in inference.__all__},
     "paddle.tensorrt": {},
     "paddle.tensorrt.export": {
@@ -103,12 +151,25 @@ PROVIDED: dict[str, dict[str, Any]] = {
         "synchronize": _nothing,  # a run has finished when it returns
     },
     "paddle.device.cuda": {"device_count": devices.gpu_count, "synchronize": _nothing, "empty_cache": _nothing},
-    "paddle.amp": {"is_float16_supported": _no, "is_bfloat16_supported": _no},
-    "paddle.distributed": {"get_rank": _returning(0), "get_world_size": _returning(1)},
-    "paddle.framework": {"use_pir_api": _returning(True)},
-    "paddle.utils": {"try_import": _try_import},
-    "paddle.fluid": _FLUID,
-    "paddle.fluid.core": _CORE,
-    "paddle.base": _FLUID,
-    "paddle.base.core": _CORE,
+    "paddle.amp": {"is_float16_supported": _no, "is_bfloat16_supported": _no, "auto_cast": modes.scope},
+    "paddle.distributed": {
+        "get_rank": _returning(0),
+        "get_world_size": _returning(1),
+        "ParallelEnv": lambda: SimpleNamespace(**_ONE_PROCESS),
+    },
+    "paddle.framework": {
+        "use_pir_api": _returning(True),
+        "in_dynamic_mode": modes.in_dynamic_mode,
+        **_GRADIENT_MODES,
+        **_GRAPH_MODES,
+    },
+    "paddle.utils": {
+        "try_import": _try_import,
+        "run_check": install_check.run_check,
+        "deprecated": modes.scope,
+        "require_version": _nothing,
+    },
+    "paddle.utils.install_check": {"run_check": install_check.run_check},
+    "paddle.utils.unique_name": {"guard": modes.scope},
+    **{f"paddle.{root}{name}": names for root in ("fluid", "base") for name, names in _FLUID_MODULES.items()},
 }

@@ -5,12 +5,14 @@ Readers and operators are imported only when they are needed, since a start from
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from upcreek.errors import UnsupportedError
 from upcreek.formats.original import Original
 from upcreek.frontends.paddle import registry
 from upcreek.frontends.source import ParsedSource, Summary
@@ -27,6 +29,7 @@ class PaddleSource(ParsedSource["Program"]):
         super().__init__(path, summary, original)
         names = {name for kind in summary.operator_types for name in registry.names_for(kind)}
         self._custom = {key: spelling for key, spelling in custom.items() if key[0] in names}
+        self._fetched: list[tuple[str, Variable]] = []
 
     @staticmethod
     def of(program: Program, custom: registry.Spellings | None = None) -> PaddleSource:
@@ -58,6 +61,17 @@ class PaddleSource(ParsedSource["Program"]):
     def has_custom_operators(self) -> bool:
         return bool(self._custom)
 
+    def program(self) -> Program:
+        return self._parsed()
+
+    def fetching(self, variables: Sequence[Variable]) -> PaddleSource:
+        """The same model, with these variables of its outermost block as its outputs."""
+        source = copy.copy(self)
+        source._fetched = [(variable.name, variable) for variable in variables]
+        source.summary = self.summary._replace(outputs=[(item.name, _declaration(item)) for item in variables])
+        source.digest = self.digest and f"{self.digest} fetching {[variable.name for variable in variables]}"
+        return source
+
     def lower(
         self,
         signature: Signature,
@@ -69,6 +83,7 @@ class PaddleSource(ParsedSource["Program"]):
         from upcreek.frontends.paddle.lowering import lower
 
         program = replace(self._parsed(release=True), definitions=self._custom)
+        program = replace(program, outputs=self._fetched or program.outputs)
         return lower(program, signature, feed, for_any_size=for_any_size, trace=trace)
 
     def origins(self) -> set[str]:
@@ -79,6 +94,8 @@ class PaddleSource(ParsedSource["Program"]):
     def state(self) -> dict[str, Any]:
         from upcreek.frontends.paddle.custom import CustomOperator
 
+        if self._fetched:
+            raise UnsupportedError("a program that has fetched intermediate variables cannot be pickled: load it again")
         operators = {name: CustomOperator.behind(spelling) for (name, _), spelling in self._custom.items()}
         return {
             **super().state(),
@@ -101,14 +118,15 @@ def stored_order(program: Program) -> list[str]:
     return sorted(program.inputs, key=lambda name: places[program.inputs[name].name])
 
 
-def _summarise(program: Program) -> Summary:
-    def declaration(variable: Variable) -> Declaration:
-        return Declaration(variable.dtype, variable.shape, variable.levels)
+def _declaration(variable: Variable) -> Declaration:
+    return Declaration(variable.dtype, variable.shape, variable.levels)
 
+
+def _summarise(program: Program) -> Summary:
     operator_types = frozenset(operation.type for operation in program.block.walk())
     return Summary(
-        inputs={name: declaration(variable) for name, variable in program.inputs.items()},
-        outputs=[(name, declaration(variable)) for name, variable in program.outputs],
+        inputs={name: _declaration(variable) for name, variable in program.inputs.items()},
+        outputs=[(name, _declaration(variable)) for name, variable in program.outputs],
         stored_order=stored_order(program),
         operator_types=operator_types,
         warning=program.warning,

@@ -134,6 +134,12 @@ def test_definitions_are_harmless(paddle):
         def doubled(self, x):
             return 2 * x
 
+    class Tracked(type): ...
+
+    class Pipeline(Head, paddle.distributed.fleet.meta_parallel.PipelineLayer, metaclass=Tracked): ...
+
+    assert isinstance(Pipeline(), paddle.distributed.fleet.meta_parallel.PipelineLayer | None)
+    assert isinstance(truncated, nn.initializer.TruncatedNormal) and not isinstance(truncated, nn.Linear)
     head, x = Head(), paddle.to_tensor([-1.0, 2.0])
     assert head(x).tolist() == [0, 4]
     assert copy.deepcopy(decay) is not decay
@@ -159,7 +165,7 @@ def test_definitions_are_harmless(paddle):
         lambda paddle: paddle.optimizer.Adam().step(),
         lambda paddle: paddle.jit.save(paddle.nn.Layer(), "model"),
         lambda paddle: paddle.distributed.spawn(print),
-        lambda paddle: list(paddle.io.DataLoader(paddle.io.Dataset())),
+        lambda paddle: list(paddle.io.DataLoader([1, 2], shuffle=True)),
         lambda paddle: paddle.fluid.data("words", [-1, 1]),  # jieba builds its network in Python
         lambda paddle: paddle.fluid.Executor(paddle.fluid.CPUPlace()).run(),
         lambda paddle: paddle.static.Executor().run(paddle.static.Program(), fetch_list=["y"]),

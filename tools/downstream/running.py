@@ -20,6 +20,11 @@ RESULTS = Path(__file__).with_name("results.json")
 REQUIRED_BY_PADDLE = {"paddleocr3": {"enable_mkldnn": False}}
 """With its defaults, PaddleOCR 3 stops at the detector's first interpolation on Paddle 3.3.1."""
 
+_VARIABLES_FOR_PADDLE = {
+    "paddlex": {"PADDLE_PDX_ENABLE_MKLDNN_BYDEFAULT": "False"},  # for the same reason
+    "paddleclas": {"FLAGS_enable_pir_api": "0"},  # or Paddle 3 looks only for a .json graph
+}
+
 
 class Answer(NamedTuple):
     text: list[str]
@@ -35,8 +40,8 @@ def started(project: str, engine: str, /, **options: object) -> Iterator[Callabl
             lay_out_other(Path(scratch))
         variables = os.environ | {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "True", "PADDLE_PDX_CACHE_HOME": scratch}
         variables["ORT_DISABLE_TELEMETRY"] = "1"
-        if project == "paddlex":
-            variables["PADDLE_PDX_ENABLE_MKLDNN_BYDEFAULT"] = str(engine != "real")  # see REQUIRED_BY_PADDLE
+        if engine == "real":
+            variables |= _VARIABLES_FOR_PADDLE.get(project, {})
         command = [project_python(project, engine)]
         if engine == "upcreek":
             variables["PYTHONPATH"] = str(Path(__file__).parents[2] / "src")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -27,6 +28,10 @@ def populate(module: ModuleType) -> None:
 
 class _Importer(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == "pip" and sys.version_info < (3, 12):
+            # Before Python 3.12, setuptools fails to load after pip. PaddleNLP relies on Paddle having loaded it.
+            with suppress(ImportError):
+                importlib.import_module("setuptools")
         return ModuleSpec(name, self, is_package=True) if name.startswith("paddle.") else None
 
     def exec_module(self, module: ModuleType) -> None:

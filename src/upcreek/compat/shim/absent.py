@@ -7,32 +7,11 @@ does any use of an instance.
 
 from __future__ import annotations
 
-from abc import ABCMeta
 from functools import cache
 from typing import Any, NoReturn
 
 from upcreek.compat.eager import MissingAttributeError, refusal
 from upcreek.errors import UnsupportedError
-
-
-class _Absent(ABCMeta):
-    """An `ABCMeta`, so that a program's class can also derive from `ABC`."""
-
-    _paddle_name: str
-
-    def __getattr__(cls, name: str) -> type:
-        # Python and its tools probe classes for private names, and a program's own subclass has only what it defines.
-        if name.startswith("_") or "_paddle_name" not in vars(cls):
-            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
-        return absent(cls._paddle_name, name)
-
-    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        if not _is_class(cls._paddle_name):
-            raise UnsupportedError(refusal(cls._paddle_name))
-        return super().__call__(*arguments, **keywords)
-
-    def __getitem__(cls, parameters: object) -> type:
-        return cls
 
 
 class Inert:
@@ -53,14 +32,57 @@ class Inert:
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __matmul__ = _refuse
 
 
-def _is_class(name: str) -> bool:
-    """Paddle capitalises its classes, and nothing else that can be called."""
-    return name.rpartition(".")[2].lstrip("_")[:1].isupper()
+class Absent:
+    """It acts as a class without being one: a metaclass of ours would conflict with those of programs' subclasses."""
+
+    __bases__ = ()  # lets it be the first argument of `issubclass`
+
+    def __init__(self, owner: str, name: str) -> None:
+        self._class: Any = type(name, (Inert,), {"__module__": owner, "_paddle_name": f"{owner}.{name}"})
+        vars(self).update(__module__=owner, __name__=name, __qualname__=name, __init__=Inert.__init__)
+
+    def __getattr__(self, name: str) -> Absent:
+        if name.startswith("_"):  # what Python and its tools probe for
+            raise AttributeError(f"{self!r} has no attribute {name!r}")
+        return absent(self._class._paddle_name, name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Inert:
+        # Paddle capitalises its classes, and nothing else that can be called.
+        if not self._class.__name__.lstrip("_")[:1].isupper():
+            raise UnsupportedError(refusal(self._class._paddle_name))
+        return self._class()
+
+    def __mro_entries__(self, bases: object) -> tuple[type]:
+        return (self._class,)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self._class)
+
+    def __subclasscheck__(self, subclass: Any) -> bool:
+        return subclass is self or issubclass(subclass, self._class)
+
+    def __or__(self, other: object) -> Any:
+        return self._class | other
+
+    def __ror__(self, other: object) -> Any:
+        return other | self._class
+
+    def __getitem__(self, parameters: object) -> Absent:
+        return self
+
+    def __iter__(self) -> NoReturn:
+        raise UnsupportedError(refusal(self._class._paddle_name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return absent, (self._class.__module__, self._class.__name__)
+
+    def __repr__(self) -> str:
+        return f"<placeholder for {self._class._paddle_name}>"
 
 
 @cache
-def absent(owner: str, name: str) -> type:
+def absent(owner: str, name: str) -> Absent:
     """The attribute `name` of a module or of another absent name."""
     if name.startswith("_") and name.endswith("_"):  # what Python and its tools probe modules for
         raise AttributeError(f"{owner!r} has no attribute {name!r}")
-    return _Absent(name, (Inert,), {"__module__": owner, "_paddle_name": f"{owner}.{name}"})
+    return Absent(owner, name)

@@ -15,7 +15,7 @@ from upcreek.errors import DeviceError
 def run_check() -> None:
     """Compile and run a small model on the current device. Scripts look for the words of Paddle's last line."""
     print("Running verify PaddlePaddle program ... ")
-    place, x = as_place(None), np.float32([[1, 2], [3, 4]])
+    place, x = as_place(None), np.array([[1, 2], [3, 4]], np.float32)
     (y,) = open_saved(None, _squaring_program(), b"", place).run({"x": x})
     if not np.array_equal(y, x @ x):
         raise DeviceError(f"{place.name} computed a wrong matrix product: {y.tolist()}")

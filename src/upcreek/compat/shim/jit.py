@@ -11,7 +11,7 @@ from upcreek.compat.eager import EagerTensor
 from upcreek.compat.shim.layers import Layer
 from upcreek.compat.shim.loading import open_saved
 from upcreek.compat.shim.lod import as_input
-from upcreek.compat.shim.program import declared_shape
+from upcreek.compat.shim.program import Program, declared_shape
 from upcreek.errors import InputError
 from upcreek.model import Model
 
@@ -38,6 +38,9 @@ class TranslatedLayer(Layer):
         results = self._model.run(dict(zip(self._names, map(as_input, inputs))))
         outputs = [EagerTensor(np.asarray(item), name=info.name) for info, item in zip(self._model.outputs, results)]
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def program(self) -> Program:
+        return Program(self._model)
 
     def _input_spec(self) -> list[InputSpec]:
         inputs = {info.name: info for info in self._model.inputs}

@@ -57,7 +57,9 @@ class DataFeeder:
     def __init__(
         self, feed_list: Iterable[Variable | str], place: object = None, program: Program | None = None
     ) -> None:
-        self._variables = [(program or Program()).var(item) if isinstance(item, str) else item for item in feed_list]
+        self._variables = [
+            (program or Program()).global_block().var(item) if isinstance(item, str) else item for item in feed_list
+        ]
 
     def feed(self, iterable: Iterable[Sequence[Any]]) -> dict[str, LoDTensor]:
         samples = list(iterable)

@@ -60,8 +60,31 @@ class Operator:
         raise MissingAttributeError(refusal(f"Operator.{name}"))
 
 
+class Block:
+    def __init__(self, variables: Mapping[str, stored.Variable], operators: list[Operator] | None) -> None:
+        self._stored, self._operators = variables, operators
+        self.vars = {name: _variable(name, item, persistable=item.persistable) for name, item in variables.items()}
+
+    def has_var(self, name: str) -> bool:
+        return name in self.vars
+
+    def var(self, name: str) -> Variable:
+        if name not in self.vars:
+            raise InputError(f"the block has no variable {name!r}: its `vars` has those that there are")
+        return self.vars[name]
+
+    @property
+    def ops(self) -> list[Operator]:
+        if self._operators is None:
+            raise UnsupportedError(refusal("Block.ops, for a model that is not a ProgramDesc,"))
+        return list(self._operators)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise MissingAttributeError(refusal(f"Block.{name}"))
+
+
 class Program:
-    """It is also its own global block. `Program()` is empty, and stays so."""
+    """`Program()` is empty, and stays so."""
 
     def __init__(self, model: Model | None = None) -> None:
         self._model = model
@@ -69,52 +92,27 @@ class Program:
         self._outputs = [_variable(name, item) for name, item in model._source.summary.outputs] if model else []
         self._fetching: dict[tuple[str, ...], Model] = {}
 
-    def global_block(self) -> Program:
-        return self
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return _read_blocks(self._source.program()) if self._model else [Block({}, [])]
+
+    @property
+    def num_blocks(self) -> int:
+        return len(self.blocks)
+
+    def block(self, index: int) -> Block:
+        return self.blocks[index]
+
+    def global_block(self) -> Block:
+        return self.blocks[0]
 
     current_block = global_block
 
-    @property
-    def blocks(self) -> list[Program]:
-        if self._model and any(operation.blocks for operation in self._stored.block.operations):
-            raise UnsupportedError(refusal("Program.blocks, for a model with control flow,"))
-        return [self]
-
-    def block(self, index: int) -> Program:
-        return self.blocks[index] if index else self
+    def list_vars(self) -> Iterator[Variable]:
+        return (variable for block in self.blocks for variable in block.vars.values())
 
     def clone(self, for_test: bool = False) -> Program:
         return self
-
-    @cached_property
-    def vars(self) -> dict[str, Variable]:
-        return {name: _variable(name, item, persistable=item.persistable) for name, item in self._named.items()}
-
-    def list_vars(self) -> Iterator[Variable]:
-        return iter(self.vars.values())
-
-    def has_var(self, name: str) -> bool:
-        return name in self._named
-
-    def var(self, name: str) -> Variable:
-        if name not in self._named:
-            raise InputError(
-                f"the program's global block has no variable {name!r}. "
-                f"Its outputs are {[item.name for item in self._outputs]}, and list_vars() gives the others"
-            )
-        return self.vars[name]
-
-    @cached_property
-    def ops(self) -> list[Operator]:
-        if not self._model:
-            return []
-        if self._stored.format != "ProgramDesc":
-            raise UnsupportedError(refusal(f"Block.ops, for a {self._stored.format} model,"))
-        return [
-            *(Operator("feed", {"X": ["feed"]}, {"Out": [name]}) for name in reversed(self._feed_names)),
-            *(Operator(item.type, item.inputs, item.outputs) for item in self._stored.block.operations),
-            *(Operator("fetch", {"X": [item.name]}, {"Out": ["fetch"]}) for item in self._outputs),
-        ]
 
     def __getattr__(self, name: str) -> NoReturn:
         raise MissingAttributeError(refusal(f"Program.{name}"))
@@ -127,17 +125,22 @@ class Program:
             model = self._model
         else:
             wanted = sorted(set(names))
-            model = self._model_for(tuple(wanted))
+            model = self._fetching.get(tuple(wanted)) or self._compile_for(tuple(wanted))
         results = dict(zip(wanted, model.run(feed)))
         return [results[name] for name in names]
 
-    def _model_for(self, names: tuple[str, ...]) -> Model:
+    def _compile_for(self, names: tuple[str, ...]) -> Model:
         assert self._model
-        if not (model := self._fetching.get(names)):
-            variables = [self._named[self.var(name).name] for name in names]
-            with delaying_forks():
-                model = Model(self._source.fetching(variables), self._model._plans.backends, PREDICTOR_KEYS)
-            self._fetching = dict([*self._fetching.items(), (names, model)][-_MAX_FETCH_LISTS:])
+        variables = self.global_block()._stored
+        if missing := [name for name in names if name not in variables]:
+            raise InputError(
+                f"the program's global block has no variable {missing[0]!r}. "
+                f"Its outputs are {[item.name for item in self._outputs]}, and list_vars() gives the others"
+            )
+        with delaying_forks():
+            source = self._source.fetching([variables[name] for name in names])
+            model = Model(source, self._model._plans.backends, PREDICTOR_KEYS)
+        self._fetching = dict([*self._fetching.items(), (names, model)][-_MAX_FETCH_LISTS:])
         return model
 
     @property
@@ -146,21 +149,23 @@ class Program:
             raise UnsupportedError("only a Paddle model has variables to look up")
         return self._model._source
 
-    @property
-    def _stored(self) -> stored.Program:
-        return self._source.program()
 
-    @cached_property
-    def _named(self) -> dict[str, stored.Variable]:
-        """PIR names only inputs, outputs and weights. Its other values go by their numbers, as `%7`."""
-        if not self._model:
-            return {}
-        program = self._stored
-        ends = program.inputs | dict(program.outputs)
-        renamed = {variable.name for variable in ends.values()} - ends.keys()
-        assigned = [name for item in program.block.operations for names in item.outputs.values() for name in names]
-        variables = {name: stored.Variable(name) for name in assigned} | program.block.variables
-        return {name: item for name, item in variables.items() if name not in renamed} | ends
+def _read_blocks(program: stored.Program) -> list[Block]:
+    def operators(block: stored.Block) -> list[Operator]:
+        return [Operator(item.type, item.inputs, item.outputs) for item in block.operations]
+
+    # PIR names only inputs, outputs and weights. Its other values go by their numbers, as `%7`.
+    ends = program.inputs | dict(program.outputs)
+    renamed = {variable.name for variable in ends.values()} - ends.keys()
+    assigned = [name for item in program.block.operations for names in item.outputs.values() for name in names]
+    variables = {name: stored.Variable(name) for name in assigned} | program.block.variables
+    variables = {name: item for name, item in variables.items() if name not in renamed} | ends
+    if program.format != "ProgramDesc":
+        return [Block(variables, None)]
+    feeds = [Operator("feed", {"X": ["feed"]}, {"Out": [name]}) for name in reversed(program.inputs)]
+    fetches = [Operator("fetch", {"X": [name]}, {"Out": ["fetch"]}) for name, _ in program.outputs]
+    inner = [Block(block.variables, operators(block)) for item in program.block.walk() for block in item.blocks]
+    return [Block(variables, [*feeds, *operators(program.block), *fetches]), *inner]
 
 
 def _variable(name: str, declared: Any, *, persistable: bool = False) -> Variable:

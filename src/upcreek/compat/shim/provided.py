@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -14,7 +16,7 @@ from upcreek import inference
 from upcreek.compat import devices, tensorrt
 from upcreek.compat.eager import METHODS, EagerTensor, on_tensors, to_tensor
 from upcreek.compat.settings import PREDICTOR_KEYS
-from upcreek.compat.shim import fluid, install_check, jit, layers, lod, modes, program, static
+from upcreek.compat.shim import batches, fluid, install_check, jit, layers, lod, modes, program, static
 from upcreek.compat.shim.absent import absent
 from upcreek.compat.tensor_functions import creation
 
@@ -26,6 +28,10 @@ def _returning(value: object) -> Callable[..., Any]:
 def _seed(seed: int) -> None:
     PREDICTOR_KEYS.restart(int(seed))
     creation.seed(int(seed))
+
+
+def _md5file(fname: str) -> str:
+    return hashlib.md5(Path(fname).read_bytes(), usedforsecurity=False).hexdigest()
 
 
 def _try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
@@ -82,7 +88,7 @@ _CORE = {
     "PaddlePlace": inference.PlaceType,
     **_LOD_TENSORS,
 }
-_FLUID_MODULES = {
+_FLUID_MODULES: dict[str, dict[str, Any]] = {
     "": _FLUID,
     ".core": _CORE,
     ".io": {"load_inference_model": static.load_fluid_model},
@@ -120,6 +126,9 @@ PROVIDED: dict[str, dict[str, Any]] = {
     "paddle.tensor": _FUNCTIONS,
     "paddle.linalg": {name: METHODS[name] for name in ("norm", "matmul")},
     "paddle.autograd": _GRADIENT_MODES,
+    "paddle.io": {"BatchSampler": batches.BatchSampler, "DataLoader": batches.DataLoader},
+    "paddle.dataset": {},
+    "paddle.dataset.common": {"md5file": _md5file},
     "paddle.nn": layers.LAYERS,
     "paddle.nn.functional": layers.FUNCTIONAL,
     "paddle.jit": {
@@ -170,6 +179,8 @@ PROVIDED: dict[str, dict[str, Any]] = {
         "require_version": _nothing,
     },
     "paddle.utils.install_check": {"run_check": install_check.run_check},
+    "paddle.utils.cpp_extension": {},
+    "paddle.utils.cpp_extension.cpp_extension": {"CUDA_HOME": None},
     "paddle.utils.unique_name": {"guard": modes.scope},
     **{f"paddle.{root}{name}": names for root in ("fluid", "base") for name, names in _FLUID_MODULES.items()},
 }

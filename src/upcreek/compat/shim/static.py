@@ -87,7 +87,7 @@ def _inputs(program: Program, feed: Any) -> dict[str, Any]:
     for name, value in (feed or {}).items():
         if name in program._feed_names:
             inputs[name] = as_input(value)
-        elif program.has_var(name):
+        elif program.global_block().has_var(name):
             raise InputError(f"{name!r} cannot be fed: the program's inputs are {program._feed_names}")
         else:
             warnings.warn(f"the program has no variable {name!r}, so its feed is ignored", stacklevel=3)

@@ -76,7 +76,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "gather": _gather,
     "nonzero": _nonzero,
     "transpose": lambda x, perm, name=None: x.transpose(sizes_of(perm)),
-    "flip": lambda x, axis, name=None: np.flip(x, sizes_of(axis)).copy(),
+    "flip": lambda x, axis, name=None: np.flip(x, tuple(sizes_of(axis))).copy(),
     "tile": lambda x, repeat_times, name=None: np.tile(x, sizes_of(repeat_times)),
     "concat": lambda x, axis=0, name=None: np.concatenate(x, int(axis)),
     "stack": lambda x, axis=0, name=None: np.stack(x, axis),

@@ -88,7 +88,7 @@ def _log_softmax(x: Array, axis: int = -1, dtype: DTypeLike | None = None, name:
     return x - np.log(np.exp(x).sum(axis, keepdims=True))
 
 
-def _norm(x: Array, p: Any = None, axis: int | None = None, keepdim: bool = False, name: object = None) -> Array:
+def _norm(x: Array, p: Any = None, axis: int | None = None, keepdim: bool = False, name: object = None) -> Any:
     """A vector norm, along one axis or of all the elements."""
     order = 2 if p in (None, "fro") else p
     if axis is None:

@@ -13,11 +13,14 @@ from tools.downstream.running import RECORDING, started
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("project", PROJECTS)
-def test_it_gives_the_recorded_text(project):
-    probe = [project_python(project, "upcreek"), "-I", "-c", f"import {module_of(project)}"]
-    assert f"No module named '{module_of(project)}'" in subprocess.run(probe, capture_output=True, text=True).stderr
-    expected = json.loads(RECORDING.read_bytes())[project]
-    with started(project, "upcreek") as ask:
-        assert ask().text == expected
-        assert ask().text == expected, "the second time"
+@pytest.mark.parametrize("suite", dict.fromkeys(PROJECTS.values()))
+def test_it_gives_the_recorded_text(suite):
+    """The programs that share an environment share a test, so that two workers never build it at once."""
+    for project in [name for name in PROJECTS if PROJECTS[name] == suite]:
+        probe = [project_python(project, "upcreek"), "-I", "-c", f"import {module_of(project)}"]
+        complaint = subprocess.run(probe, capture_output=True, text=True).stderr
+        assert f"No module named '{module_of(project)}'" in complaint
+        expected = json.loads(RECORDING.read_bytes())[project]
+        with started(project, "upcreek") as ask:
+            assert ask().text == expected, project
+            assert ask().text == expected, f"{project}, the second time"

@@ -80,6 +80,8 @@ def test_the_named_files_are_opened(paddle, tmp_path):
 def test_a_layer_takes_its_inputs_in_order(paddle, subtractor):
     layer = paddle.jit.load(subtractor)
     assert [output.tolist() for output in layer(*FEED.values())] == [[[4, 5]], [[6, 9]]]
+    # PaddleNLP looks for quantisation in this way.
+    assert "elementwise_sub" in [op.type for block in layer.program().blocks for op in block.ops]
     with pytest.raises(InputError, match=r"each of the inputs \['b', 'a'\], not 1"):
         layer(FEED["b"])
 

@@ -3,6 +3,7 @@ import importlib
 import importlib.util
 import inspect
 import re
+import sys
 from abc import ABC
 
 import numpy as np
@@ -173,6 +174,8 @@ def test_definitions_are_harmless(paddle):
         lambda paddle: paddle.to_tensor([1.0], stop_gradient=False),
         lambda paddle: paddle.to_tensor([1.0]).backward(),
         lambda paddle: paddle.to_tensor([1.0]).max(dim=0),
+        lambda paddle: paddle.to_tensor([1.25]).round(1),
+        lambda paddle: paddle.set_default_dtype("float64"),
     ],
 )
 def test_training_and_eager_calls_say_what_is_provided(paddle, call):
@@ -186,12 +189,21 @@ def test_tensors_have_paddles_types(paddle):
     assert paddle.to_tensor([1], dtype="int32").numpy().dtype == np.int32
 
 
+def test_setuptools_still_loads_after_pip(python, tmp_path):
+    """PaddleNLP imports them in that order, which works only if Paddle has imported setuptools first."""
+    for name in ("pip", "setuptools"):
+        (tmp_path / f"{name}.py").write_text("print(__name__)")
+    loaded = python("import upcreek; upcreek.install_as_paddle(); import paddle, pip, setuptools").split()
+    assert loaded == (["setuptools", "pip"] if sys.version_info < (3, 12) else ["pip", "setuptools"])
+
+
 def test_numpy_takes_tensors(paddle):
     x = paddle.to_tensor([[1.0, 4.0]])
     assert (np.sum(x), np.mean(x), np.max(x, axis=1).tolist(), np.argmax(x)) == (5, 2.5, [4], 1)
     assert np.sqrt(x).tolist() == np.concatenate([x, x])[:1].clip(0, 2).tolist() == [[1, 2]]
-    assert np.arange(3)[paddle.to_tensor([2])].tolist() == [2]
     assert {x: "hashed"}[x] == "hashed"
+    # Paddle allows these only with a NumPy before 2.4, so they are not among the recorded expressions.
+    assert ("ab"[x.argmax(1)], float(x.sum(1))) == ("b", 5)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,9 @@ def static2(cases):
     yield "one variable", executor.run(paddle.static.CompiledProgram(program), feed, fetches[0])
     yield "others", executor.run(program, feed, ["conv2d_0.tmp_0", fetches[0], block.var("x"), weights[0]])
 
+    looping, _, _ = paddle.static.load_inference_model(str(cases / "to_static/v2-nested-branches/inference"), executor)
+    yield "blocks", [[op.type for op in block.ops] for block in looping.blocks]
+
     files = {"model_filename": "inference.pdmodel", "params_filename": "inference.pdiparams"}
     contents = {key: (folder / name).read_bytes() for key, name in files.items()}
     for label, path, keywords in (("by file names", str(folder), files), ("from memory", None, contents)):

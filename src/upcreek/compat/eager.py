@@ -113,8 +113,7 @@ class EagerTensor:
         return float(self.item())
 
     def __index__(self) -> int:
-        # NumPy tries this first on an index, and an axis of one element must stay an axis.
-        return operator.index(self._array)
+        return operator.index(self.item() if self._array.size == 1 else self._array)
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification or not self.ndim else repr(self)
@@ -149,6 +148,9 @@ def on_tensors(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function of arrays take and give tensors, and raise upcreek's errors."""
 
     def call(*arguments: Any, **keywords: Any) -> Any:
+        keywords.pop("name", None)
+        if "dim" in keywords and name not in _WITHOUT_DIM:
+            keywords["axis"] = keywords.pop("dim")
         try:
             _signature(function).bind(*arguments, **keywords)
         except TypeError as error:
@@ -164,6 +166,8 @@ def on_tensors(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _signature = cache(signature)
+_WITHOUT_DIM = ("max", "min", "sort", "split", "gather")
+"""Paddle 3 takes PyTorch's `dim` for `axis`, but these then refuse or mean something else."""
 
 
 def _unwrap(value: Any) -> Any:

@@ -16,7 +16,7 @@ from upcreek.errors import InputError
 from upcreek.model import Model
 
 
-@dataclass
+@dataclass(eq=False)
 class InputSpec:
     shape: Any
     dtype: Any = "float32"

@@ -14,7 +14,7 @@ from upcreek.errors import UnsupportedError
 FUNCTIONAL = {
     **{name: METHODS[name] for name in ("softmax", "sigmoid", "tanh")},
     **{name: on_tensors(name, function) for name, function in reductions.FUNCTIONAL.items()},
-    "relu": on_tensors("relu", lambda x, name=None: np.maximum(x, 0)),
+    "relu": on_tensors("relu", lambda x: np.maximum(x, 0)),
 }
 
 

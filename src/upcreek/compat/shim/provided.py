@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 from collections.abc import Callable
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -14,11 +15,12 @@ import numpy as np
 import upcreek
 from upcreek import inference
 from upcreek.compat import devices, tensorrt
-from upcreek.compat.eager import METHODS, EagerTensor, on_tensors, to_tensor
+from upcreek.compat.eager import METHODS, EagerTensor, on_tensors, refusal, to_tensor
 from upcreek.compat.settings import PREDICTOR_KEYS
 from upcreek.compat.shim import batches, fluid, install_check, jit, layers, lod, modes, program, static
 from upcreek.compat.shim.absent import absent
 from upcreek.compat.tensor_functions import creation
+from upcreek.errors import UnsupportedError
 
 
 def _returning(value: object) -> Callable[..., Any]:
@@ -28,6 +30,11 @@ def _returning(value: object) -> Callable[..., Any]:
 def _seed(seed: int) -> None:
     PREDICTOR_KEYS.restart(int(seed))
     creation.seed(int(seed))
+
+
+def _set_default_dtype(d: Any) -> None:
+    if np.dtype(d) != np.float32:
+        raise UnsupportedError(refusal(f"The default type {np.dtype(d)}"))
 
 
 def _md5file(fname: str) -> str:
@@ -53,7 +60,7 @@ _BUILD = {
 _PLACES = {"CPUPlace": devices.CPUPlace, "CUDAPlace": devices.CUDAPlace, "CustomPlace": devices.Place}
 _CURRENT_DEVICE = {"get_device": devices.get_device, "set_device": devices.set_device}
 _FUNCTIONS = METHODS | {name: on_tensors(name, function) for name, function in creation.FUNCTIONS.items()}
-_GRADIENT_MODES = dict.fromkeys(("no_grad", "no_grad_", "set_grad_enabled"), modes.decorator)
+_GRADIENT_MODES = dict.fromkeys(("no_grad", "no_grad_", "enable_grad", "set_grad_enabled"), modes.decorator)
 _GRAPH_MODES = dict.fromkeys(("dygraph_only", "static_only", "dygraph_not_support"), modes.decorator)
 _ONE_PROCESS = {"rank": 0, "local_rank": 0, "world_size": 1, "nranks": 1, "device_id": 0, "dev_id": 0}
 _EXECUTOR = {"Executor": static.Executor, "scope_guard": modes.scope, "global_scope": absent("paddle.static", "Scope")}
@@ -97,6 +104,7 @@ _FLUID_MODULES: dict[str, dict[str, Any]] = {
     ".framework": {**_PROGRAMS, **_GRAPH_MODES, "in_dygraph_mode": modes.in_dynamic_mode},
     ".lod_tensor": {"create_lod_tensor": lod.create_lod_tensor},
     ".data_feeder": {"DataFeeder": lod.DataFeeder},
+    ".wrapped_decorator": {"signature_safe_contextmanager": contextmanager},
     ".unique_name": {"guard": modes.scope},
     ".install_check": {"run_check": install_check.run_check},
     ".dygraph": {**_GRADIENT_MODES, "guard": modes.scope, "Layer": layers.Layer, "to_variable": to_tensor},
@@ -114,6 +122,9 @@ PROVIDED: dict[str, dict[str, Any]] = {
         **_FUNCTIONS,
         **_GRADIENT_MODES,
         "is_grad_enabled": _no,
+        "finfo": np.finfo,
+        "iinfo": np.iinfo,
+        "set_default_dtype": _set_default_dtype,
         "get_default_dtype": _returning("float32"),
         **{name: vars(modes)[name] for name in ("enable_static", "disable_static", "in_dynamic_mode")},
         **_BUILD,

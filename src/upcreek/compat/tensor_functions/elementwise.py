@@ -37,19 +37,19 @@ def promote(*operands: Any) -> list[Array]:
 
 
 def _binary(function: Callable[[Array, Array], Any]) -> Callable[..., Any]:
-    return lambda x, y, name=None: function(*promote(x, y))
+    return lambda x, y: function(*promote(x, y))
 
 
 def _unary(function: Callable[[Array], Any]) -> Callable[..., Any]:
-    return lambda x, name=None: function(x)
+    return lambda x: function(x)
 
 
 def _of_floats(function: Callable[[Array], Any]) -> Callable[..., Any]:
-    return lambda x, name=None: function(as_floats(x))
+    return lambda x: function(as_floats(x))
 
 
 def _rounding(function: Callable[[Array], Any]) -> Callable[..., Any]:
-    return lambda x, name=None: function(x) if x.dtype.kind == "f" else x.copy()
+    return lambda x: function(x) if x.dtype.kind == "f" else x.copy()
 
 
 def _dividing(function: Callable[[Array, Array], Any]) -> Callable[..., Any]:
@@ -65,21 +65,19 @@ def _cast(x: Array, dtype: DTypeLike) -> Array:
     return x.astype(dtype)
 
 
-def _clip(x: Array, min: Any = None, max: Any = None, name: object = None) -> Array:
+def _clip(x: Array, min: Any = None, max: Any = None) -> Array:
     x, low, high = promote(x, x if min is None else min, x if max is None else max)
     x = x if min is None else np.maximum(x, low)
     return np.minimum(x, x if max is None else high)
 
 
-def _where(condition: Array, x: Any = None, y: Any = None, name: object = None) -> Array | tuple[Array, ...]:
+def _where(condition: Array, x: Any = None, y: Any = None) -> Array | tuple[Array, ...]:
     if x is None and y is None:
         return tuple(index.astype(np.int64) for index in np.nonzero(condition))
     return np.where(condition, *promote(x, y))
 
 
-def _allclose(
-    x: Array, y: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: object = None
-) -> bool:
+def _allclose(x: Array, y: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     return np.allclose(x, y, rtol, atol, equal_nan)
 
 

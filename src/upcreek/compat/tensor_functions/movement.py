@@ -16,36 +16,36 @@ def sizes_of(shape: Any) -> list[int]:
     return [np.asarray(size).item() for size in (shape if isinstance(shape, list | tuple) else np.ravel(shape))]
 
 
-def _reshape(x: Array, shape: Any, *more: int, name: object = None) -> Array:
+def _reshape(x: Array, shape: Any, *more: int) -> Array:
     """A zero keeps the size of that axis."""
     sizes = [*sizes_of(shape), *more]
     return x.reshape([x.shape[axis] if size == 0 and x.size else size for axis, size in enumerate(sizes)])
 
 
-def _flatten(x: Array, start_axis: int = 0, stop_axis: int = -1, name: object = None) -> Array:
+def _flatten(x: Array, start_axis: int = 0, stop_axis: int = -1) -> Array:
     shape = x.shape or (1,)
     start, stop = range(len(shape))[start_axis], range(len(shape))[stop_axis] + 1
     return x.reshape(*shape[:start], np.prod(shape[start:stop]), *shape[stop:])
 
 
-def _squeeze(x: Array, axis: Any = None, name: object = None) -> Array:
+def _squeeze(x: Array, axis: Any = None) -> Array:
     """An axis whose size is not 1 stays."""
     return x.squeeze(tuple(axis for axis in axes_of(axis) or range(x.ndim) if x.shape[axis] == 1))
 
 
-def _unsqueeze(x: Array, axis: Any, name: object = None) -> Array:
+def _unsqueeze(x: Array, axis: Any) -> Array:
     for position in sizes_of(axis):
         x = np.expand_dims(x, position)
     return x
 
 
-def _expand(x: Array, shape: Any, name: object = None) -> Array:
+def _expand(x: Array, shape: Any) -> Array:
     sizes = sizes_of(shape)
     kept = [x.shape[axis - len(sizes)] if size == -1 else size for axis, size in enumerate(sizes)]
     return np.broadcast_to(x, kept).copy()
 
 
-def _split(x: Array, num_or_sections: int | Sequence[int], axis: int = 0, name: object = None) -> list[Array]:
+def _split(x: Array, num_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
     if isinstance(num_or_sections, int):
         return np.split(x.copy(), num_or_sections, axis)
     given = sizes_of(num_or_sections)
@@ -55,7 +55,7 @@ def _split(x: Array, num_or_sections: int | Sequence[int], axis: int = 0, name: 
     return np.split(x.copy(), np.cumsum(sizes[:-1], dtype=np.int64), axis)
 
 
-def _gather(x: Array, index: Array, axis: int | None = None, name: object = None) -> Array:
+def _gather(x: Array, index: Array, axis: int | None = None) -> Array:
     if index.ndim > 1 and index.shape[1:] != (1,):
         raise ValueError(f"the index must have one axis, not the shape {list(index.shape)}")
     return x.take(index.ravel() if index.ndim else index, axis or 0)
@@ -75,14 +75,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "split": _split,
     "gather": _gather,
     "nonzero": _nonzero,
-    "transpose": lambda x, perm, name=None: x.transpose(sizes_of(perm)),
-    "flip": lambda x, axis, name=None: np.flip(x, tuple(sizes_of(axis))).copy(),
-    "tile": lambda x, repeat_times, name=None: np.tile(x, sizes_of(repeat_times)),
-    "concat": lambda x, axis=0, name=None: np.concatenate(x, int(axis)),
-    "stack": lambda x, axis=0, name=None: np.stack(x, axis),
+    "transpose": lambda x, perm: x.transpose(sizes_of(perm)),
+    "flip": lambda x, axis: np.flip(x, tuple(sizes_of(axis))).copy(),
+    "tile": lambda x, repeat_times: np.tile(x, sizes_of(repeat_times)),
+    "concat": lambda x, axis=0: np.concatenate(x, int(axis)),
+    "stack": lambda x, axis=0: np.stack(x, axis),
     "unbind": lambda input, axis=0: [part.copy() for part in np.moveaxis(input, axis, 0)],
-    "index_select": lambda x, index, axis=0, name=None: _gather(x, index, axis),
+    "index_select": lambda x, index, axis=0: _gather(x, index, axis),
     "take_along_axis": lambda arr, indices, axis: np.take_along_axis(arr, indices, axis),
-    "masked_select": lambda x, mask, name=None: np.extract(*np.broadcast_arrays(mask, x)),
-    "numel": lambda x, name=None: np.int64(x.size),
+    "masked_select": lambda x, mask: np.extract(*np.broadcast_arrays(mask, x)),
+    "numel": lambda x: np.int64(x.size),
 }

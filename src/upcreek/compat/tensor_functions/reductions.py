@@ -18,18 +18,18 @@ def axes_of(axis: Any) -> tuple[int, ...] | None:
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, axis=None, keepdim=False, name=None: function(x, axis=axes_of(axis), keepdims=keepdim)
+    return lambda x, axis=None, keepdim=False: function(x, axis=axes_of(axis), keepdims=keepdim)
 
 
 def _arg_reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    def find(x: Array, axis: Any = None, keepdim: bool = False, dtype: DTypeLike = "int64", name: object = None) -> Any:
+    def find(x: Array, axis: Any = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> Any:
         return function(x, axis=None if axis is None else int(axis), keepdims=keepdim).astype(dtype)
 
     return find
 
 
 def _deviation(function: Callable[..., Any]) -> Callable[..., Any]:
-    def measure(x: Array, axis: Any = None, unbiased: bool = True, keepdim: bool = False, name: object = None) -> Any:
+    def measure(x: Array, axis: Any = None, unbiased: bool = True, keepdim: bool = False) -> Any:
         return function(as_floats(x), axis=axes_of(axis), ddof=int(unbiased), keepdims=keepdim)
 
     return measure
@@ -39,7 +39,7 @@ def _sum_type(x: Array, dtype: DTypeLike | None) -> DTypeLike:
     return dtype if dtype is not None else x.dtype if x.dtype.kind in "fc" else np.int64
 
 
-def _sum(x: Array, axis: Any = None, dtype: DTypeLike | None = None, keepdim: bool = False, name: object = None) -> Any:
+def _sum(x: Array, axis: Any = None, dtype: DTypeLike | None = None, keepdim: bool = False) -> Any:
     return x.sum(axis=axes_of(axis), dtype=_sum_type(x, dtype), keepdims=keepdim)
 
 
@@ -48,24 +48,22 @@ def _mean(x: Array, **options: Any) -> Any:
     return x.mean(**options).astype(x.dtype)
 
 
-def _cumsum(x: Array, axis: int | None = None, dtype: DTypeLike | None = None, name: object = None) -> Array:
+def _cumsum(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     return x.cumsum(axis, _sum_type(x, dtype))
 
 
-def _argsort(x: Array, axis: int = -1, descending: bool = False, stable: bool = False, name: object = None) -> Array:
+def _argsort(x: Array, axis: int = -1, descending: bool = False, stable: bool = False) -> Array:
     """Equal elements keep their order, and NaN is the greatest."""
     if not descending:
         return x.argsort(axis, kind="stable").astype(np.int64)
     return x.shape[axis] - 1 - np.flip(_argsort(np.flip(x, axis), axis), axis)
 
 
-def _sort(x: Array, axis: int = -1, descending: bool = False, stable: bool = False, name: object = None) -> Array:
+def _sort(x: Array, axis: int = -1, descending: bool = False, stable: bool = False) -> Array:
     return np.take_along_axis(x, _argsort(x, axis, descending), axis)
 
 
-def _topk(
-    x: Array, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True, name: object = None
-) -> tuple[Array, Array]:
+def _topk(x: Array, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True) -> tuple[Array, Array]:
     axis, k = -1 if axis is None else axis, np.asarray(k).item()
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"k is {k}, but the axis has {x.shape[axis]} elements")
@@ -78,17 +76,17 @@ def _shifted(x: Array, axis: int, dtype: DTypeLike | None) -> Array:
     return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
-def _softmax(x: Array, axis: int = -1, dtype: DTypeLike | None = None, name: object = None) -> Array:
+def _softmax(x: Array, axis: int = -1, dtype: DTypeLike | None = None) -> Array:
     powers = np.exp(_shifted(x, axis, dtype))
     return powers / powers.sum(axis, keepdims=True)
 
 
-def _log_softmax(x: Array, axis: int = -1, dtype: DTypeLike | None = None, name: object = None) -> Array:
+def _log_softmax(x: Array, axis: int = -1, dtype: DTypeLike | None = None) -> Array:
     x = _shifted(x, axis, dtype)
     return x - np.log(np.exp(x).sum(axis, keepdims=True))
 
 
-def _norm(x: Array, p: Any = None, axis: int | None = None, keepdim: bool = False, name: object = None) -> Any:
+def _norm(x: Array, p: Any = None, axis: int | None = None, keepdim: bool = False) -> Any:
     """A vector norm, along one axis or of all the elements."""
     order = 2 if p in (None, "fro") else p
     if axis is None:
@@ -96,11 +94,11 @@ def _norm(x: Array, p: Any = None, axis: int | None = None, keepdim: bool = Fals
     return np.linalg.norm(x, order, np.asarray(axis).item(), keepdim)
 
 
-def _normalize(x: Array, p: float = 2, axis: int = 1, epsilon: float = 1e-12, name: object = None) -> Array:
+def _normalize(x: Array, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Array:
     return x / np.maximum(_norm(x, p, axis, keepdim=True), epsilon)
 
 
-def _matmul(x: Array, y: Array, transpose_x: bool = False, transpose_y: bool = False, name: object = None) -> Array:
+def _matmul(x: Array, y: Array, transpose_x: bool = False, transpose_y: bool = False) -> Array:
     x, y = promote(x, y)
     x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
     y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y

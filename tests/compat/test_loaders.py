@@ -62,6 +62,12 @@ def test_mistakes_in_a_run_are_named(paddle, chain):
         paddle.fluid.create_lod_tensor(np.ones(3), [[2, 2]], paddle.CPUPlace())
 
 
+def test_tensors_print(paddle):
+    ragged = paddle.fluid.create_lod_tensor(np.int64([1, 2, 3]), [[2, 1]], paddle.CPUPlace())
+    assert str(ragged) == "LoDTensor(shape=[3], dtype=int64, lod=[[0, 2, 3]],\n[1 2 3])"
+    assert str(ragged[1:]) == "Tensor(shape=[2], dtype=int64, place=Place(cpu), stop_gradient=True,\n       [2, 3])"
+
+
 def test_the_named_files_are_opened(paddle, tmp_path):
     """Two models share a folder, and a prefix is also the name of a folder."""
     for name in ("exclusive", "reverse"):

@@ -17,6 +17,9 @@ class LoDTensor(EagerTensor):
     def shape(self) -> list[int]:  # type: ignore[override]
         return list(self._array.shape)
 
+    def __repr__(self) -> str:
+        return f"LoDTensor(shape={self.shape()}, dtype={self.dtype}, lod={self._lod},\n{self._array})"
+
     def recursive_sequence_lengths(self) -> list[list[int]]:
         return Ragged((), self._lod).lengths
 

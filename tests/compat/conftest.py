@@ -53,7 +53,7 @@ def python(tmp_path):
 
 @pytest.fixture
 def paddle(monkeypatch):
-    """The stand-in, for the length of one test."""
+    """The shim, for the length of one test."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr("upcreek.compat.devices._chosen", None)

@@ -24,8 +24,8 @@ def execute(
 ) -> None:
     """Run a Python program with upcreek standing in for Paddle, or for ONNX Runtime.
 
-    In the program and in every Python that it starts, `import paddle` gives the shim, which provides inference
-    only. The exit code is the program's.
+    In the program and in every Python that it starts, `paddle` and `paddlelite` are a shim, which provides
+    inference only. The exit code is the program's.
 
     \b
     Examples:

@@ -68,6 +68,17 @@ def test_sigterm_drains(model):
         assert server.process.wait(60) == 0
 
 
+def test_an_answer_that_is_not_taken_keeps_its_place_until_the_timeout(tmp_path):
+    model = write_onnx(tmp_path / "m.onnx", "(int64[1] trips) => (float[n] y) { y = ConstantOfShape(trips) }")
+    body = {"inputs": [request(8 << 20)["inputs"][0] | {"shape": [1]}], "parameters": {"binary_data_output": True}}
+    with serving(f"m={model}", "--timeout", 3) as server, server.connect() as connection:
+        assert server.ask(INFER, body)[1].endswith(bytes(32 << 20))
+        connection.request("POST", INFER, json.dumps(body))
+        wait_until(lambda: server.metric("upcreek_requests_total") == 2)
+        assert server.metric("upcreek_requests_in_progress") == 1
+        wait_for_admitted(server, 0)
+
+
 def test_a_token(model, monkeypatch):
     monkeypatch.setenv("UPCREEK_TOKEN", "open sesame")
     with serving(model) as server:

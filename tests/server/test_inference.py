@@ -54,6 +54,7 @@ def test_health_and_metadata(server, client):
     assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("double", "1")
     assert not client.is_model_ready("absent") and not client.is_model_ready("double", "2")
     assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_model_config("double")["input"] == [{"name": "x", "data_type": "TYPE_FP32", "dims": [-1]}]
     assert client.get_model_metadata("ragged")["inputs"] == [
         {"name": "x", "datatype": "FP32", "shape": [-1, 1]},
         {"name": "x.offsets0", "datatype": "INT64", "shape": [-1]},
@@ -87,6 +88,11 @@ def test_ragged_tensors_travel_as_in_an_export(client, name):
     result = client.infer(name, tensors({"x": np.zeros((5, 1), "float32"), "x.offsets0": np.int64([0, 1, 5])}))
     assert result.as_numpy("y").ravel().tolist() == [1, 0.25, 0.25, 0.25, 0.25]
     assert result.as_numpy("y.offsets0").tolist() == [0, 1, 5]
+
+
+def test_nested_json_data(server):
+    answer = server.ask("/v2/models/double/infer", request(shape=[4], data=[[[1], [2]], [[3], [4]]]))[1]
+    assert answer["outputs"][0]["data"] == [3, 5, 7, 9]
 
 
 def test_the_client_gets_the_cause(client):
@@ -134,6 +140,8 @@ def test_other_refusals(server):
         (INFER, good, {"Content-Encoding": "gzip"}, 400, "not valid gzip"),
         (INFER, good, {"Content-Encoding": "br"}, 415, "gzip or deflate"),
         (INFER, bytes(3_000_000), {}, 413, "--max-body"),
+        (INFER, bytes(30_000_000), {"Connection": "close"}, 413, "--max-body"),
+        (INFER, gzip.compress(good)[:-4], {"Content-Encoding": "gzip"}, 400, "ends early"),
         (INFER, iter([bytes(60_000)] * 2), {}, 413, "--max-body"),
         (INFER, gzip.compress(bytes(9_000_000)), {"Content-Encoding": "gzip"}, 413, "--max-body"),
         (INFER, None, {}, 405, "no GET"),

@@ -78,6 +78,12 @@ class Place:
         open_backends(f"{self.device}:{index}", Options())
         self.name = kind if kind == "cpu" else f"{kind}:{index}"
 
+    def is_cpu_place(self) -> bool:
+        return self.device == "cpu"
+
+    def is_gpu_place(self) -> bool:
+        return self.device == "cuda"
+
     def __repr__(self) -> str:
         return f"Place({self.name})"
 

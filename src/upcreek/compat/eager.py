@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from upcreek.compat.devices import CPUPlace, Place
+from upcreek.compat.devices import CPUPlace, Place, as_place
 from upcreek.compat.tensor_functions import elementwise, movement, reductions
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Array, DType
@@ -35,8 +35,8 @@ class EagerTensor:
     stop_gradient = True
     __array_priority__ = 100  # so `array + tensor` is a tensor
 
-    def __init__(self, value: Any = (), *, name: str = "", lod: Any = ()) -> None:
-        self._array: Array = np.asarray(value)
+    def __init__(self, value: Any = (), *, name: str = "", lod: Any = (), copy: bool = True) -> None:
+        self._array: Array = np.array(value) if copy else np.asarray(value)
         self.name = name
         self.set_lod(lod)
 
@@ -62,7 +62,7 @@ class EagerTensor:
 
     @property
     def T(self) -> EagerTensor:
-        return EagerTensor(self._array.T)
+        return _view(self._array.T)
 
     def dim(self) -> int:
         return self.ndim
@@ -79,8 +79,20 @@ class EagerTensor:
     def cpu(self) -> EagerTensor:
         return self
 
+    def contiguous(self) -> EagerTensor:
+        return self
+
+    def to(self, *targets: Any, device: Any = None, dtype: Any = None, blocking: object = None) -> EagerTensor:
+        """Every tensor lies in host memory, so a place need only exist."""
+        for target in filter(lambda item: item is not None, (*targets, device)):
+            if isinstance(target, Place) or str(target).partition(":")[0] in ("cpu", "gpu", "mlu"):
+                as_place(target)
+            else:
+                dtype = target
+        return self if dtype is None else METHODS["astype"](self, dtype)
+
     def detach(self) -> EagerTensor:
-        return EagerTensor(self._array)
+        return _view(self._array)
 
     def set(self, array: Any, place: object = None) -> None:
         self._array = np.array(array)
@@ -92,13 +104,15 @@ class EagerTensor:
         self._lod = [list(level) for level in lod]
 
     def __getitem__(self, index: Any) -> EagerTensor:
-        return EagerTensor(self._array[_unwrap(index)])
+        part, rest = _split_index(self._array, _unwrap(index))
+        return _view(part[rest])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._array[_unwrap(index)] = _unwrap(value)
+        part, rest = _split_index(self._array, _unwrap(index))
+        part[rest] = _unwrap(value)
 
     def __iter__(self) -> Iterator[EagerTensor]:
-        return map(EagerTensor, self._array)
+        return map(_view, self._array)
 
     def __len__(self) -> int:
         return len(self._array)
@@ -185,7 +199,32 @@ def _unwrap(value: Any) -> Any:
 
 
 def _wrap(result: Any) -> Any:
-    return type(result)(map(EagerTensor, result)) if isinstance(result, list | tuple) else EagerTensor(result)
+    if not isinstance(result, list | tuple):
+        return _view(result)
+    return getattr(result, "_make", type(result))(map(_view, result))  # the first for a named tuple
+
+
+def _view(array: Any) -> EagerTensor:
+    return EagerTensor(array, copy=False)
+
+
+def _split_index(array: Array, index: Any) -> tuple[Array, Any]:
+    """A view, and what remains to index it by.
+
+    Paddle applies integers before lists and masks. NumPy applies them together, which can move an axis to the front.
+    """
+    items = index if isinstance(index, tuple) else (index,)
+    is_array = [isinstance(item, list | np.ndarray) and np.ndim(item) > 0 for item in items]
+    if not any(is_array):
+        return array, index
+    first: list[Any] = []
+    rest = []
+    for item, selects in zip(items, is_array):
+        is_integer = not selects and item is not None and item is not ... and not isinstance(item, slice | bool)
+        axes = np.ndim(item) if selects and np.asarray(item).dtype == bool else 1
+        first += [slice(None)] * axes if selects else [operator.index(item) if is_integer else item]
+        rest += [] if is_integer else [item if selects or item is ... else slice(None)]
+    return array[tuple(first)], tuple(rest)
 
 
 METHODS = {

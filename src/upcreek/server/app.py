@@ -21,7 +21,7 @@ from upcreek.deriving import within
 from upcreek.errors import DeadlineError, DeviceError, InputError, UnsupportedError, UpcreekError
 from upcreek.model import Model
 from upcreek.server import inference
-from upcreek.server.admission import Admission, Bounds, Work
+from upcreek.server.admission import Admission, Bounds, Work, discard_body
 from upcreek.server.fields import json_response
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class Service:
         ]
         for path in _MODEL_PATHS:
             routes.append(Route(path, self._guarded(self._describe)))
+            routes.append(Route(f"{path}/config", self._guarded(self._configuration)))
             routes.append(Route(f"{path}/ready", self._guarded(self._is_ready)))
             routes.append(Route(f"{path}/infer", self._guarded(self._infer), methods=["POST"]))
         return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
@@ -67,6 +68,7 @@ class Service:
                 response = await endpoint(request)
             except Exception as error:
                 response = _failure(request, error)
+                await discard_body(request)
             if request.method == "POST":
                 # A label that a client could choose would let the metrics grow without bound.
                 name = request.path_params.get("name", "/ocr")
@@ -100,6 +102,9 @@ class Service:
     async def _describe(self, request: Request) -> Response:
         return json_response(inference.describe(*self._model(request)))
 
+    async def _configuration(self, request: Request) -> Response:
+        return json_response(inference.configuration(*self._model(request)))
+
     async def _is_ready(self, request: Request) -> Response:
         return json_response({"name": self._model(request)[0], "ready": True})
 
@@ -114,8 +119,10 @@ class Service:
 
 
 def _infer(name: str, model: Model, json_length: str | None, body: bytes, seconds: float) -> Response:
-    request = inference.read_request(model, body, json_length)
-    results = model.run(request.inputs, timeout=min(seconds, request.timeout or seconds))
+    end = time.monotonic() + seconds
+    with within(seconds):
+        request = inference.read_request(model, body, json_length)
+    results = model.run(request.inputs, timeout=max(min(end - time.monotonic(), request.timeout or seconds), 0))
     content, length = inference.write_response(name, model, request, results)
     if length is None:
         return Response(content, media_type="application/json")
@@ -150,7 +157,7 @@ def _failure(request: Request, error: Exception) -> Response:
     else:
         status, headers = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500), None
         message = str(error) if isinstance(error, UpcreekError) else "the server failed, and has logged why"
-        message = f"the request passed its deadline: {message}" if status == 504 else message
+        message = "the request passed its deadline, in the queue or in its run" if status == 504 else message
         if status == 500:
             logging.getLogger("uvicorn.error").error("A request failed", exc_info=error)
     if request.scope["path"] == "/ocr":

@@ -9,12 +9,14 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from upcreek.deriving import check_deadline
 from upcreek.errors import InputError
 from upcreek.limits import MAX_RANK
 from upcreek.model import Model, TensorInfo
@@ -30,6 +32,7 @@ _DTYPES = {
 }
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}}
+_ELEMENTS_AT_ONCE = 100_000
 _OFFSETS = np.dtype(np.int64)
 
 
@@ -59,6 +62,18 @@ def describe(name: str, model: Model) -> dict[str, Any]:
         "inputs": list(tensors(model.inputs, [info.name for info in model.inputs])),
         "outputs": list(tensors(model.outputs, _output_names(model))),
     }
+
+
+def configuration(name: str, model: Model) -> dict[str, Any]:
+    """As much of Triton's model configuration as its sample clients read."""
+    described = describe(name, model)
+    sides = {
+        side: [
+            {"name": x["name"], "data_type": f"TYPE_{x['datatype']}", "dims": x["shape"]} for x in described[f"{side}s"]
+        ]
+        for side in ("input", "output")
+    }
+    return {"name": name, "platform": "upcreek", "max_batch_size": 0, **sides}
 
 
 def _output_names(model: Model) -> list[str]:
@@ -94,7 +109,12 @@ def read_request(model: Model, body: bytes, json_length: str | None) -> Inferenc
         while info.name in arrays and _is_offsets(key := f"{info.name}.offsets{len(levels)}", arrays, model):
             levels.append(arrays.pop(key))
         if levels:
-            arrays[info.name] = Ragged(arrays[info.name], levels)
+            try:
+                arrays[info.name] = Ragged(arrays[info.name], levels)
+            except InputError as error:
+                raise InputError(
+                    f"{info.name}.offsets0 and any later levels do not describe its rows: {error}"
+                ) from error
     parameters = field(request, "parameters", dict) or {}
     all_binary, microseconds = bool(field(parameters, "binary_data_output", bool)), field(parameters, "timeout", int)
     outputs = dict(_wanted(item, all_binary) for item in field(request, "outputs", list) or ())
@@ -135,19 +155,26 @@ def _read_tensor(item: dict[str, Any], rest: memoryview) -> tuple[NDArray[Any], 
 
 def _from_json(data: list[Any], datatype: str, count: int) -> NDArray[Any]:
     """NumPy alone would turn "1", true or 1.5 into the integer 1."""
-    dtype, elements = _DTYPES[datatype], np.array(data, object).ravel()
-    if not set(map(type, elements)) <= _JSON_TYPES[dtype.kind]:
-        raise InputError(f"its data must hold only values of {datatype}, flat or in lists of equal lengths")
-    if len(elements) != count:
-        raise InputError(f"its shape has {count} elements, and its data {len(elements)}")
-    if count and dtype.kind != "b":
-        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        # The largest float32, printed in its shortest form, is a little over it.
-        slack = 1 + 1e-7 if dtype.kind == "f" else 1
-        if elements.min() < int(limits.min) * slack or elements.max() > int(limits.max) * slack:
+    dtype = _DTYPES[datatype]
+    while data and type(data[0]) is list:
+        if any(type(row) is not list or len(row) != len(data[0]) for row in data):
+            raise InputError("its data must be flat, or in lists of equal lengths")
+        data = list(chain.from_iterable(data))
+    if len(data) != count:
+        raise InputError(f"its shape has {count} elements, and its data {len(data)}")
+    array = np.empty(count, dtype)
+    # In parts, between which the event loop gets its turn.
+    for start in range(0, count, _ELEMENTS_AT_ONCE):
+        check_deadline()
+        part = data[start : start + _ELEMENTS_AT_ONCE]
+        if not set(map(type, part)) <= _JSON_TYPES[dtype.kind]:
+            raise InputError(f"its data must hold only values of {datatype}")
+        fits = dtype.kind not in "iu" or np.iinfo(dtype).min <= min(part) <= max(part) <= np.iinfo(dtype).max
+        with np.errstate(over="ignore"):
+            array[start : start + len(part)] = part if fits else 0
+        if not (fits and np.isfinite(array[start : start + len(part)]).all()):
             raise InputError(f"its data has a value that {datatype} cannot hold")
-    with np.errstate(over="ignore"):
-        return elements.astype(dtype)
+    return array
 
 
 def write_response(name: str, model: Model, request: Inference, results: Sequence[Any]) -> tuple[bytes, int | None]:

@@ -25,6 +25,8 @@ NETWORKS = {
     "a residual": lambda g, x: padded(g, y := stem(g, x)) + y,
     "two paddings": lambda g, x: [padded(g, y := stem(g, x)), convolve(g, y, normal(4, 8, 3, 3), pad=2)],
     "an output too": lambda g, x: [y := stem(g, x), padded(g, y)],
+    "a dense block": lambda g, x: padded(g, g.concat([padded(g, y := stem(g, x)), y], 1)),
+    "a dense block, the other way": lambda g, x: padded(g, g.concat([y := stem(g, x), padded(g, y)], 1)),
     "a view": lambda g, x: padded(g, g.slice(stem(g, x), 1, 1, 7)),
 }
 

@@ -77,6 +77,14 @@ def _view_at(address: Symbol, value: Value) -> View:
     return View.dense(Address(value.dtype, address.size), value.shape)
 
 
+class Padded(NamedTuple):
+    """An image that is computed inside a convolution's padding."""
+
+    inside: View
+    pads: tuple[tuple[Size, Size], ...]
+    whole: View
+
+
 PLACERS: dict[type, Callable[[Emitter, Node, list[Node]], View | None]] = {}
 """For an operator, what says where a node's first input is best computed, given a node for each use of that input."""
 
@@ -95,8 +103,7 @@ class Emitter(ViewEmitter):
                 self._readers[value].append(node)
         for value in graph.outputs:
             self._readers.pop(value, None)
-        self.padded: dict[Buffer | None, View] = {}
-        """By its buffer, a padded image whose inside a kernel was given to write."""
+        self.padded: dict[Buffer | None, Padded] = {}
         for value, view in zip(graph.inputs[:owned], inputs):
             assert view.buffer
             self.plan.adopt(view.buffer)

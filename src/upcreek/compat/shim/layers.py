@@ -8,12 +8,12 @@ import numpy as np
 
 from upcreek.compat.eager import METHODS, MissingAttributeError, on_tensors, refusal
 from upcreek.compat.shim.absent import Inert
-from upcreek.compat.tensor_functions import reductions
+from upcreek.compat.tensor_functions import movement, reductions
 from upcreek.errors import UnsupportedError
 
 FUNCTIONAL = {
     **{name: METHODS[name] for name in ("softmax", "sigmoid", "tanh")},
-    **{name: on_tensors(name, function) for name, function in reductions.FUNCTIONAL.items()},
+    **{name: on_tensors(name, function) for name, function in (reductions.FUNCTIONAL | movement.FUNCTIONAL).items()},
     "relu": on_tensors("relu", lambda x: np.maximum(x, 0)),
 }
 

@@ -173,6 +173,7 @@ PROVIDED: dict[str, dict[str, Any]] = {
     "paddle.device.cuda": {"device_count": devices.gpu_count, "synchronize": _nothing, "empty_cache": _nothing},
     "paddle.amp": {"is_float16_supported": _no, "is_bfloat16_supported": _no, "auto_cast": modes.scope},
     "paddle.distributed": {
+        "is_initialized": _no,
         "get_rank": _returning(0),
         "get_world_size": _returning(1),
         "ParallelEnv": lambda: SimpleNamespace(**_ONE_PROCESS),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -40,6 +40,8 @@ def _sum_type(x: Array, dtype: DTypeLike | None) -> DTypeLike:
 
 
 def _sum(x: Array, axis: Any = None, dtype: DTypeLike | None = None, keepdim: bool = False) -> Any:
+    if isinstance(dtype, bool):  # Paddle 3 also takes PyTorch's order
+        dtype, keepdim = None, dtype
     return x.sum(axis=axes_of(axis), dtype=_sum_type(x, dtype), keepdims=keepdim)
 
 
@@ -63,12 +65,17 @@ def _sort(x: Array, axis: int = -1, descending: bool = False, stable: bool = Fal
     return np.take_along_axis(x, _argsort(x, axis, descending), axis)
 
 
-def _topk(x: Array, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True) -> tuple[Array, Array]:
+class TopK(NamedTuple):
+    values: Any
+    indices: Any
+
+
+def _topk(x: Array, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True) -> TopK:
     axis, k = -1 if axis is None else axis, np.asarray(k).item()
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"k is {k}, but the axis has {x.shape[axis]} elements")
     indices = _argsort(x, axis, descending=largest).take(np.arange(k), axis)
-    return np.take_along_axis(x, indices, axis), indices
+    return TopK(np.take_along_axis(x, indices, axis), indices)
 
 
 def _shifted(x: Array, axis: int, dtype: DTypeLike | None) -> Array:
@@ -110,6 +117,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _arg_reduction(getattr(np, name)) for name in ("argmax", "argmin")},
     **{name: _deviation(getattr(np, name)) for name in ("std", "var")},
     "sum": _sum,
+    "prod": _reduction(lambda x, **options: x.prod(**options, dtype=x.dtype)),
     "mean": _reduction(_mean),
     "cumsum": _cumsum,
     "argsort": _argsort,

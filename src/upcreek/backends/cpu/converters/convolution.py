@@ -13,7 +13,7 @@ from upcreek.backends.cpu.converters.depthwise import as_image, call_depthwise, 
 from upcreek.backends.cpu.converters.elementwise import epilogue_and_output
 from upcreek.backends.cpu.converters.matmul import as_a, gemm_with_constant_b
 from upcreek.backends.cpu.converters.table import converts
-from upcreek.backends.cpu.emitter import PLACERS, Emitter
+from upcreek.backends.cpu.emitter import PLACERS, Emitter, Padded
 from upcreek.backends.cpu.kernels import winograd
 from upcreek.backends.cpu.kernels.blocking import Blocking
 from upcreek.backends.cpu.kernels.expression import Epilogue
@@ -95,10 +95,9 @@ def _padded(e: Emitter, op: Conv, image: View, channels: int) -> View:
             start, zeros = minimum(maximum(-before, 0), size), minimum(maximum(before, 0), extent)
             kept = minimum(size - start, extent - zeros)
             image, pads[axis] = e.strided(image).part(axis, start, kept), (zeros, extent - zeros - kept)
-    if not planar and (padded := e.padded.get(image.buffer)):
-        return write_padded(e, image, pads, 0, padded)
-    if padded := e.padded.get(image.buffer):
-        return write_padded(e, image, pads, 0, padded)
+    # The parts of a concat share its buffer, so the buffer alone does not say that this is the image inside.
+    if (placed := e.padded.get(image.buffer)) and image.is_same(placed.inside) and op.pads == placed.pads:
+        return write_padded(e, image, pads, 0, placed.whole)
     rank = len(image.axes)
     order = [0, rank - 1, *range(1, rank - 1)] if planar else list(range(rank))
     padded = e.temporary(image.dtype, [[batch, *extents, channels][axis] for axis in order])
@@ -125,7 +124,7 @@ def _inside_padding(e: Emitter, node: Node, readers: list[Node]) -> View | None:
     for axis, (size, (before, _)) in enumerate(zip(x.shape, pads)):
         inside = inside.part(axis, before, size)
     e.plan.hold(padded.buffer, x)
-    e.padded[padded.buffer] = padded
+    e.padded[padded.buffer] = Padded(inside, op.pads, padded)
     return inside
 
 

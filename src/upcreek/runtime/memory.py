@@ -22,6 +22,9 @@ _FIRST_BLOCK = 256 << 10
 _LARGE_OUTPUT, _ALWAYS_MAPPED = 8 << 20, 32 << 20
 _C_LIBRARY: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 
+RESERVING_IS_FREE = sys.platform != "win32"
+"""Windows charges a whole mapping to the system's commit limit at once, even the pages that are never written."""
+
 
 def address_of(array: Array) -> int:
     return array.__array_interface__["data"][0]
@@ -29,14 +32,15 @@ def address_of(array: Array) -> int:
 
 def reserve(size: int) -> Array:
     """Zeroed bytes, which take up no memory until they are written and go back to the system with the array."""
+    # Private, or a forked child would share it. Windows has no fork, and would charge a private view a second time.
+    access, alignment = (mmap.ACCESS_COPY, _HUGE_PAGE) if RESERVING_IS_FREE else (mmap.ACCESS_WRITE, mmap.PAGESIZE)
     try:
-        # Private, or a forked child would share it.
-        mapping = mmap.mmap(-1, size + _HUGE_PAGE, access=mmap.ACCESS_COPY)
+        mapping = mmap.mmap(-1, size + alignment, access=access)
     except (OSError, OverflowError) as error:
         raise DeviceError(f"there is not enough memory for these inputs: {size >> 20} MB are needed") from error
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
-    return _aligned_part(np.frombuffer(mapping, np.uint8), size, _HUGE_PAGE)
+    return _aligned_part(np.frombuffer(mapping, np.uint8), size, alignment)
 
 
 def new_output(shape: Sequence[int], dtype: DType) -> Array:
@@ -61,8 +65,9 @@ class SequentialAllocator:
         """A read-only copy, which starts on a cache line."""
         size = array.nbytes
         if size > len(self._free):
-            # Blocks grow with the model: a small one takes no huge page, and what is not written costs nothing.
-            wanted = max(4 * self._allocated, size, _FIRST_BLOCK)
+            # Blocks grow with the model, so that a small one takes no huge page.
+            spare = 4 * self._allocated if RESERVING_IS_FREE else self._allocated // 8
+            wanted = max(spare, size, _FIRST_BLOCK)
             self._free = aligned(np.empty(wanted, np.uint8)) if wanted == _FIRST_BLOCK else reserve(wanted)
             self._allocated += wanted
         stored = self._free[:size].view(array.dtype).reshape(array.shape)

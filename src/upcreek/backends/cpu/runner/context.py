@@ -14,7 +14,7 @@ from upcreek.backends.cpu.runner.thread_pool import pool
 from upcreek.errors import DeviceError
 from upcreek.ir import Array
 from upcreek.runtime import deadline
-from upcreek.runtime.memory import address_of, reserve
+from upcreek.runtime.memory import RESERVING_IS_FREE, address_of, reserve
 
 _SECONDS_BETWEEN_PAUSES = 0.05
 """Python handles signals only in a pause, and each pause has to wait for the GIL."""
@@ -90,7 +90,7 @@ class ExecutionContext:
     def _grow_arena(self, needed: int) -> None:
         self._set_arena(_SMALLEST_ARENA)  # so that the old and the new are never held together
         try:
-            self._set_arena(2 * needed)
+            self._set_arena(2 * needed if RESERVING_IS_FREE else needed + needed // 2)
         except DeviceError:  # under a cap on memory, there may still be room for what is needed
             self._set_arena(needed + needed // 16)
 

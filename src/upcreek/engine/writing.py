@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,12 +36,15 @@ def writing_whole(path: Path) -> Iterator[IO[bytes]]:
             yield file
         return
     path = path.resolve()
+    # What `tempfile` makes is private, and a rename would keep that: a file's mode, and on Windows a folder's ACL.
+    draft = path.with_name(_DRAFT_PREFIX + os.urandom(8).hex())
     try:
-        # A file in a temporary folder, unlike a temporary file, gets the usual permissions.
-        with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as folder:
-            with (draft := Path(folder, path.name)).open("wb") as file:
+        try:
+            with draft.open("xb") as file:
                 yield file
             draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         if _DRAFT_PREFIX in str(error.filename):
             error.filename = str(path)

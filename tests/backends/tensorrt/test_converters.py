@@ -85,7 +85,9 @@ def test_orders_with_ties(dtype):
     on_tensorrt(orders, tensor(dtype, 4, "n")).check((sample("int32", 4, 6) % 3).astype(dtype))
 
 
-def test_the_position_of_nan():
+@pytest.mark.parametrize("has_isnan", [True, False], ids=["10.1", "10.0"])
+def test_the_position_of_nan(monkeypatch, has_isnan):
+    monkeypatch.setattr(open_library(), "has_isnan", has_isnan)
     places = on_tensorrt(lambda g, x: g.emit(ops.ArgReduce(1, "min"), x), floats(2, 4))
     places.check(np.float32([[1, -np.inf, np.nan, np.nan], [2, 1, 1, 3]]))
 

@@ -14,13 +14,13 @@ from upcreek.backends.tensorrt.building import build
 from upcreek.backends.tensorrt.converters import convert, declines
 from upcreek.backends.tensorrt.executable import PartitionExecutable
 from upcreek.backends.tensorrt.library import Library, open_library
-from upcreek.backends.tensorrt.profiles import Range, given_ranges, profile_for
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Graph, Node
 from upcreek.ops import Check
 from upcreek.passes.precision import Choice, Policy
 from upcreek.passes.quantized import quantized_layers
 from upcreek.runtime import Backend, Executable, Options
+from upcreek.runtime.profiles import Range, given_ranges, profile_for
 
 __all__ = ["TensorRTBackend", "serialize"]
 

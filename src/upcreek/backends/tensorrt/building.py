@@ -5,7 +5,7 @@ from __future__ import annotations
 from upcreek.backends.nvidia import Gpu
 from upcreek.backends.tensorrt.library import checked
 from upcreek.backends.tensorrt.network import Network
-from upcreek.backends.tensorrt.profiles import Profile
+from upcreek.runtime.profiles import Profile
 
 
 def cache_name(network: Network, profile: Profile, gpu: Gpu) -> str:

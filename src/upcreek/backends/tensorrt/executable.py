@@ -14,7 +14,11 @@ from upcreek.backends.tensorrt.building import build, cache_name
 from upcreek.backends.tensorrt.converters import FAULT, convert
 from upcreek.backends.tensorrt.engine import Engine
 from upcreek.backends.tensorrt.library import Library
-from upcreek.backends.tensorrt.profiles import (
+from upcreek.errors import DeviceError, InputError, UpcreekError
+from upcreek.ir import Array, Bindings, Graph, Node
+from upcreek.ops import Builder, Check, Ensure
+from upcreek.runtime import Options, cache
+from upcreek.runtime.profiles import (
     Profile,
     Range,
     Ranges,
@@ -24,10 +28,6 @@ from upcreek.backends.tensorrt.profiles import (
     profile_for,
     shapes_at,
 )
-from upcreek.errors import DeviceError, InputError, UpcreekError
-from upcreek.ir import Array, Bindings, Graph, Node
-from upcreek.ops import Builder, Check, Ensure
-from upcreek.runtime import Options, cache
 from upcreek.runtime.supervision import check_shapes
 
 _GROWTH = 2

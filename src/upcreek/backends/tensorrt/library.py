@@ -37,6 +37,8 @@ class Library:
         self.version = tuple(map(int, trt.__version__.split(".")[:3]))
         if not self.is_rtx and self.version < (10,):
             raise DeviceError(f"{self} is too old: install TensorRT 10 or later, or set {SETTING}=tensorrt_rtx")
+        self.has_isnan = hasattr(trt.UnaryOperation, "ISNAN")
+        """It came in TensorRT 10.1."""
         self._errors = errors = deque[str](maxlen=100)
 
         class Logger(trt.ILogger):  # type: ignore[misc]

@@ -84,6 +84,13 @@ class Network:
     def unary(self, operation: str, x: Tensor) -> Tensor:
         return self.add("unary", x, getattr(self.trt.UnaryOperation, operation))
 
+    def is_nan(self, x: Tensor, rank: int, dtype: DTypeLike) -> Tensor:
+        if self.library.has_isnan:
+            return self.unary("ISNAN", x)
+        # Every number is above 0 or below 1. An optimiser might take the plainer `x == x` for true.
+        zero, one = (self.constant(np.full([1] * rank, bound, dtype)) for bound in (0, 1))
+        return self.unary("NOT", self.binary("OR", self.binary("GREATER", x, zero), self.binary("LESS", x, one)))
+
     def reduce(self, operation: str, x: Tensor, axes: Sequence[int], *, keep: bool) -> Tensor:
         return self.add("reduce", x, getattr(self.trt.ReduceOperation, operation), sum(1 << n for n in axes), keep)
 

@@ -61,7 +61,7 @@ def function(n: Network, op: Elementwise, node: Node) -> Tensor:
     if name in ("RELU", "SIGMOID", "TANH"):
         return n.add("activation", n[x], getattr(n.trt.ActivationType, name))
     if name == "EQUAL" and x is other and x.dtype.kind == "f":
-        return n.unary("NOT", n.unary("ISNAN", n[x]))  # or an optimiser might take it for true
+        return n.unary("NOT", n.is_nan(n[x], x.rank, x.dtype))  # or an optimiser might take it for true
     operands = [n.with_rank(value, node.output.rank) for value in node.inputs]
     if name == "WHERE":
         return n.add("select", *operands)

@@ -77,7 +77,7 @@ def sort_rows(g: Rewriter, op: Sort, node: Node) -> Sequence[Value] | None:
 def sort(n: Network, op: Sort, node: Node) -> list[Tensor]:
     (x,), keys = node.inputs, n[node.inputs[0]]
     if x.dtype.kind == "f":
-        keys = n.add("select", n.unary("ISNAN", keys), n.constant([[math.inf]], x.dtype), keys)
+        keys = n.add("select", n.is_nan(keys, x.rank, x.dtype), n.constant([[math.inf]], x.dtype), keys)
     direction = n.trt.TopKOperation.MAX if op.descending else n.trt.TopKOperation.MIN
     layer = n.layer("topk", keys, direction, op.count if isinstance(op.count, int) else 1, 1 << op.axis)
     if not isinstance(op.count, int):

@@ -49,7 +49,7 @@ def test_a_recorded_case(gpu, case):
 @pytest.mark.parametrize("name", PPOCR)
 def test_every_kernel_compiles(name, precision, capability):
     """The compiler also compares each kernel's parameters with what a launch passes."""
-    binaries = compiler.compile_kernels(sources(name, precision), capability, os.cpu_count())
+    binaries = compiler.compile_kernels(sources(name, precision), compiler.Target(capability, 13), os.cpu_count())
     assert len(binaries) > 30
     assert max(binary.shared_memory for binary in binaries.values()) <= 99 << 10
 

@@ -175,4 +175,16 @@ def test_kernels_are_compiled_once_and_in_other_processes(simulate, relu, monkey
         assert upcreek.load(relu, device="cuda").run([3.0])[0].tolist() == [3]
         source, _ = next(iter(driver.kernels.values()))
         with pytest.raises(DeviceError, match=r"(?s)cannot compile .*nonsense"):
-            compiler.compile_kernels([replace(source, body="nonsense()")], 90, 1)
+            compiler.compile_kernels([replace(source, body="nonsense()")], compiler.Target(90, 13), 1)
+
+
+def test_kernels_are_assembled_for_the_drivers_version_of_cuda(simulate, relu, monkeypatch):
+    monkeypatch.setenv("UPCREEK_CACHE", str(relu / "cache"))
+    for cuda in (13, 12):
+        with simulate(compiles=True, capability=90, version=1000 * cuda + 40) as driver:
+            driver.kernels.clear()
+            upcreek.load(relu, device="cuda")
+            ((_, binary),) = driver.kernels.values()
+        assert (b"release 13." in binary.cubin) == (cuda == 13)
+    with simulate(version=11080), pytest.raises(DeviceError, match=r"CUDA 11\.8, needs a newer driver"):
+        upcreek.load(relu, device="cuda")

@@ -48,6 +48,7 @@ def takes(*types, needs_context=True):
 class Driver:
     present = False
     count, capability, multiprocessors, shared_memory, capacity = 1, 90, 132, 99 << 10, 1 << 34
+    version = 13000
     runs_kernels = True
 
     def __init__(self):
@@ -107,7 +108,7 @@ class Driver:
 
     @takes(POINTER(c_int), needs_context=False)
     def cuDriverGetVersion(self, version):
-        version[0] = 13000
+        version[0] = self.version
 
     @takes(POINTER(c_int), needs_context=False)
     def cuDeviceGetCount(self, count):

@@ -27,6 +27,7 @@ from upcreek.runtime import Backend, Executable, Options
 from upcreek.runtime.cores import usable_cores
 
 _OLDEST_CAPABILITY = 80
+_OLDEST_CUDA = 12
 _TYPICAL_MULTIPROCESSORS = 108
 """An A100's. A dump chooses its tiles for so many, since it has no GPU to ask."""
 
@@ -46,6 +47,9 @@ class CudaBackend(Backend):
         self.gpu = open_gpu(self.options.index)
         if self.gpu.capability < _OLDEST_CAPABILITY:
             raise DeviceError(f"{self.gpu} is too old: the cuda device needs sm_{_OLDEST_CAPABILITY} (Ampere) or later")
+        self._target = compiler.Target(self.gpu.capability, cuda=self.gpu.driver_version // 1000)
+        if self._target.cuda < _OLDEST_CUDA:
+            raise DeviceError(f"{self.gpu}, needs a newer driver: the cuda device needs CUDA {_OLDEST_CUDA} or later")
         return f"{self.gpu}, and Triton {compiler.triton_version()}"
 
     def declines(self, node: Node) -> str | None:
@@ -57,7 +61,7 @@ class CudaBackend(Backend):
     def load(self, graph: Graph) -> Executable:
         program = emit(graph, self.options, self.gpu.multiprocessors)
         sources = (launch.source for launch in program.launches)
-        binaries = compiler.compile_kernels(sources, self.gpu.capability, usable_cores())
+        binaries = compiler.compile_kernels(sources, self._target, usable_cores())
         return PartitionExecutable(self.gpu, program, binaries)
 
     def dump(self, graph: Graph) -> Iterator[tuple[str, str]]:

@@ -16,10 +16,25 @@ SCRATCH_PARAMETERS = 2
 """Triton adds these pointers to every kernel's own. None of ours uses them."""
 
 
+def choose_assembler(capability: int, cuda: int) -> None:
+    """Triton brings two versions of ptxas, and picks by the GPU alone. A driver for CUDA 12 needs the older."""
+    from triton import knobs
+    from triton.backends.nvidia.compiler import get_ptxas
+
+    def is_too_new() -> bool:
+        return int(get_ptxas(capability).version.split(".")[0]) > cuda
+
+    if is_too_new():
+        os.environ["TRITON_PTXAS_BLACKWELL_PATH"] = knobs.nvidia.ptxas.path
+    if is_too_new():
+        raise RuntimeError(f"its ptxas {get_ptxas(capability).version} is too new for CUDA {cuda}: update the driver")
+
+
 def compile_kernel(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     import triton
     from triton.backends.compiler import GPUTarget
 
+    choose_assembler(job["capability"], job["cuda"])
     name, parameters = job["name"], job["parameters"]
     (folder / f"{name}.py").write_text(job["text"])
     importlib.invalidate_caches()

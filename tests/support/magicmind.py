@@ -21,6 +21,9 @@ def status(ok=True):
 
 
 class Network:
+    def __init__(self):
+        self.usual_shapes = []
+
     def get_input(self, index):
         return self._tensor(self.model.graph.input[index])
 
@@ -28,7 +31,16 @@ class Network:
         return self._tensor(self.model.graph.output[index])
 
     def _tensor(self, declared):
-        return SimpleNamespace(set_data_type=lambda dtype: status(declared.type.tensor_type.elem_type == dtype))
+        type_ = declared.type.tensor_type
+
+        def set_dimension(sizes):
+            self.usual_shapes.append(sizes)
+            pairs = zip(type_.shape.dim, sizes, strict=True)
+            return status(all(own.dim_param or own.dim_value == size for own, size in pairs))
+
+        return SimpleNamespace(
+            set_data_type=lambda dtype: status(type_.elem_type == dtype), set_dimension=set_dimension
+        )
 
 
 class Parser:
@@ -103,7 +115,11 @@ class Context:
 
     def enqueue(self, inputs, outputs, queue):
         assert all(tensor.device for tensor in inputs)
-        results = self.run(*self._moved([tensor.array for tensor in inputs], "input", (0, 3, 1, 2)))
+        arrays = self._moved([tensor.array for tensor in inputs], "input", (0, 3, 1, 2))
+        for index, bounds in self.settings.get("dim_range", {}).items():
+            sizes = zip(bounds["min"], arrays[int(index)].shape, bounds["max"], strict=True)
+            assert all(low <= size <= high for low, size, high in sizes)
+        results = self.run(*arrays)
         narrowed = [array.astype(np.int32) if array.dtype == np.int64 else array for array in results]
         outputs += map(Tensor, self._moved(narrowed, "output", (0, 2, 3, 1)))
         return status()
@@ -127,11 +143,12 @@ def install(monkeypatch, folder, version="1.7.0"):
     """Make it importable, with one card and an empty cache. Its `builds` lists each model built, with its settings."""
 
     def build_model(name, network, config):
-        runtime.builds.append((network.model, dict(config)))
+        runtime.builds.append((network.model, dict(config, usual_shapes=network.usual_shapes)))
         return Model(*runtime.builds[-1])
 
     runtime = SimpleNamespace(
         builds=[],
+        Dims=list,
         System=lambda: nullcontext(SimpleNamespace(device_count=lambda: 1)),
         Builder=lambda: SimpleNamespace(build_model=build_model),
         ModelKind=SimpleNamespace(kOnnx="onnx"),

@@ -9,10 +9,12 @@ import pytest
 import upcreek
 from tests.support import magicmind
 from tests.support.cases import case_folder, list_cases, replay
+from tests.support.compare import assert_matches
 from tests.support.graphs import Runner, build, convolve, normal, run
 from tests.support.kernels import Compiled, floats, spoiled, tensor
 from tests.support.models import PPOCR
 from tests.support.offloading import replay_offloaded
+from tests.support.programs import declare, op, write_model
 from tests.support.self_check import check_device
 from upcreek import ops
 from upcreek.backends import open_backends
@@ -133,6 +135,31 @@ def test_a_built_model_is_cached_by_its_content_settings_and_sdk(sdk, monkeypatc
     newer = magicmind.install(monkeypatch, tmp_path, "1.8.0")
     replay(NETWORK, device="mlu", fallback=False)
     assert len(newer.builds) == 1
+
+
+def test_shapes_give_the_range_and_an_input_outside_it_gets_another_model(sdk, tmp_path):
+    layer = op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"})
+    folder = write_model(tmp_path / "model", [layer], {"x": declare([-1, 3, 4, -1])}, ["y"], {"w": normal(2, 3, 1, 1)})
+    on_card = upcreek.load(folder, device="mlu", shapes={"x": ((1, 3, 4, 2), (2, 3, 4, 5), (3, 3, 4, 8))})
+    on_host, inside, outside = upcreek.load(folder, device="reference"), normal(3, 3, 4, 2), normal(1, 3, 4, 9)
+    assert_matches(on_card.run(inside)[0], on_host.run(inside)[0])
+    ((_, settings),) = sdk.builds
+    assert settings["dim_range"] == {"0": {"min": [1, 3, 4, 2], "max": [3, 3, 4, 8]}}
+    assert settings["usual_shapes"] == [[2, 3, 4, 5]]
+    with pytest.warns(RuntimeWarning, match="outside `shapes`"):
+        assert_matches(on_card.run(outside)[0], on_host.run(outside)[0])
+    on_card.run(outside)
+    assert ["dim_range" in settings for _, settings in sdk.builds] == [True, False]
+
+
+def test_a_model_is_built_for_one_architecture_and_its_clusters(sdk, monkeypatch):
+    upcreek.load(case_folder(NETWORK), device="mlu")
+    monkeypatch.setenv("UPCREEK_MLU_ARCH", "mtp_592")
+    upcreek.load(case_folder(NETWORK), device="mlu")
+    assert [settings["archs"] for _, settings in sdk.builds] == [[{"mtp_372": [2, 6, 8]}], [{"mtp_592": [1]}]]
+    monkeypatch.setenv("UPCREEK_MLU_ARCH", "590")
+    with pytest.raises(upcreek.DeviceError, match="must be mtp_372 or mtp_592, not '590'"):
+        upcreek.load(case_folder(NETWORK), device="mlu")
 
 
 def test_what_keeps_fp32_is_left_to_the_processor(sdk):

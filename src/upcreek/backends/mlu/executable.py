@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from upcreek.backends.mlu.dialect import OPSET, translate
-from upcreek.backends.mlu.sdk import Card
+from upcreek.backends.mlu.ranged import RangedModels
+from upcreek.backends.mlu.sdk import Card, Interface, Runner
 from upcreek.backends.onnx.operators import emit
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Symbol, Type, Value
@@ -19,11 +21,10 @@ from upcreek.ops.image import Resampling
 from upcreek.ops.indexing import INT64
 from upcreek.ops.linear import Convolution
 from upcreek.runtime import Options
+from upcreek.runtime.profiles import given_ranges, profile_for, shapes_at
 
 _TO_CHANNELS_LAST = {"src": "NCHW", "dst": "NHWC"}
 _PRECISIONS = {"fp32": "force_float32", "fp16": "force_float16"}
-_ARCHITECTURES = ["mtp_372", "mtp_592"]
-"""The MLU370 and MLU590 cards."""
 
 
 class EmptyTensor(UnsupportedError):
@@ -35,15 +36,14 @@ class PartitionExecutable:
         from upcreek.backends.onnx.writer import write_model
 
         has_images = any(isinstance(node.op, Convolution | Resampling) for node in graph.nodes)
-        is_dynamic, graph = bool(graph.free_symbols), translate(graph)
+        symbols, graph = graph.free_symbols, translate(graph)
         self._sizes = {
             size for values in (graph.inputs, *(n.outputs for n in graph.nodes)) for x in values for size in x.shape
         }
         self._graph, self._symbols = graph, _take_sizes(graph)
         self._images = {x for x in (*graph.inputs, *graph.outputs) if has_images and _is_image(x)}
         settings = {
-            "archs": _ARCHITECTURES,
-            "graph_shape_mutable": is_dynamic,
+            "graph_shape_mutable": bool(symbols),
             "precision_config": {"precision_mode": _PRECISIONS[options.precision]},
             "opt_config": {"type64to32_conversion": True},
         }
@@ -53,9 +53,16 @@ class PartitionExecutable:
             floats.append([i for i, x in enumerate(values) if x.dtype == np.float32])
             if layouts := {str(i): _TO_CHANNELS_LAST for i, x in enumerate(values) if x in self._images}:
                 settings[f"convert_{side}_layout"] = layouts
-        if graph.outputs:
+
+        def load(settings: Mapping[str, Any], interface: Interface) -> Runner:
             content = write_model(graph, names[0], names[1], (), OPSET).SerializeToString()
-            self._run = card.load(content, settings, floats[0], floats[1], in_memory=options.in_memory)
+            return card.load(content, settings, interface, in_memory=options.in_memory)
+
+        self._types, given = {str(i): x.type for i, x in enumerate(graph.inputs)}, given_ranges(options.shapes)
+        has_range = symbols and all(symbol.name in given for symbol in symbols)
+        profile = profile_for(self._types, {symbol: given[symbol.name] for symbol in symbols}) if has_range else {}
+        if graph.outputs:
+            self._models = RangedModels(load, settings, Interface(floats[0], floats[1]), profile)
 
     def __call__(self, inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
         graph = self._graph
@@ -66,7 +73,8 @@ class PartitionExecutable:
         arrays = [np.moveaxis(array, 1, -1) if x in self._images else array for x, array in zip(graph.inputs, inputs)]
         if self._symbols:
             arrays.append(np.array([bindings[symbol] for symbol in self._symbols], np.int32))
-        results = self._run([np.asarray(array, order="C") for array in arrays])
+        run = self._models.runner_for(shapes_at(self._types, bindings))
+        results = run([np.asarray(array, order="C") for array in arrays])
         return [
             np.asarray(np.moveaxis(array, -1, 1) if x in self._images else array, x.dtype)
             for x, array in zip(graph.outputs, results, strict=True)

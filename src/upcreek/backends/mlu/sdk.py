@@ -7,20 +7,37 @@ import json
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from upcreek.errors import DeviceError, UnsupportedError
 from upcreek.ir import Array
 from upcreek.runtime import cache
 
+SETTING = "UPCREEK_MLU_ARCH"
+"""The environment variable that names the card's architecture. The samples show no way to ask the card in Python."""
+_CLUSTERS = {"mtp_372": [2, 6, 8], "mtp_592": [1]}
+"""For the MLU370 and the MLU590, the numbers of clusters that the samples build for."""
+
+
+class Interface(NamedTuple):
+    """What the builder is told about a network's inputs and outputs."""
+
+    float_inputs: Sequence[int]
+    float_outputs: Sequence[int]
+    usual_shapes: Sequence[Sequence[int]] = ()
+    """One for each input, or none."""
+
 
 class Card:
     def __init__(self, index: int) -> None:
+        self._architecture = os.environ.get(SETTING) or "mtp_372"
+        if self._architecture not in _CLUSTERS:
+            raise DeviceError(f"{SETTING} must be {' or '.join(_CLUSTERS)}, not {self._architecture!r}")
         try:
             self._mm = mm = import_module("magicmind.python.runtime")
             self._parsers = import_module("magicmind.python.runtime.parser")
@@ -37,54 +54,49 @@ class Card:
             self._device.id = index
             _require(self._device.active(), "open the card")
 
-    def load(
-        self,
-        onnx: bytes,
-        settings: Mapping[str, Any],
-        float_inputs: Sequence[int],
-        float_outputs: Sequence[int],
-        *,
-        in_memory: bool,
-    ) -> Callable[[Sequence[Array]], list[Array]]:
+    def load(self, onnx: bytes, settings: Mapping[str, Any], interface: Interface, *, in_memory: bool) -> Runner:
         """A function that runs an ONNX model, built with these settings unless the cache has it.
 
         With `in_memory`, neither the ONNX model nor the built one is written to disk, since both hold the weights.
         """
-        config = json.dumps(settings)
+        config = json.dumps({"archs": [{self._architecture: _CLUSTERS[self._architecture]}], **settings})
         if in_memory:
             with _file_in_memory(onnx) as source:
-                return _Runner(self._mm, self._device, self._build(source, config, float_inputs, float_outputs))
-        name = "mlu-" + hashlib.sha256(f"{self.version} {config}".encode() + onnx).hexdigest()
+                return Runner(self._mm, self._device, self._build(source, config, interface))
+        name = "mlu-" + hashlib.sha256(f"{self.version} {config} {interface}".encode() + onnx).hexdigest()
         with tempfile.TemporaryDirectory(prefix="upcreek-") as folder:
             source, built = Path(folder, "partition.onnx"), Path(folder, "partition.mm")
             if content := cache.read(name):
                 built.write_bytes(content)
             else:
                 source.write_bytes(onnx)
-                model = self._build(source, config, float_inputs, float_outputs)
+                model = self._build(source, config, interface)
                 _require(model.serialize_to_file(str(built)), "store a built model")
                 cache.write(name, built.read_bytes())
             model = self._mm.Model()
             model.deserialize_from_file(str(built))
-            return _Runner(self._mm, self._device, model)
+            return Runner(self._mm, self._device, model)
 
-    def _build(self, source: Path, settings: str, float_inputs: Sequence[int], float_outputs: Sequence[int]) -> Any:
+    def _build(self, source: Path, settings: str, interface: Interface) -> Any:
         mm = self._mm
         network, config = mm.Network(), mm.BuilderConfig()
         _require(self._parsers.Parser(mm.ModelKind.kOnnx).parse(network, str(source)), "parse a partition")
-        for tensor in (*map(network.get_input, float_inputs), *map(network.get_output, float_outputs)):
+        for index, shape in enumerate(interface.usual_shapes):
+            _require(network.get_input(index).set_dimension(mm.Dims(list(shape))), f"take the input shape {shape}")
+        floats = *map(network.get_input, interface.float_inputs), *map(network.get_output, interface.float_outputs)
+        for tensor in floats:
             _require(tensor.set_data_type(mm.DataType.FLOAT32), "keep an input or output in float32")
         _require(config.parse_from_string(settings), f"take the settings {settings}")
         return _made(mm.Builder().build_model("upcreek", network, config), "build a partition")
 
 
-class _Runner:
+class Runner:
     def __init__(self, mm: Any, device: Any, model: Any) -> None:
         self._lock, self._device, self._model = threading.Lock(), device, model
         _require(device.active(), "open the card")
         config = mm.Model.EngineConfig()
         config.device_type = "MLU"
-        self._engine = _made(model.create_i_engine(config), "create an engine")
+        self._engine = _made(model.create_i_engine(config), f"create an engine (is {SETTING} right for this card?)")
         self._context = _made(self._engine.create_i_context(), "create a context")
         self._queue = _made(device.create_queue(), "create a queue")
         self._inputs = self._context.create_inputs()

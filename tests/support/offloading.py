@@ -37,5 +37,10 @@ def in_litert(content):
 
 def builtins(content):
     """The operators of a .tflite file, in order."""
+    return [kind for kind, _ in versioned_builtins(content)]
+
+
+def versioned_builtins(content):
     model = schema.ModelT.InitFromPackedBuf(content)
-    return [_KINDS[model.operatorCodes[item.opcodeIndex].builtinCode] for item in model.subgraphs[0].operators]
+    codes = (model.operatorCodes[item.opcodeIndex] for item in model.subgraphs[0].operators)
+    return [(_KINDS[code.builtinCode], code.version) for code in codes]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.graphs import build, channels, convolve, normal
 from tests.support.kernels import Compiled, floats, sample, spoiled, tensor
-from tests.support.offloading import builtins, in_litert
+from tests.support.offloading import builtins, in_litert, versioned_builtins
 from upcreek import InputError, ops
 from upcreek.backends.litert.converters import declines
 from upcreek.backends.litert.standalone import serialize
@@ -155,6 +155,24 @@ def test_uneven_convolution(groups, window, dilation, pads):
 def test_transposed_convolution(way, groups, taps, stride, pad):
     layer = partial(convolve, weights=normal(4, 3, taps, taps), groups=groups, stride=stride, pad=pad)
     on_images(way(lambda g, x: layer(g, x, op=ops.ConvTranspose) + channels(g, 3 * groups), IMAGE))
+
+
+@pytest.mark.parametrize(
+    "function, kind, version",
+    [
+        (lambda g, x: convolve(g, x, normal(2, 4, 1, 1)), "CONV_2D", 1),
+        (lambda g, x: convolve(g, x, normal(2, 2, 1, 1), groups=2), "CONV_2D", 6),
+        (lambda g, x: convolve(g, x, normal(4, 2, 2, 2), op=ops.ConvTranspose), "TRANSPOSE_CONV", 3),
+        (lambda g, x: g.matmul(x, g.constant(normal(6, 2))), "FULLY_CONNECTED", 5),
+        (lambda g, x: g.emit(ops.Resize((2, 3), (12, 12), "linear", "origin", (None,) * 2), x), "RESIZE_BILINEAR", 1),
+        (lambda g, x: g.emit(ops.Resize((2, 3), (12, 12), "linear", "centres", (None,) * 2), x), "RESIZE_BILINEAR", 3),
+        (lambda g, x: g.cast(x, np.int64) * 3, "MUL", 5),
+        (lambda g, x: g.transpose(g.reshape(x, (2, 2, 2, 3, 6)), (4, 3, 2, 1, 0)), "TRANSPOSE", 4),
+    ],
+)
+def test_an_operator_has_the_version_that_its_options_need(function, kind, version):
+    content = serialize(build(function, floats(1, 4, 6, 6)), ["x"], ["y"], Options())
+    assert (kind, version) in versioned_builtins(content)
 
 
 def test_lines_and_computed_filters():

@@ -15,6 +15,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from upcreek.backends.litert.operators import INT32, Builtin
+from upcreek.backends.litert.versions import version_of
 from upcreek.errors import UnsupportedError
 from upcreek.ir import Array, Bindings, Graph, Node, Value
 from upcreek.ir.sizes import maximum, symbols_of
@@ -45,8 +46,6 @@ _ENUMERATIONS = {
     "outputType": schema.TensorType,
     "outType": schema.TensorType,
 }
-_FIRST_VERSIONS = {"BROADCAST_TO": 2, "DEQUANTIZE": 2}
-_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 12}
 _LARGEST_WEIGHTS = 2**31 - 2**24
 """A flatbuffer holds 2 GiB, and the nodes need some of that."""
 _LARGEST_MERGED_CONSTANT = 64
@@ -119,8 +118,7 @@ class _File:
     def _operator(self, node: Node) -> Any:
         op = node.op
         assert isinstance(op, Builtin), f"{op.name} was not translated"
-        version = (_INT8_VERSIONS if op.constant_scales else _FIRST_VERSIONS).get(op.kind, 1)
-        operator = schema.OperatorT(opcodeIndex=self._codes.setdefault((op.kind, version), len(self._codes)))
+        operator = schema.OperatorT(opcodeIndex=self._codes.setdefault((op.kind, version_of(node)), len(self._codes)))
         for value, (axis, scales) in zip(node.inputs[1:], op.constant_scales):
             self.indices[value] = self._add(value, value.constant)  # never merged with a tensor of other scales
             self._set_scales(value, scales, axis)

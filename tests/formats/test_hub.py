@@ -1,6 +1,8 @@
 """`hf://` models, from a cache that is laid out as the Hub's client would, with the client offline."""
 
 import hashlib
+import shutil
+import subprocess
 import sys
 
 import huggingface_hub
@@ -9,6 +11,7 @@ from huggingface_hub import constants
 from huggingface_hub.utils import filter_repo_objects
 
 import upcreek
+from tests.support.hub import serving_hub
 from tests.support.scaler import factor_of, write_scaler
 
 
@@ -27,7 +30,10 @@ def publish(tmp_path, monkeypatch):
         (source / "config.json").write_text('{"Global": {}}')
         for file in source.iterdir():
             blob = file.replace(repository / "blobs" / hashlib.sha256(file.read_bytes()).hexdigest())
-            (snapshot / file.name).symlink_to(blob)
+            if sys.platform == "win32":  # where links need a privilege, and the client copies instead
+                shutil.copy(blob, snapshot / file.name)
+            else:
+                (snapshot / file.name).symlink_to(blob)
         return commit
 
     return publish
@@ -36,8 +42,31 @@ def publish(tmp_path, monkeypatch):
 def test_revisions(publish):
     publish(2)
     commit = publish(3, "refs/pr/1")
-    endings = ["", "/", "@main", f"@{commit}", "@refs%2Fpr%2F1"]
-    assert [factor_of(upcreek.load(f"hf://owner/PP-det_v5.1{ending}")) for ending in endings] == [2, 2, 2, 3, 3]
+    endings = ["", "/", "@main", f"@{commit}", "@refs%2Fpr%2F1", "@refs/pr/1", "@refs/pr/1/inference.pdmodel"]
+    factors = [factor_of(upcreek.load(f"hf://owner/PP-det_v5.1{ending}")) for ending in endings]
+    assert factors == [2, 2, 2, 3, 3, 3, 3]
+
+
+def test_an_address_may_say_that_it_names_a_model(publish):
+    publish(2)
+    assert factor_of(upcreek.load("hf://models/owner/PP-det_v5.1@main/inference")) == 2
+
+
+def test_only_the_files_of_the_named_model_are_downloaded(tmp_path, monkeypatch):
+    served = tmp_path / "served"
+    for factor, name in enumerate(["det", "det_server", "packed/cls", "packed/rec"], 2):
+        write_scaler(served / name, factor)
+    shutil.make_archive(served / "models", "tar", served / "packed")
+    for name in ("README.md", "det/best.pdparams", "det/best.pdopt", "det/best.states", "det/model.safetensors"):
+        (served / name).write_text(name)
+    program = "import sys, upcreek; print(*(upcreek.load(x, device='reference').run([1])[0][0] for x in sys.argv[1:]))"
+    addresses = ["hf://owner/zoo/det", "hf://owner/zoo/models.tar/rec"]
+    with serving_hub({"owner/zoo": served}, tmp_path / "hub", monkeypatch):
+        result = subprocess.run([sys.executable, "-c", program, *addresses], capture_output=True, text=True)
+    assert result.stdout.split() == ["3.0", "6.0"], result.stderr
+    (snapshot,) = (tmp_path / "hub/models--owner--zoo/snapshots").iterdir()
+    fetched = {file.relative_to(snapshot).as_posix() for file in snapshot.rglob("*") if file.is_file()}
+    assert fetched == {"README.md", "det/inference.pdmodel", "det/inference.pdiparams", "models.tar"}
 
 
 @pytest.mark.parametrize("inside", ["rec", "rec/", "rec/inference", "rec/inference.pdmodel"])

@@ -6,6 +6,7 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 COMMIT = "0" * 40
 
@@ -20,7 +21,8 @@ def serving_hub(repositories, cache, monkeypatch):
             name, kind, rest = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", path).groups()
             if name not in repositories:
                 return self.send_error(404)
-            files = {file.name: file.read_bytes() for file in repositories[name].iterdir()}
+            folder, rest = repositories[name], unquote(rest)
+            files = {x.relative_to(folder).as_posix(): x.read_bytes() for x in folder.rglob("*") if x.is_file()}
             tags = {key: hashlib.sha1(content).hexdigest() for key, content in files.items()}
             tree = [{"type": "file", "path": key, "size": len(files[key]), "oid": tags[key]} for key in files]
             about = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": key} for key in files]}
@@ -39,9 +41,8 @@ def serving_hub(repositories, cache, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_CACHE": str(cache)}
-        for setting in (
-            settings | {"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1"}
-        ).items():
+        settings |= {"HF_HUB_OFFLINE": "0", "HF_HUB_ETAG_TIMEOUT": "60", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        for setting in (settings | {"no_proxy": "127.0.0.1"}).items():
             monkeypatch.setenv(*setting)
         try:
             yield

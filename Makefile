@@ -8,7 +8,7 @@ BIN := .venv/bin
 endif
 JOBS ?= auto
 
-.PHONY: demo test test-slow lint benchmark gpu
+.PHONY: demo test test-slow test-arm test-windows lint benchmark gpu
 
 demo: .venv/has-images
 	@$(BIN)/python examples/digits/read.py $(ARGS)
@@ -18,6 +18,13 @@ test: .venv/has-dev
 
 test-slow: .venv/has-dev-devices
 	$(BIN)/python -m pytest --numprocesses $(JOBS) -m slow $(ARGS)
+
+# These two run on Linux, under qemu-user and under Wine. ARGS replaces the choice of tests.
+test-arm: .venv/pyvenv.cfg
+	$(BIN)/python -m tools.emulate_arm -m pytest $(or $(ARGS),tests/backends/cpu tests/test_ppocr.py)
+
+test-windows: .venv/pyvenv.cfg
+	$(BIN)/python -m tools.emulate_windows -m pytest $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

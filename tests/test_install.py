@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,15 +10,10 @@ import pytest
 
 from tests.support.cases import inputs_of, recorded_runs
 from tests.support.compare import assert_matches
+from tests.support.installing import call, new_environment
 from tests.support.models import PPOCR, model_folder
 
 ROOT = Path(__file__).parents[1]
-
-
-def call(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def built_wheel(folder):
@@ -35,11 +29,8 @@ def git_url(_):
 @pytest.mark.slow
 @pytest.mark.parametrize("source", [built_wheel, git_url])
 def test_an_installed_copy_runs_ppocr(source, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
-    call(sys.executable, "-m", "venv", "env")
-    scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
-    call(scripts / "pip", "install", "--only-binary", ":all:", "--no-compile", source(tmp_path))
+    scripts = new_environment(tmp_path / "env", source(tmp_path))
     installed = [package["name"] for package in json.loads(call(scripts / "pip", "list", "--format", "json"))]
     assert not [name for name in installed if "paddle" in name.lower()]
 

@@ -47,6 +47,7 @@ ALLOWED = {
     "": ["errors", "ragged", "extend", "model", "compat", "inference"],
     "cli": [*BELOW_ENGINE, "backends", "backends.cpu", "backends.reference", *ON_MODEL, "compat", ""],
     "__main__": ["cli"],
+    "pyinstaller": [],
 }
 
 

@@ -23,7 +23,7 @@ _ROOT = Path(__file__).parents[1]
 _PYTHON = "3.11"
 # Later releases of typer import pydantic_core, which Wine 8 cannot load.
 _PACKAGES = ["flatbuffers", "gevent", "ml_dtypes", "pytest", "pytest-xdist", "typer==0.20.0"]
-_EXTRAS = "ocr,onnx,special"
+_EXTRAS = "litert,ocr,onnx,special"
 # Without these Wine offers to download Mono and Gecko, and waits in its debugger after a crash.
 _DISABLED = "mscoree,mshtml=;winedbg.exe=d"
 
@@ -51,8 +51,19 @@ def system() -> Path:
         subprocess.run([uv, "pip", "install", *options, f"{_ROOT}[{_EXTRAS}]", *_PACKAGES], check=True)
         for command in (["wineboot", "--init"], ["winecfg", "-v", "win10"]):
             subprocess.run(["wine", *command], env=os.environ | wine_variables(root), check=True)
+        install_command(root)
         stamp.write_text(wanted)
     return root
+
+
+def install_command(root: Path) -> None:
+    """Only a pip that runs on Windows writes upcreek.exe."""
+    subprocess.run([conda_program("uv", "uv"), "build", "--quiet", "--wheel", "--out-dir", root, _ROOT], check=True)
+    (wheel,) = root.glob("upcreek-*.whl")
+    options = ["--quiet", "--no-index", "--no-deps", "--no-compile", "--ignore-installed", "--no-warn-script-location"]
+    for arguments in (["ensurepip"], ["pip", "--isolated", "install", *options, on_drive_z(wheel)]):
+        if run_python(root, ["-m", *arguments]):
+            sys.exit(f"{arguments[0]} failed under Wine")
 
 
 def run_python(root: Path, arguments: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Finding and reading ONNX files, which are as untrusted as any others."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -84,13 +85,18 @@ def test_changed_external_data_is_not_taken_from_the_cache(tmp_path):
         upcreek.load(file)
 
 
-@pytest.mark.parametrize("location", ["../outside", "{outside}", "inner/../../outside", "link", "up/outside", ""])
+needs_links = pytest.mark.skipif(os.name != "posix", reason="it needs symbolic links")
+LINKED = [pytest.param(location, marks=needs_links) for location in ("link", "up/outside")]
+
+
+@pytest.mark.parametrize("location", ["../outside", "{outside}", "inner/../../outside", *LINKED, ""])
 def test_external_data_stays_in_the_folder(tmp_path, location):
     file = write_onnx_scaler(tmp_path / "model/m.onnx", external="data")
     outside = shutil.copy(file.with_name("data"), tmp_path / "outside")
     file.with_name("inner").mkdir()
-    file.with_name("link").symlink_to(outside)
-    file.with_name("up").symlink_to(tmp_path)
+    if os.name == "posix":
+        file.with_name("link").symlink_to(outside)
+        file.with_name("up").symlink_to(tmp_path)
     with pytest.raises(ModelError, match="outside the model's folder"):
         upcreek.load(relocate(file, location.format(outside=outside)))
 

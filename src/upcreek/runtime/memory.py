@@ -66,8 +66,7 @@ class SequentialAllocator:
         size = array.nbytes
         if size > len(self._free):
             # Blocks grow with the model, so that a small one takes no huge page.
-            spare = 4 * self._allocated if RESERVING_IS_FREE else self._allocated // 8
-            wanted = max(spare, size, _FIRST_BLOCK)
+            wanted = max(4 * self._allocated if RESERVING_IS_FREE else 0, size, _FIRST_BLOCK)
             self._free = aligned(np.empty(wanted, np.uint8)) if wanted == _FIRST_BLOCK else reserve(wanted)
             self._allocated += wanted
         stored = self._free[:size].view(array.dtype).reshape(array.shape)

@@ -6,7 +6,7 @@ A runtime or a delegate refuses a version that it does not know. With too low a 
 from __future__ import annotations
 
 from upcreek.backends.litert.operators import Builtin
-from upcreek.ir import Node
+from upcreek.ir import Node, same
 
 _BY_DTYPE = {
     "int8": {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4, "DEQUANTIZE": 2},
@@ -23,7 +23,7 @@ def version_of(node: Node) -> int:
     versions = [_version_for_options(op, node), _BY_DTYPE.get(first.dtype.name, {}).get(op.kind, 1)]
     if first.rank > 4:
         versions.append(_ABOVE_RANK_4.get(op.kind, 1))
-    if max(first.rank, last.rank) > 4 and first.shape != last.shape:
+    if max(first.rank, last.rank) > 4 and not (first.rank == last.rank and all(map(same, first.shape, last.shape))):
         versions.append(_BROADCASTING_ABOVE_RANK_4.get(op.kind, 1))
     return max(versions)
 
@@ -33,7 +33,7 @@ def _version_for_options(op: Builtin, node: Node) -> int:
     match op.kind:
         case "BROADCAST_TO":
             return 2
-        case "CONV_2D" if node.inputs[0].shape[3] != node.inputs[1].shape[3]:  # it has groups
+        case "CONV_2D" if not same(node.inputs[0].shape[3], node.inputs[1].shape[3]):  # it has groups
             return 6
         case "DEPTHWISE_CONV_2D" if (settings["dilationHFactor"], settings["dilationWFactor"]) != (1, 1):
             return 2

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from upcreek.backends.mlu.sdk import Interface, Runner
@@ -22,7 +23,7 @@ class RangedModels:
         profile: Profile,
     ) -> None:
         self._profile, self._lock = profile, threading.Lock()
-        self._load_unbounded = lambda: load(settings, interface)
+        self._load_unbounded = partial(load, settings, interface)
         self._unbounded: Runner | None = None
         if not profile:
             self._first = self._load_unbounded()

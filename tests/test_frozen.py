@@ -19,7 +19,7 @@ import numpy as np
 import upcreek
 from upcreek.ocr import Reader
 
-task, folder, *rest = sys.argv[1:] or [None, None]
+task, folder, *rest = sys.argv[1:]
 x = np.float32([1, 2])
 if task == "load":
     model = upcreek.load(folder, fallback=False)
@@ -28,6 +28,11 @@ if task == "load":
     print(json.dumps([model.run(x)[0].tolist() for model in models]))
 elif task == "ocr":
     print(json.dumps(Reader(*rest).read(folder).text))
+elif task == "cuda":
+    try:
+        upcreek.load(folder, device="cuda")
+    except upcreek.DeviceError as error:
+        print(error)
 elif task == "shims":
     upcreek.install_as_paddle()
     upcreek.install_as_onnxruntime()
@@ -88,3 +93,7 @@ def test_it_has_the_shims(run, tmp_path):
     run("load", folder)
     files = folder / "inference.pdmodel", folder / "inference.pdiparams"
     assert json.loads(run("shims", "exported.onnx", *files)) == [[4, 7], [4, 7], "upcreek"]
+
+
+def test_it_says_why_it_cannot_use_cuda(run, tmp_path):
+    assert "which a frozen program does not have" in run("cuda", write_scaler(tmp_path / "model"))

@@ -6,6 +6,7 @@ partition ─machine passes─▶ fused graph ─converters─▶ program of lau
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,6 +45,8 @@ class CudaBackend(Backend):
     keeps_arrays = True
 
     def connect(self) -> str:
+        if getattr(sys, "frozen", False):  # where `sys.executable` would start the application again
+            raise DeviceError("the cuda device runs Triton in another Python, which a frozen program does not have")
         self.gpu = open_gpu(self.options.index)
         if self.gpu.capability < _OLDEST_CAPABILITY:
             raise DeviceError(f"{self.gpu} is too old: the cuda device needs sm_{_OLDEST_CAPABILITY} (Ampere) or later")

@@ -50,8 +50,6 @@ class Binary:
 
 
 def triton_version() -> str:
-    if getattr(sys, "frozen", False):  # where `sys.executable` would start the application again
-        raise DeviceError("the cuda device runs Triton in another Python, which a frozen program does not have")
     try:
         return metadata.version("triton")
     except metadata.PackageNotFoundError:

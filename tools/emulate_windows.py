@@ -68,8 +68,8 @@ def install_command(root: Path) -> None:
 
 def run_python(root: Path, arguments: list[str]) -> int:
     variables = wine_variables(root) | {
-        # NumPy needs functions that only Microsoft's C runtime has, which comes with this Python.
-        "WINEDLLOVERRIDES": f"{_DISABLED};ucrtbase=n,b",
+        # NumPy needs Microsoft's own C runtime, and LiteRT its C++ runtime. Both come with this Python.
+        "WINEDLLOVERRIDES": f"{_DISABLED};ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b",
         "WINEPATH": ";".join(map(on_drive_z, [root / "python", root / "python/Library/bin"])),
         # This comes before the installed copy, so that the working tree is what runs.
         "PYTHONPATH": on_drive_z(_ROOT / "src"),

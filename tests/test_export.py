@@ -1,5 +1,6 @@
 """`Model.export` to ONNX, and every recorded case through it."""
 
+import io
 import re
 import subprocess
 import sys
@@ -163,13 +164,17 @@ def test_every_operator_that_onnx_lacks_is_named_at_once(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
-    def write_a_part(path, content):
-        path.write_text("part")
-        raise OSError("No space left on device")
+    class OnFullDisk(io.FileIO):
+        def write(self, content):
+            super().write(content[:4])
+            raise OSError("No space left on device")
+
+    def open_on_full_disk(path, mode="r", *rest, real=Path.open, **options):
+        return real(path, mode, *rest, **options) if "r" in mode else OnFullDisk(path, mode)
 
     model = upcreek.load(write_scaler(tmp_path / "model"), device="reference")
     (path := tmp_path / "old.onnx").write_text("old")
-    monkeypatch.setattr(Path, "write_bytes", write_a_part)
+    monkeypatch.setattr(Path, "open", open_on_full_disk)
     with pytest.raises(OSError, match="No space"):
         model.export(path)
     assert (path.read_text(), {item.name for item in tmp_path.iterdir()}) == ("old", {"model", "old.onnx"})

@@ -69,8 +69,8 @@ def test_version_1_stays_readable(tmp_path):
 
 
 def test_a_newer_version_is_refused():
-    with pytest.raises(upcreek.UnsupportedError, match="pickled by a newer upcreek, in format 2"):
-        restore({"version": 2})
+    with pytest.raises(upcreek.UnsupportedError, match="pickled by a newer upcreek, in format 3"):
+        restore({"version": 3})
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -23,6 +23,7 @@ from benchmarks.workloads import printed
 from tests.support.serving import Server, serving
 from tools.archives import model_folder
 from upcreek.runtime.cores import usable_cores
+from upcreek.server.inference import JSON_LENGTH
 
 CLIENTS, CALLS_A_ROUND = 8, 240
 OVERLOAD, OVERLOAD_SECONDS = 10, 5
@@ -45,6 +46,23 @@ def through(server: Server) -> Caller:
     return client
 
 
+def through_plain_http(server: Server) -> Caller:
+    """The same messages, by Python's own client, which takes less of the cores to receive a large answer."""
+
+    @contextmanager
+    def client():
+        def call(line: np.ndarray) -> np.ndarray:
+            body, length = triton.InferenceServerClient.generate_request_body(as_inputs(line))
+            connection.request("POST", "/v2/models/rec/infer", body, {JSON_LENGTH: length})
+            response = connection.getresponse()
+            return np.frombuffer(response.read(), np.float32, offset=int(response.headers[JSON_LENGTH]))
+
+        with server.connect() as connection:
+            yield call
+
+    return client
+
+
 def calls_a_second(caller: Caller, threads: int, lines: list[np.ndarray]) -> float:
     pending = iter(lines)
 
@@ -63,7 +81,7 @@ async def overload(server: Server, line: np.ndarray, rate: float) -> list[tuple[
     """Send at a fixed rate, whatever comes back. Gives each request's status, or its error, and its seconds."""
     body, length = triton.InferenceServerClient.generate_request_body(as_inputs(line))
     head = f"POST /v2/models/rec/infer HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n"
-    message = f"{head}Inference-Header-Content-Length: {length}\r\n\r\n".encode() + body
+    message = f"{head}{JSON_LENGTH}: {length}\r\n\r\n".encode() + body
     idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
 
     async def ask(delay: float) -> tuple[str, float]:
@@ -93,12 +111,18 @@ def main() -> None:
     folder, line, cores = model_folder("ppocrv4_rec"), printed(1, 48, 320), usable_cores()
     model, table = upcreek.load(folder, threads=1), Table(f"Serving on {cores} cores", ["Trial", "Result"])
     with serving(f"rec={folder}") as server:
-        ways = [(lambda: nullcontext(model.run), cores), (through(server), CLIENTS)]
-        rounds = [[calls_a_second(*way, [line] * CALLS_A_ROUND) for way in ways] for _ in range(1 + options.rounds)]
-        direct, served = map(statistics.median, zip(*rounds[1:]))
-        share = statistics.median(second / first for first, second in rounds[1:])
-        table.add("Direct calls a second, from a thread for each core", figure(direct))
-        table.add(f"Requests a second, from {CLIENTS} of Triton's clients", f"{figure(served)}, or {share:.0%}")
+        ways = {
+            "Direct calls a second, from a thread for each core": (lambda: nullcontext(model.run), cores),
+            f"Requests a second, from {CLIENTS} clients on `http.client`": (through_plain_http(server), CLIENTS),
+            f"Requests a second, from {CLIENTS} clients on `tritonclient`": (through(server), CLIENTS),
+        }
+        lines = [line] * CALLS_A_ROUND
+        rounds = np.array([[calls_a_second(*way, lines) for way in ways.values()] for _ in range(1 + options.rounds)])[
+            1:
+        ]
+        rates, shares = np.median(rounds, 0), np.median(rounds / rounds[:, :1], 0)
+        for label, rate, share in zip(ways, rates, shares):
+            table.add(label, f"{figure(rate)} ({share:.0%})")
 
         widths = np.random.default_rng(0).integers(32, 321, options.requests)
         resident = []
@@ -109,7 +133,7 @@ def main() -> None:
             f"Resident MiB after each tenth of {options.requests:,} requests of random widths", ", ".join(resident)
         )
 
-        outcomes = asyncio.run(overload(server, line, OVERLOAD * served))
+        outcomes = asyncio.run(overload(server, line, OVERLOAD * rates[1]))
         for status, count in Counter(status for status, _ in outcomes).items():
             median = statistics.median(seconds for outcome, seconds in outcomes if outcome == status)
             label = f"Of {len(outcomes):,} requests at {OVERLOAD} times that rate, those that get {status}"

@@ -22,8 +22,8 @@ _ROOT = Path(__file__).parents[1]
 # Later releases call VariantToString and CopyFile2, which Wine 8 lacks.
 _PYTHON = "3.11"
 # Later releases of typer import pydantic_core, which Wine 8 cannot load.
-_PACKAGES = ["flatbuffers", "gevent", "ml_dtypes", "pytest", "pytest-xdist", "typer==0.20.0"]
-_EXTRAS = "litert,ocr,onnx,special"
+_PACKAGES = ["flatbuffers", "gevent", "ml_dtypes", "pytest", "pytest-xdist", "tritonclient[http]", "typer==0.20.0"]
+_EXTRAS = "litert,ocr,onnx,serve,special"
 # Without these Wine offers to download Mono and Gecko, and waits in its debugger after a crash.
 _DISABLED = "mscoree,mshtml=;winedbg.exe=d"
 

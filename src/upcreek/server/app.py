@@ -46,6 +46,7 @@ class Service:
     def app(self, version: str) -> Starlette:
         about = {"name": "upcreek", "version": version, "extensions": ["binary_tensor_data"]}
         routes = [
+            *(Route(f"{path}/infer", self._guarded(self._infer), methods=["POST"]) for path in _MODEL_PATHS),
             Route("/v2/health/live", _always({"live": True})),
             Route("/v2/health/ready", _always({"ready": True})),
             Route("/health", _always({"errorCode": 0, "errorMsg": "Healthy"})),
@@ -57,7 +58,6 @@ class Service:
             routes.append(Route(path, self._guarded(self._describe)))
             routes.append(Route(f"{path}/config", self._guarded(self._configuration)))
             routes.append(Route(f"{path}/ready", self._guarded(self._is_ready)))
-            routes.append(Route(f"{path}/infer", self._guarded(self._infer), methods=["POST"]))
         return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
 
     def _guarded(self, endpoint: _Endpoint) -> _Endpoint:

@@ -26,7 +26,11 @@ def listen(app: Starlette, host: str, port: int, timeout: float, announce: Calla
     # Its connections inherit this. Without it, a small answer may wait 40 ms behind its own headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     drain = math.ceil(timeout) + _SECONDS_TO_SEND
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=drain))
+    server = uvicorn.Server(
+        uvicorn.Config(
+            app, log_level="warning", access_log=False, proxy_headers=False, ws="none", timeout_graceful_shutdown=drain
+        )
+    )
     # After draining, uvicorn raises the signal again, which by default would end the process as a failure.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))

@@ -121,7 +121,7 @@ def main() -> None:
             1:
         ]
         rates, shares = np.median(rounds, 0), np.median(rounds / rounds[:, :1], 0)
-        for label, rate, share in zip(ways, rates, shares):
+        for label, rate, share in zip(ways, rates.tolist(), shares):
             table.add(label, f"{figure(rate)} ({share:.0%})")
 
         widths = np.random.default_rng(0).integers(32, 321, options.requests)

@@ -161,13 +161,14 @@ def _read(reader: Reader, documents: list[Document], fail: _Report, *, shows_pro
 
 
 def _drawing(results: Results, folder: Path, stems: dict[str, str], inputs: InputFiles) -> Iterator[Result]:
+    from upcreek.ocr.page import numbered_boxes
     from upcreek.pictures.drawing import draw_boxes
 
     for result in results:
         name, _, sheet, page = result
         target = folder / (stems[name] + f".{sheet.number:0{len(str(sheet.of))}}" * (sheet.of > 1) + DRAWING_SUFFIX)
         inputs.protect(target)
-        write_whole(target, draw_boxes(sheet.picture, ((line.box, str(n)) for n, line in enumerate(page.lines, 1))))
+        write_whole(target, draw_boxes(sheet.picture, numbered_boxes(page)))
         yield result
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from upcreek.deriving import Derivation, PictureModel
 from upcreek.errors import ModelError
 from upcreek.model import Model
 from upcreek.ocr.models import settings_of
-from upcreek.ocr.quads import Quad, as_input, cut_out, sides
+from upcreek.ocr.quads import Quad, as_input, cut_out, padded_to, sides
 from upcreek.pictures.settings import CENTRED
 from upcreek.pictures.steps import Pixels, Resize
 
@@ -45,6 +44,5 @@ class Classifier:
     def is_upside_down(self, pixels: Pixels, quad: Quad) -> bool:
         length, height = sides(quad)
         width = self.width if self.stretches else min(max(round(length * self.height / height), 1), self.width)
-        line = cut_out(pixels, quad, self.height, width)
-        line = cv2.copyMakeBorder(line, 0, 0, 0, self.width - width, cv2.BORDER_CONSTANT, value=(128,) * 3)
+        line = padded_to(cut_out(pixels, quad, self.height, width), self.width)
         return bool(self.model.run(as_input(line, is_bgr=self.is_bgr))[0].argmax())

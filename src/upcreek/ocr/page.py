@@ -40,3 +40,8 @@ class Page:
     @property
     def text(self) -> str:
         return "\n".join(line.text for line in self.lines)
+
+
+def numbered_boxes(page: Page) -> list[tuple[Box, str]]:
+    """For a drawing: each line's box, with its place in the reading order."""
+    return [(line.box, str(number)) for number, line in enumerate(page.lines, 1)]

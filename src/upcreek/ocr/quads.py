@@ -60,6 +60,11 @@ def cut_out(pixels: Pixels, quad: Quad, height: int, width: int) -> Pixels:
     return cv2.warpAffine(part, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
+def padded_to(line: Pixels, width: int) -> Pixels:
+    """A line that is narrower ends in grey, as it did in training."""
+    return cv2.copyMakeBorder(line, 0, 0, 0, max(width - line.shape[1], 0), cv2.BORDER_CONSTANT, value=(128,) * 3)
+
+
 def as_input(pixels: Pixels, *, is_bgr: bool) -> Pixels:
     """An RGB picture as a derived model takes it."""
     planes = cv2.split(pixels)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
-import cv2
 import numpy as np
 
 from upcreek.deriving import Derivation, PictureModel
@@ -16,7 +15,7 @@ from upcreek.model import Model
 from upcreek.ocr.dictionary import Dictionary, class_names, split_lines
 from upcreek.ocr.models import settings_of
 from upcreek.ocr.page import Word
-from upcreek.ocr.quads import Quad, as_input, cut_out, part_of, sides
+from upcreek.ocr.quads import Quad, as_input, cut_out, padded_to, part_of, sides
 from upcreek.pictures.settings import CENTRED, Settings
 from upcreek.pictures.steps import Pixels, Resize
 
@@ -85,9 +84,7 @@ class Recognizer:
     def _steps(self, pixels: Pixels, quad: Quad, start: int, stop: int, width: int) -> _Steps:
         """For a part of a line that is `width` wide at the model's height."""
         part = cut_out(pixels, part_of(quad, start / width, stop / width), self.height, stop - start)
-        # In training, too, a short line ended in grey.
-        padding = max(_LEAST_WIDTH - part.shape[1], 0)
-        part = cv2.copyMakeBorder(part, 0, 0, 0, padding, cv2.BORDER_CONSTANT, value=(128,) * 3)
+        part = padded_to(part, _LEAST_WIDTH)
         (best,), (probabilities,), _ = self.model.run(as_input(part, is_bgr=self.is_bgr))
         return np.stack([start + (np.arange(len(best)) + 0.5) * part.shape[1] / len(best), best, probabilities])
 

@@ -13,6 +13,7 @@ import orjson
 
 from upcreek.errors import InputError
 from upcreek.ocr import Line, Page, Reader
+from upcreek.ocr.page import numbered_boxes
 from upcreek.ocr.quads import bounds_of, part_of
 from upcreek.ocr.sheet import Sheet
 from upcreek.pictures.drawing import draw_boxes
@@ -102,5 +103,5 @@ def _is_upside_down(line: Line) -> bool:
 def _pictures(sheet: Sheet, page: Page) -> dict[str, str]:
     format_ = "JPEG" if max(sheet.picture.size) <= _LONGEST_JPEG_SIDE else "PNG"
     sheet.picture.save(plain := io.BytesIO(), format_)
-    drawn = draw_boxes(sheet.picture, ((line.box, str(n)) for n, line in enumerate(page.lines, 1)), format_)
+    drawn = draw_boxes(sheet.picture, numbered_boxes(page), format_)
     return {"ocrImage": base64.b64encode(drawn).decode(), "inputImage": base64.b64encode(plain.getvalue()).decode()}

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from upcreek.compat.eager import EagerTensor
 from upcreek.compat.shim.layers import Layer
 from upcreek.compat.shim.loading import open_saved
@@ -36,7 +34,7 @@ class TranslatedLayer(Layer):
         if len(inputs) != len(self._names):
             raise InputError(f"give a tensor for each of the inputs {self._names}, not {len(inputs)}")
         results = self._model.run(dict(zip(self._names, map(as_input, inputs))))
-        outputs = [EagerTensor(np.asarray(item), name=info.name) for info, item in zip(self._model.outputs, results)]
+        outputs = [EagerTensor(item, name=info.name, copy=False) for info, item in zip(self._model.outputs, results)]
         return outputs[0] if len(outputs) == 1 else outputs
 
     def program(self) -> Program:

@@ -47,7 +47,7 @@ def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], pl
         if [list(map(len, data))] != [list(level) for level in recursive_seq_lens]:
             raise InputError(f"the sequences have the lengths {list(map(len, data))}, not {recursive_seq_lens}")
         data = np.array([element for sequence in data for element in sequence])[..., None]
-    tensor = LoDTensor(np.array(data))
+    tensor = LoDTensor(data)
     tensor.set_recursive_sequence_lengths(recursive_seq_lens)
     if not tensor.has_valid_recursive_sequence_lengths():
         raise InputError(f"the lengths {recursive_seq_lens} do not describe data of shape {tensor.shape()}")

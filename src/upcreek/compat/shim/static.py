@@ -59,7 +59,7 @@ class Executor:
         ]
         if return_numpy:
             return arrays
-        return [LoDTensor(array, lod=getattr(item, "offsets", ())) for array, item in zip(arrays, results)]
+        return [LoDTensor(array, lod=getattr(item, "offsets", ()), copy=False) for array, item in zip(arrays, results)]
 
     def close(self) -> None:
         """It holds nothing."""

@@ -5,21 +5,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import upcreek
 from tests.support.cases import check_outputs, recorded_runs
 from tests.support.scaler import factor_of
 from upcreek import inference
 
-RELEASE = Path(__file__).parent / "pickles" / "7574ce0"
-
 
 def restored(name):
-    return pickle.loads((RELEASE / f"{name}.pickle").read_bytes())
+    """Each file lies in a folder named after the commit that made it."""
+    (file,) = Path(__file__).with_name("pickles").glob(f"*/{name}.pickle")
+    return pickle.loads(file.read_bytes())
 
 
 @pytest.mark.parametrize(
-    ("name", "factor", "device"), [("model", 3, "cpu"), ("model-separate-weights", 5, "reference")]
+    ("name", "factor", "device"),
+    [
+        ("model", 3, "cpu"),
+        ("model-separate-weights", 5, "reference"),
+        ("model-onnx", 3, "cpu"),
+        ("model-onnx-external-data", 5, "reference"),
+    ],
 )
 def test_a_model_keeps_its_weights_and_device(name, factor, device):
     model = restored(name)
@@ -38,6 +45,29 @@ def test_a_model_keeps_its_options():
 )
 def test_a_model_of_another_format_matches_paddle(name, case):
     check_outputs(restored(f"model-{name}"), case, recorded_runs(case)[0], name)
+
+
+def test_an_onnx_model_keeps_its_metadata_and_rarer_options():
+    model = restored("model-onnx")
+    options = model.__getstate__()["options"]
+    assert (model.metadata, options["keep_fp32"], options["seed"]) == ({"character": "a\nb"}, ("Mul",), 7)
+
+
+def test_a_derived_model_keeps_the_operators_around_it():
+    """A ReLU, whose three channels become x, 2x + 1 and 9 - x before it. The best along the width is picked after."""
+    best, greatest, classes = restored("model-derived").run(np.broadcast_to(np.uint8([1, 4, 2]), (1, 3, 1, 3)))
+    assert (best.ravel().tolist(), greatest.ravel().tolist(), classes) == ([1, 1, 0], [4, 9, 8], 3)
+
+
+def test_a_reader_gives_the_page_that_it_gave():
+    """Its detector takes whatever is not white for text, and its recogniser reads a colour as its initial."""
+    picture = Image.new("RGB", (240, 160), "white")
+    for place, colour in enumerate(["red", "lime", "blue"]):
+        picture.paste(colour, (60 + 40 * place, 70, 100 + 40 * place, 90))
+    pages = [restored("reader").read(picture), restored("page")]
+    assert [(page.text, page.width, page.height, page.number) for page in pages] == [("rgb", 240, 160, 1)] * 2
+    (line,), (stored,) = (page.lines for page in pages)
+    assert (line.box, line.score, line._words) == (stored.box, pytest.approx(stored.score, 1e-5), stored._words)
 
 
 def test_ragged():

@@ -12,6 +12,7 @@ import upcreek
 from tests.support.models import model_folder
 from tests.support.pages import CHINESE, LINES, chinese_line, reader, texts, written
 from upcreek import InputError
+from upcreek.ocr.documents import sheets_of
 
 
 def saved(picture, format_, **options):
@@ -49,6 +50,16 @@ def test_exif_rotation(format_, tag, degrees):
     exif[ExifTags.Base.Orientation] = tag
     page = reader().read(saved(written(LINES[:1]).rotate(degrees, expand=True), format_, exif=exif))
     assert (page.text, page.width) == (LINES[0], 480)
+
+
+@pytest.mark.parametrize("format_", ["JPEG", "TIFF", "PNG"])
+@pytest.mark.parametrize("size", [(30, 20), (20, 20)], ids=str)
+@pytest.mark.parametrize(("tag", "dpi"), [(3, (204, 98)), (6, (98, 204))], ids=str)
+def test_a_faxs_two_resolutions_turn_with_it(format_, size, tag, dpi):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = tag
+    (sheet,) = sheets_of(saved(Image.new("L", size), format_, exif=exif, dpi=(204, 98)))
+    assert sheet.dpi == pytest.approx(dpi, 1e-3)
 
 
 @pytest.mark.parametrize(

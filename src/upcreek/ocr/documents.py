@@ -12,12 +12,12 @@ from typing import IO, Any, TypeAlias
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from upcreek.errors import InputError
 from upcreek.limits import PAGE_PIXELS, PAGES
 from upcreek.ocr.sheet import Sheet
-from upcreek.pictures.decoding import DAMAGE, count_frames, on_backdrop, upright
+from upcreek.pictures.decoding import DAMAGE, count_frames, exif_orientation, on_backdrop, upright
 
 Document: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
 
@@ -78,8 +78,7 @@ def _sheets_in(file: IO[bytes]) -> Generator[Sheet, None, None]:
         for index in range(count):
             stored.seek(index)
             sheet = _sheet(stored)._replace(number=index + 1, of=count)
-            is_turned = stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
-            if stored.format in ("JPEG", "MPO") and stored.mode in ("L", "RGB") and not is_turned:
+            if stored.format in ("JPEG", "MPO") and stored.mode in ("L", "RGB") and exif_orientation(stored) == 1:
                 file.seek(0)
                 sheet = sheet._replace(jpeg=(file.read(), stored.mode))
             yield sheet
@@ -88,8 +87,8 @@ def _sheets_in(file: IO[bytes]) -> Generator[Sheet, None, None]:
 def _sheet(stored: Image.Image) -> Sheet:
     PAGE_PIXELS.check(stored.width * stored.height)
     dpi = stored.info.get("dpi", (0, 0))
-    picture = upright(stored)
-    across, down = map(float, dpi if picture.size == stored.size else dpi[::-1])
+    across, down = map(float, dpi[::-1] if exif_orientation(stored) >= 5 else dpi)
+    picture = upright(stored)  # afterwards, since a TIFF loses its tag in this
     return Sheet(_readable(picture), dpi=(across, down) if all(36 <= x < 1e5 for x in (across, down)) else None)
 
 

@@ -20,14 +20,20 @@ def count_frames(stored: Image.Image) -> int:
     return 1 if stored.format in _ONE_PICTURE_IN_FRAMES else getattr(stored, "n_frames", 1)
 
 
+def exif_orientation(stored: Image.Image) -> int:
+    """1 if it is stored upright, 2 to 4 if mirrored or upside down, and 5 to 8 if on its side."""
+    tag = stored.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(tag) if tag in range(2, 9) else 1
+
+
 def upright(stored: Image.Image) -> Image.Image:
     """A copy that is turned as its EXIF tag says, with 16-bit grey reduced to 8 bits."""
     stored.load()  # which itself turns a TIFF, and then removes the tag
     picture = stored.copy()
-    # Pillow writes the other tags back after turning a picture, which fails on one of the wrong type.
-    exif = Image.Exif()
-    if (orientation := stored.getexif().get(ExifTags.Base.Orientation, 1)) in range(2, 9):
-        exif[ExifTags.Base.Orientation] = int(orientation)
+    if (orientation := exif_orientation(stored)) != 1:
+        # Pillow writes the other tags back after turning a picture, which fails on one of the wrong type.
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
         picture.info["exif"] = exif.tobytes()
         ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode.startswith("I;16") or (picture.mode == "I" and stored.format in _AT_MOST_16_BITS):

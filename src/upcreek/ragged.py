@@ -1,8 +1,11 @@
-"""Batches of sequences of different lengths: what Paddle calls LoD tensors."""
+"""Batches of sequences of different lengths: what Paddle calls LoD tensors.
+
+In an export, a .npz file and a request to the server, a ragged `x` is the arrays `x`, `x.offsets0`, `x.offsets1`...
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -97,6 +100,51 @@ def checked_offsets(ragged: Ragged, name: str) -> list[NDArray[np.int64]]:
             counted = "rows" if last else "sequences in the next level"
             raise InputError(f"{where} end at {level[-1]}, but there are {end} {counted}")
     return levels
+
+
+def array_names(name: str, levels: int) -> list[str]:
+    """A tensor's name, followed by those of its offsets."""
+    return [name, *(_offsets_name(name, level) for level in range(levels))]
+
+
+def unique_names(tensors: Iterable[tuple[str, int]], taken: Iterable[str]) -> list[list[str]]:
+    """The `array_names` of each (name, levels). A name gets underscores until none of them is taken."""
+    used, groups = set(taken), []
+    for name, levels in tensors:
+        while not used.isdisjoint(group := array_names(name, levels)):
+            name += "_"
+        used.update(group)
+        groups.append(group)
+    return groups
+
+
+def split_offsets(tensors: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """Each tensor as an array, followed by any offsets as arrays of their own."""
+    arrays = {}
+    for name, tensor in tensors.items():
+        arrays[name] = np.asarray(tensor)
+        for level, offsets in enumerate(tensor.offsets if isinstance(tensor, Ragged) else ()):
+            arrays[_offsets_name(name, level)] = np.asarray(offsets, np.int64)
+    return arrays
+
+
+def join_offsets(arrays: Mapping[str, Any], inputs: Container[str]) -> dict[str, Any]:
+    """The reverse of `split_offsets`. Offsets that are among the model's `inputs`, as in an export, stay apart."""
+    tensors = dict(arrays)
+    for name in sorted(arrays, key=len):
+        levels: list[Any] = []
+        while name in tensors and (key := _offsets_name(name, len(levels))) in tensors and key not in inputs:
+            levels.append(tensors.pop(key))
+        if levels:
+            try:
+                tensors[name] = Ragged(tensors[name], levels)
+            except InputError as error:
+                raise InputError(f"{name}.offsets0 and any later levels do not describe its rows: {error}") from error
+    return tensors
+
+
+def _offsets_name(name: str, level: int) -> str:
+    return f"{name}.offsets{level}"
 
 
 def _levels(levels: Any, what: str) -> list[NDArray[np.int64]]:

@@ -69,6 +69,15 @@ def test_ragged_values_keep_their_offsets(run):
     assert saved == {"file": X.tolist(), "file.offsets0": [0, 2], "file.offsets1": [0, 1, 3]}
 
 
+def test_an_export_takes_the_same_file_as_its_ragged_model(command):
+    """Its offsets are inputs of their own."""
+    pool = op("sequence_pool", {"X": "x"}, {"Out": "y"}, pooltype="SUM")
+    command("export", write_model("model", [pool], {"x": declare([-1, 2], levels=1)}, ["y"]), "m.onnx")
+    np.savez("ragged.npz", **{"x": X, "x.offsets0": [0, 1, 3]})
+    for model in ("model", "m.onnx"):
+        assert json.loads(command("run", model, "ragged.npz", "--json").out)["outputs"][0]["first"] == [0, 1, 6, 8]
+
+
 def test_the_summary(run, command):
     np.save("odd.npy", np.where(X == 1, np.nan, X))
     assert command("run", "model", "odd.npy", "zeros.npy").out.splitlines() == [

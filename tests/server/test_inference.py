@@ -15,6 +15,7 @@ from tests.support.onnx_models import write_onnx
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import write_scaler
 from tests.support.serving import serving
+from upcreek.server.inference import describe
 
 TYPES = """(bool[n] b, uint8[n] u, int64[n] i, float16[n] h, double d) => (nb, nu, ni, nh, nd) {
     nb = Not(b)  nu = Identity(u)  ni = Neg(i)  nh = Neg(h)  nd = Neg(d)
@@ -88,6 +89,13 @@ def test_ragged_tensors_travel_as_in_an_export(client, name):
     result = client.infer(name, tensors({"x": np.zeros((5, 1), "float32"), "x.offsets0": np.int64([0, 1, 5])}))
     assert result.as_numpy("y").ravel().tolist() == [1, 0.25, 0.25, 0.25, 0.25]
     assert result.as_numpy("y.offsets0").tolist() == [0, 1, 5]
+
+
+def test_an_output_never_takes_the_name_of_offsets(tmp_path):
+    operations = [op("relu", {"X": "x"}, {"Out": name}) for name in ("y", "y.offsets0", "x.offsets0")]
+    folder = write_model(tmp_path, operations, {"x": declare([-1], levels=1)}, ["y", "y.offsets0", "x.offsets0"])
+    names = [output["name"] for output in describe("m", upcreek.load(folder, device="reference"))["outputs"]]
+    assert (names[:2], names[2::2]) == (["y", "y.offsets0"], ["y.offsets0_", "x.offsets0_"])
 
 
 def test_nested_json_data(server):

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from upcreek import InputError, Ragged, TensorInfo
+from upcreek import InputError, TensorInfo
 from upcreek.cli.pictures import Preparation, read_picture
 from upcreek.engine.feed import Input, read_feed
 from upcreek.engine.writing import write_whole
 from upcreek.ir.signature import Declaration
+from upcreek.ragged import join_offsets, split_offsets
 
 
 def read_inputs(arguments: Sequence[str], declared: Sequence[TensorInfo], preparation: Preparation) -> dict[str, Any]:
@@ -58,11 +59,9 @@ def read_samples(arguments: Sequence[str], declared: Mapping[str, Declaration]) 
 def write_arrays(path: Path, results: Mapping[str, Any]) -> None:
     # Not np.savez, which would take an output named "file" for its own argument.
     with zipfile.ZipFile(stored := io.BytesIO(), "w") as archive:
-        for name, result in results.items():
-            levels = {f"{name}.offsets{depth}": level for depth, level in enumerate(getattr(result, "offsets", []))}
-            for key, content in {name: result, **levels}.items():
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.save(member, np.asarray(content), allow_pickle=False)
+        for name, array in split_offsets(results).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
     write_whole(path, stored.getvalue())
 
 
@@ -76,7 +75,7 @@ def _read_argument(argument: str, names: Sequence[str]) -> list[tuple[str | None
         raise InputError(f"{path} is not a file")
     if path.suffix.lower() not in (".npy", ".npz"):
         return [(name, path)]
-    stored = _load(path)
+    stored = join_offsets(_load(path), names)
     if name in stored:
         return [(name, stored[name])]
     if len(stored) == 1 and (name or stored.keys().isdisjoint(names)):
@@ -90,16 +89,8 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
-            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         # NumPy's own message would advise loading pickles, which can run any code.
         cause = "it is damaged, or holds Python objects, which are never unpickled" if "pickle" in str(error) else error
         raise InputError(f"{path} is not a NumPy file of numbers: {cause}") from error
-    contents = {}
-    for key in sorted(arrays, key=len):
-        levels: list[Any] = []
-        while f"{key}.offsets{len(levels)}" in arrays:
-            levels.append(arrays.pop(f"{key}.offsets{len(levels)}"))
-        if key in arrays:
-            contents[key] = Ragged(arrays[key], levels) if levels else arrays[key]
-    return contents

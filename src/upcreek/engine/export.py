@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pkgutil
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from upcreek.ir.op import Check
 from upcreek.ir.signature import Declaration, Lowered
 from upcreek.ir.sizes import Condition
 from upcreek.passes import optimize
+from upcreek.ragged import unique_names
 from upcreek.runtime import Options
 from upcreek.runtime.forking import delaying_forks
 
@@ -84,7 +85,8 @@ def serialize(
             name, _ = source.summary.outputs[lowered.output_choices[0].position]
             raise UnsupportedError(f"the rank or type of the output {name!r} depends on the branch that a run takes")
         inputs = [value.name for value in lowered.graph.inputs]
-        outputs = _output_names([name for name, _ in source.summary.outputs], lowered.output_levels, inputs)
+        groups = unique_names(zip((name for name, _ in source.summary.outputs), lowered.output_levels), inputs)
+        outputs = [name for group in groups for name in group]
         guards = lowered.assumptions.guards
         content = pkgutil.resolve_name(chosen.serializer)(_guarded(lowered, guards), inputs, outputs, options)
         return content, list(map(str, guards))
@@ -125,14 +127,3 @@ def _guarded(lowered: Lowered, guards: Sequence[Condition]) -> Graph:
     checks = [Check(guard, "it is only for sizes where {}", (str(guard),), UnsupportedError) for guard in guards]
     graph.nodes[:0] = [Node(check, (), (), ("this export",)) for check in checks]
     return optimize(graph)
-
-
-def _output_names(names: Sequence[str], levels: Sequence[int], inputs: Iterable[str]) -> list[str]:
-    """Each followed by those of its offsets. A name that an input or an earlier output has gets underscores."""
-    taken, found = set(inputs), []
-    for name, count in zip(names, levels):
-        while not taken.isdisjoint(group := [name, *(f"{name}.offsets{level}" for level in range(count))]):
-            name += "_"
-        taken.update(group)
-        found += group
-    return found

@@ -20,7 +20,7 @@ from upcreek.deriving import check_deadline
 from upcreek.errors import InputError
 from upcreek.limits import MAX_RANK
 from upcreek.model import Model, TensorInfo
-from upcreek.ragged import Ragged
+from upcreek.ragged import array_names, join_offsets, split_offsets, unique_names
 from upcreek.server.fields import field, parse_object
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -33,7 +33,6 @@ _DTYPES = {
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}}
 _ELEMENTS_AT_ONCE = 100_000
-_OFFSETS = np.dtype(np.int64)
 
 
 class Inference(NamedTuple):
@@ -48,18 +47,17 @@ class Inference(NamedTuple):
 
 
 def describe(name: str, model: Model) -> dict[str, Any]:
-    def tensors(infos: Sequence[TensorInfo], names: Sequence[str]) -> Iterator[dict[str, Any]]:
-        for info, own in zip(infos, names):
+    def tensors(infos: Sequence[TensorInfo], names: list[list[str]]) -> Iterator[dict[str, Any]]:
+        for info, (own, *levels) in zip(infos, names):
             shape = [-1 if size is None else size for size in ((None,) if info.shape is None else info.shape)]
             yield {"name": own, "datatype": info.dtype and _DATATYPES.get(info.dtype), "shape": shape}
-            for level in range(info.levels):
-                yield {"name": f"{own}.offsets{level}", "datatype": "INT64", "shape": [-1]}
+            yield from ({"name": level, "datatype": "INT64", "shape": [-1]} for level in levels)
 
     return {
         "name": name,
         "versions": ["1"],
         "platform": "upcreek",
-        "inputs": list(tensors(model.inputs, [info.name for info in model.inputs])),
+        "inputs": list(tensors(model.inputs, _input_names(model))),
         "outputs": list(tensors(model.outputs, _output_names(model))),
     }
 
@@ -76,15 +74,12 @@ def configuration(name: str, model: Model) -> dict[str, Any]:
     return {"name": name, "platform": "upcreek", "max_batch_size": 0, **sides}
 
 
-def _output_names(model: Model) -> list[str]:
-    """As in an export, a name that is taken gets `_` appended."""
-    names = [info.name for info in model.inputs]
-    for info in model.outputs:
-        name = info.name
-        while name in names:
-            name += "_"
-        names.append(name)
-    return names[len(model.inputs) :]
+def _input_names(model: Model) -> list[list[str]]:
+    return [array_names(info.name, info.levels) for info in model.inputs]
+
+
+def _output_names(model: Model) -> list[list[str]]:
+    return unique_names(((info.name, info.levels) for info in model.outputs), chain(*_input_names(model)))
 
 
 def read_request(model: Model, body: bytes, json_length: str | None) -> Inference:
@@ -104,27 +99,12 @@ def read_request(model: Model, body: bytes, json_length: str | None) -> Inferenc
             raise InputError(f"input {name!r}: {error}") from error
     if rest:
         raise InputError(f"{len(rest)} bytes of the body belong to no input")
-    for info in model.inputs:
-        levels: list[Any] = []
-        while info.name in arrays and _is_offsets(key := f"{info.name}.offsets{len(levels)}", arrays, model):
-            levels.append(arrays.pop(key))
-        if levels:
-            try:
-                arrays[info.name] = Ragged(arrays[info.name], levels)
-            except InputError as error:
-                raise InputError(
-                    f"{info.name}.offsets0 and any later levels do not describe its rows: {error}"
-                ) from error
+    inputs = join_offsets(arrays, [info.name for info in model.inputs])
     parameters = field(request, "parameters", dict) or {}
     all_binary, microseconds = bool(field(parameters, "binary_data_output", bool)), field(parameters, "timeout", int)
     outputs = dict(_wanted(item, all_binary) for item in field(request, "outputs", list) or ())
     timeout = microseconds / 1e6 if microseconds and microseconds > 0 else None
-    return Inference(field(request, "id", str), arrays, outputs, all_binary, timeout)
-
-
-def _is_offsets(key: str, arrays: dict[str, Any], model: Model) -> bool:
-    """Not in an export, where offsets are inputs of their own."""
-    return key in arrays and all(info.name != key for info in model.inputs)
+    return Inference(field(request, "id", str), inputs, outputs, all_binary, timeout)
 
 
 def _wanted(item: Any, all_binary: bool) -> tuple[str, bool]:
@@ -179,11 +159,7 @@ def _from_json(data: list[Any], datatype: str, count: int) -> NDArray[Any]:
 
 def write_response(name: str, model: Model, request: Inference, results: Sequence[Any]) -> tuple[bytes, int | None]:
     """The body, and the length of its JSON if tensors follow that."""
-    arrays = {}
-    for own, result in zip(_output_names(model), results):
-        arrays[own] = np.asarray(result)
-        for level, offsets in enumerate(result.offsets if isinstance(result, Ragged) else ()):
-            arrays[f"{own}.offsets{level}"] = np.asarray(offsets, _OFFSETS)
+    arrays = split_offsets({own: result for (own, *_), result in zip(_output_names(model), results)})
     outputs, tails = [], []
     for key, is_binary in (request.outputs or dict.fromkeys(arrays, request.all_binary)).items():
         if key not in arrays:

@@ -126,6 +126,12 @@ def test_hocr_places_each_word(ocr, tmp_path):
     assert np.abs(np.subtract(lefts, [100 + ImageFont.load_default(24).getlength(x) for x in before])).max() < 12
 
 
+@pytest.mark.parametrize("degrees", [90, 270])
+def test_hocr_gives_a_lines_angle_anticlockwise(ocr, tmp_path, degrees):
+    written(LINES[:1]).rotate(degrees, expand=True).save(tmp_path / "w.png")
+    assert f'; textangle {degrees}"' in ocr("w.png", "--format", "hocr").out
+
+
 @pytest.mark.parametrize("mode", ["1", "L", "RGB"])
 def test_a_picture_is_unchanged_in_its_pdf(ocr, tmp_path, mode):
     picture = written(LINES, ink="black" if mode == "1" else "navy", height=28).convert(mode)

@@ -22,6 +22,12 @@ def sides(quad: Quad) -> tuple[float, float]:
     return math.dist(quad[0], quad[1]), math.dist(quad[0], quad[3])
 
 
+def quarter_turns(quad: Quad) -> int:
+    """How far clockwise its text is turned, to the nearest quarter: 0 is upright, and 2 upside down."""
+    across, down = quad[1] - quad[0]
+    return round(math.atan2(down, across) / (math.pi / 2)) % 4
+
+
 def turned(quad: Quad, quarters: int) -> Quad:
     """The same rectangle, for text that runs so many quarter turns further clockwise."""
     return np.roll(quad, -quarters, 0)

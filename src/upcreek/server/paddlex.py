@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import io
-import math
 import uuid
 from typing import Any
 
@@ -12,9 +11,9 @@ import numpy as np
 import orjson
 
 from upcreek.errors import InputError
-from upcreek.ocr import Line, Page, Reader
+from upcreek.ocr import Page, Reader
 from upcreek.ocr.page import numbered_boxes
-from upcreek.ocr.quads import bounds_of, part_of
+from upcreek.ocr.quads import bounds_of, part_of, quarter_turns
 from upcreek.ocr.sheet import Sheet
 from upcreek.pictures.drawing import draw_boxes
 from upcreek.server.fields import field, parse_object
@@ -27,10 +26,8 @@ _LONGEST_JPEG_SIDE = 65_500
 def answer(reader: Reader, body: bytes) -> bytes:
     request = parse_object(body)
     content, reader = _file(request), _adjusted(reader, request)
-    with_words, with_pictures = (
-        bool(field(request, "returnWordBox", bool)),
-        field(request, "visualize", bool) is not False,
-    )
+    with_words = bool(field(request, "returnWordBox", bool))
+    with_pictures = field(request, "visualize", bool) is not False
     log_id, results, sizes, kind = field(request, "logId", str) or str(uuid.uuid4()), [], [], "image"
     for _, outcome in reader._read_files([("the file", content)]):
         if isinstance(outcome, InputError):
@@ -76,9 +73,7 @@ def _result(reader: Reader, page: Page, with_words: bool) -> dict[str, Any]:
         "dt_polys": polygons,
         "text_det_params": {name: getattr(reader._detector, name) for name in _THRESHOLDS.values()},
         "text_type": "general",
-        "textline_orientation_angles": [
-            int(_is_upside_down(line)) if reader._classifier else -1 for line in page.lines
-        ],
+        "textline_orientation_angles": [int(quarter_turns(quad) == 2) if reader._classifier else -1 for quad in quads],
         "text_rec_score_thresh": reader._least_score,
         "return_word_box": with_words,
         "rec_texts": [line.text for line in page.lines],
@@ -93,11 +88,6 @@ def _result(reader: Reader, page: Page, with_words: bool) -> dict[str, Any]:
             for line, quad in zip(page.lines, quads)
         ]
     return result
-
-
-def _is_upside_down(line: Line) -> bool:
-    (x0, y0), (x1, y1) = line.box[:2]
-    return abs(math.atan2(y1 - y0, x1 - x0)) > 0.75 * math.pi
 
 
 def _pictures(sheet: Sheet, page: Page) -> dict[str, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterator
 from html import escape
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from upcreek.ocr.outputs import Results
 from upcreek.ocr.page import Line
-from upcreek.ocr.quads import Quad, bounds_of, part_of
+from upcreek.ocr.quads import Quad, bounds_of, part_of, quarter_turns
 
 _HOCR_HEAD = """\
 <?xml version="1.0" encoding="UTF-8"?>
@@ -61,9 +60,8 @@ def as_hocr(results: Results) -> Iterator[str]:
 
 
 def _hocr_line(line: Line, label: str) -> str:
-    (x0, y0), (x1, y1) = line.box[:2]
-    angle = -round(math.degrees(math.atan2(y1 - y0, x1 - x0)) / 90) % 4 * 90
     quad, words = np.array(line.box), []
+    angle = -quarter_turns(quad) % 4 * 90  # hOCR counts anticlockwise
     for number, (text, start, end) in enumerate(line._words, 1):
         title = f"{_bbox(part_of(quad, start, end))}; x_wconf {round(100 * line.score)}"
         span = f'<span class="ocrx_word" id="word_{label}_{number}" title="{title}">{escape(text.rstrip())}</span>'

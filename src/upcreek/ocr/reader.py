@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -67,7 +66,7 @@ class Reader:
         precision: str = "fp32",
     ) -> None:
         dictionary = None if characters is None else read_dictionary(characters)
-        self._threads = threads
+        self._threads, self._thread_count = threads, count_threads(threads)
         for_page: dict[str, Any] = {"device": device, "threads": threads, "precision": precision}
         # A line is too small to divide, so each thread takes whole lines.
         for_line: dict[str, Any] = for_page | {"threads": 1}
@@ -92,11 +91,10 @@ class Reader:
 
     def _adjusted(self, detector: dict[str, Any], least_score: float | None, *, with_classifier: bool) -> Reader:
         """A reader with the same models and other thresholds."""
-        other = copy.copy(self)
-        other._detector, other._classifier = (
-            replace(self._detector, **detector),
-            self._classifier if with_classifier else None,
-        )
+        other = Reader.__new__(Reader)
+        vars(other).update(vars(self))  # `copy.copy` would go through `__setstate__`
+        other._detector = replace(self._detector, **detector)
+        other._classifier = self._classifier if with_classifier else None
         other._least_score = self._least_score if least_score is None else least_score
         return other
 
@@ -118,7 +116,7 @@ class Reader:
     def _ahead(self, items: Generator[_Item, None, None]) -> Iterator[_Item]:
         """Work out each item while the caller is busy with the one before. That fills the gaps between stages."""
         with closing(items), ThreadPoolExecutor(1) as helper:
-            if count_threads(self._threads) == 1:
+            if self._thread_count == 1:
                 yield from items
                 return
             take: Callable[[], _Item | None] = partial(copy_context().run, next, items, None)
@@ -137,7 +135,7 @@ class Reader:
         # The longest go first, so that the threads finish together.
         quads = sorted(quads, key=lambda quad: min(sides(quad)) / max(sides(quad)))
         context = copy_context()  # which holds any deadline
-        with ThreadPoolExecutor(count_threads(self._threads)) as pool:
+        with ThreadPoolExecutor(self._thread_count) as pool:
             lines = [line for line in pool.map(lambda x: context.copy().run(self._read_line, pixels, x), quads) if line]
         return Page(in_reading_order(lines), *sheet.picture.size, sheet.number)
 
@@ -171,6 +169,6 @@ class Reader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _STATE_VERSION:
             raise UnsupportedError("this reader was pickled by a newer upcreek: pip install --upgrade upcreek")
-        self._threads, self._detector = state["threads"], Detector(**state["detector"])
-        self._recognizer = Recognizer(**state["recognizer"])
+        self._threads, self._thread_count = state["threads"], count_threads(state["threads"])
+        self._detector, self._recognizer = Detector(**state["detector"]), Recognizer(**state["recognizer"])
         self._classifier = state["classifier"] and Classifier(**state["classifier"])

@@ -1,8 +1,9 @@
-"""What OCR and the server need beyond `load`: operators added around a model, and one deadline for many runs."""
+"""All that OCR and the server use of the engine beyond `load`: operators added around a model, and deadlines."""
 
 from __future__ import annotations
 
 import os
+from contextlib import AbstractContextManager
 
 from upcreek.engine.derived import Derivation, DerivedSource
 from upcreek.engine.opening import open_with_settings
@@ -10,8 +11,8 @@ from upcreek.engine.options import read_options
 from upcreek.engine.plan_cache import stores_plans
 from upcreek.errors import ModelError
 from upcreek.model import Model, collecting_rarely, open_device
+from upcreek.runtime import deadline
 from upcreek.runtime.cores import usable_cores
-from upcreek.runtime.deadline import after as within
 from upcreek.runtime.deadline import check as check_deadline
 from upcreek.runtime.forking import delaying_forks
 
@@ -19,8 +20,14 @@ __all__ = ["Derivation", "PictureModel", "check_deadline", "count_threads", "wit
 
 
 def count_threads(threads: int | None) -> int:
-    """What the `threads` of `load` comes to."""
+    """How many threads a run gets, for this `threads` of `load`."""
     return read_options(threads, "fp32").threads or usable_cores()
+
+
+def within(seconds: float) -> AbstractContextManager[None]:
+    """One deadline for all the runs inside. An earlier one that is set already still holds."""
+    outer = deadline.current.get()
+    return deadline.after(max(min(seconds, outer.seconds_left) if outer else seconds, 0))
 
 
 class PictureModel:

@@ -11,7 +11,7 @@ from tests.support.onnx_models import write_onnx
 from tests.support.serving import serving
 from tests.support.waiting import wait_until
 
-COUNTING = """(int64 trips) => (float total) {
+COUNTING = """(int64 trips) => (double total) {
     total = Loop(trips, , zero) <body = b (i, go, sum) => (on, next) { on = Identity(go)  next = Cos(sum) }>
 }"""
 INFER, ENDLESS = "/v2/models/m/infer", 1 << 60
@@ -20,7 +20,7 @@ INFER, ENDLESS = "/v2/models/m/infer", 1 << 60
 @pytest.fixture
 def model(tmp_path, monkeypatch):
     monkeypatch.setenv("UPCREEK_MAX_LOOP_TRIPS", str(ENDLESS))
-    return f"m={write_onnx(tmp_path / 'm.onnx', COUNTING.replace('float', 'double'), zero=0.0)}"
+    return f"m={write_onnx(tmp_path / 'm.onnx', COUNTING, zero=0.0)}"
 
 
 def request(trips, seconds=0):
@@ -36,6 +36,7 @@ def test_a_deadline_stops_the_run_and_the_waiting(model):
     with serving(model, "--workers", 1, "--timeout", 0.5) as server, ThreadPoolExecutor(3) as pool:
         for status, answer in pool.map(lambda _: server.ask(INFER, request(ENDLESS)), range(3)):
             assert status == 504 and "deadline" in answer["error"]
+        assert server.ask(INFER, request(ENDLESS, seconds=1000))[0] == 504, "a request cannot lengthen its time"
         assert server.ask(INFER, request(1))[1]["outputs"][0]["data"] == [1], "the one worker is free again"
         with server.connect() as connection:
             connection.request("POST", INFER, b"{", {"Content-Length": "99"})

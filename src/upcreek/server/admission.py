@@ -16,14 +16,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from upcreek.deriving import within
 from upcreek.errors import DeadlineError, InputError
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _BYTES_SENT_AT_ONCE = 2 << 20
 _SECONDS_TO_DISCARD = 5
 
-Work = Callable[[bytes, float], Response]
-"""Answers a body, given the seconds that are left."""
+Work = Callable[[bytes], Response]
+"""Answers a body. It is called in a worker's thread, under the request's deadline."""
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,19 @@ class Admission:
                 message = f"the body did not arrive within {bounds.timeout:g} seconds"
                 raise HTTPException(408, message, {"Connection": "close"}) from None
             encoding = request.headers.get("Content-Encoding", "identity").lower()
-            response = await self._run(
-                request, lambda: work(self._unpack(body, encoding), max(end - time.monotonic(), 0)), end
-            )
+            response = await self._run(request, lambda: work(self._unpack(body, encoding)), end)
             return response if len(response.body) <= _BYTES_SENT_AT_ONCE else _LargeResponse(response, self)
         finally:
             self.admitted -= 1
 
     async def _run(self, request: Request, work: Callable[[], Response], end: float) -> Response:
         """Work that has not started is dropped when its time is up or its client leaves. A run stops by itself."""
-        job = self._workers.submit(work)
+
+        def in_time() -> Response:
+            with within(end - time.monotonic()):
+                return work()
+
+        job = self._workers.submit(in_time)
         done, left = asyncio.wrap_future(job), asyncio.ensure_future(request.receive())
         either: list[asyncio.Future[Any]] = [done, left]
         try:

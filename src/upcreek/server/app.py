@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import logging
+import math
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
@@ -118,22 +119,20 @@ class Service:
         return await self._admission.answer(request, partial(_read, self._reader))
 
 
-def _infer(name: str, model: Model, json_length: str | None, body: bytes, seconds: float) -> Response:
-    end = time.monotonic() + seconds
-    with within(seconds):
-        request = inference.read_request(model, body, json_length)
-    results = model.run(request.inputs, timeout=max(min(end - time.monotonic(), request.timeout or seconds), 0))
+def _infer(name: str, model: Model, json_length: str | None, body: bytes) -> Response:
+    request = inference.read_request(model, body, json_length)
+    with within(request.timeout or math.inf):
+        results = model.run(request.inputs)
     content, length = inference.write_response(name, model, request, results)
     if length is None:
         return Response(content, media_type="application/json")
     return Response(content, headers={inference.JSON_LENGTH: str(length)}, media_type="application/octet-stream")
 
 
-def _read(reader: Reader, body: bytes, seconds: float) -> Response:
+def _read(reader: Reader, body: bytes) -> Response:
     from upcreek.server import paddlex
 
-    with within(seconds):
-        return Response(paddlex.answer(reader, body), media_type="application/json")
+    return Response(paddlex.answer(reader, body), media_type="application/json")
 
 
 def _always(document: dict[str, Any]) -> _Endpoint:

@@ -45,13 +45,18 @@ def edit_distance(a: str, b: str) -> int:
 
 def character_errors(model: upcreek.Model, lines: list[Line]) -> np.ndarray:
     """The share of wrong characters, ignoring case: without spaces, and with them."""
+    # Not at the top: these need the `ocr` extra, and the tests that import this module also run without it.
+    from upcreek.ocr.dictionary import class_names, split_lines
+    from upcreek.ocr.recognition import emitting
+
     keys = model_folder("ppocrv4_rec").parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt"
-    characters = ["", *(model.metadata.get("character") or keys.read_text("utf-8")).removesuffix("\n").split("\n"), " "]
+    entries = split_lines(model.metadata.get("character") or keys.read_text("utf-8"))
+    characters = class_names(entries, model.outputs[0].shape[-1])
     errors, lengths = np.zeros((2, 2))
     for line, label in lines:
         width = max(round(line.width * LINE_HEIGHT / line.height), 16)
         best = predict(model, line.resize((width, LINE_HEIGHT), Image.Resampling.BILINEAR), 0.5, 0.5).argmax(1)
-        text = "".join(characters[index] for index in best[np.diff(best, prepend=0) != 0])
+        text = "".join(characters[index] for index in best[emitting(best)])
         for position, space in enumerate(("", " ")):
             found, wanted = (words.upper().replace(" ", space) for words in (text, label))
             errors[position] += edit_distance(found, wanted)

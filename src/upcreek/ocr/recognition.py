@@ -74,7 +74,7 @@ class Recognizer:
         width = max(round(length * self.height / height / _STRIDE), 1) * _STRIDE
         starts = range(0, max(width - _OVERLAP, 1), _WIDEST - _OVERLAP)
         steps = reduce(_joined, (self._steps(pixels, quad, x, min(x + _WIDEST, width), width) for x in starts))
-        places, classes, probabilities = steps[:, _emitting(steps[1])]
+        places, classes, probabilities = steps[:, emitting(steps[1])]
         pieces = [self.names[int(index)] for index in classes]
         if not (text := "".join(pieces)).strip():
             return Reading("", 0, (), quad)
@@ -107,7 +107,7 @@ def _joined(first: _Steps, second: _Steps) -> _Steps:
     return np.hstack([first[:, : first.shape[1] - shared + seam], second[:, seam:]])
 
 
-def _emitting(best: Pixels) -> Pixels:
+def emitting(best: Pixels) -> Pixels:
     """CTC's rule: a step gives a character unless it is blank or repeats the step before."""
     return (np.diff(best, prepend=0) != 0) & (best != 0)
 
@@ -139,7 +139,7 @@ def _drawn(text: str, height: int) -> Pixels:
 
 def _misreading(names: list[str], sample: str, best: Pixels, probabilities: Pixels) -> str | None:
     """A dictionary of the right length may still be shifted, or another model's. A sample that is read shows that."""
-    read = best[_emitting(best) & (probabilities > 0.5)].tolist()
+    read = best[emitting(best) & (probabilities > 0.5)].tolist()
     last, wanted = len(names) - 1, sample.replace(" ", "")
     marks = [index for index in read if index != last]
     if len(set(marks)) != len(marks) or len(marks) != len(wanted):

@@ -43,6 +43,13 @@ def test_one_picture(ocr):
     assert ocr("a.png").out == f"{LINES[0]}\n{LINES[1]}\n"
 
 
+def test_a_terminal_shows_how_far_it_is(ocr, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = ocr("a.png", "-o", "out.txt").error
+    assert "a.png, page 1 of 1" in shown and "100%" in shown
+
+
 def test_standard_input(tmp_path):
     chinese_line().save(tmp_path / "scan.pdf")
     command = [sys.executable, "-m", "upcreek", "ocr", "-", *model_options()]

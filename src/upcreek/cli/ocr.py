@@ -16,7 +16,7 @@ import typer
 
 from upcreek import InputError
 from upcreek.cli.documents import DRAWING_SUFFIX, Document, find_documents, stems_for
-from upcreek.cli.text import Device, Precision, Threads, progress_bar, reading, report
+from upcreek.cli.text import Device, Precision, Threads, progress, reading, report
 from upcreek.engine.writing import InputFiles, check_place, write_whole, writing_whole
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def _read(reader: Reader, documents: list[Document], fail: _Report, *, shows_pro
     """Text that goes to the terminal shows the progress by itself."""
     from upcreek.ocr.outputs import Result
 
-    with progress_bar(len(documents)) if shows_progress else nullcontext(lambda *_: None) as show:
+    with progress("Reading", len(documents)) if shows_progress else nullcontext(lambda *_: None) as show:
         for position, outcome in reader._read_files(documents):
             name, file = documents[position]
             if isinstance(outcome, InputError):

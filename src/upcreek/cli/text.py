@@ -49,31 +49,23 @@ def report(kind: str, message: str) -> None:
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[str, float], None]]:
-    """As `progress`. It gives a function that takes what is going on, and how much of the total is done."""
+def progress(doing: str, total: int | None = None) -> Iterator[Callable[[str, float], None]]:
+    """Show what is going on, if standard error is a terminal: with a bar if there is a `total`, and else a spinner.
+
+    It gives a function that takes what is going on now, and how much is done. It leaves no trace afterwards.
+    """
     if not sys.stderr.isatty():
         yield lambda doing, done: None
         return
-    from rich.progress import Progress, TextColumn
-
-    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        task = display.add_task("Reading", total=total)
-        yield lambda doing, done: display.update(task, description=printable(doing), completed=done)
-
-
-@contextmanager
-def progress(doing: str) -> Iterator[None]:
-    """Show what is going on, and for how long, if standard error is a terminal. It leaves no trace afterwards."""
-    if not sys.stderr.isatty():
-        yield
-        return
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    label = TextColumn("{task.description}", markup=False)
+    columns = (
+        [label, *Progress.get_default_columns()[1:]] if total else [SpinnerColumn("line"), label, TimeElapsedColumn()]
+    )
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        display.add_task(printable(doing), total=None)
-        yield
+        task = display.add_task(printable(doing), total=total)
+        yield lambda doing, done: display.update(task, description=printable(doing), completed=done)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import typer
 
 import upcreek
 from tests.support.scaler import write_scaler
-from upcreek.cli import app, text
+from upcreek.cli import app, parameters
 from upcreek.engine.opening import open_model
 
 
@@ -47,21 +47,21 @@ def test_a_missing_model(command):
     ],
 )
 def test_any_failure_is_one_line(command, monkeypatch, error, code, line):
-    monkeypatch.setattr(text, "open_model", Mock(side_effect=error))
+    monkeypatch.setattr(parameters, "open_model", Mock(side_effect=error))
     assert command("explain", "model", code=code).error.startswith(f"upcreek: error: {line}")
 
 
 def test_an_interruption_is_quiet(command, monkeypatch):
-    monkeypatch.setattr(text, "open_model", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(parameters, "open_model", Mock(side_effect=KeyboardInterrupt))
     assert not command("explain", "model", code=130).error.strip()
 
 
 def test_a_warning_is_one_line(command, monkeypatch):
-    def fetch(path, cached):
+    def warning(path, cached):
         warnings.warn("its version\nis new", stacklevel=1)
         return open_model(path, cached=cached)
 
-    monkeypatch.setattr(text, "open_model", fetch)
+    monkeypatch.setattr(parameters, "open_model", warning)
     assert command("explain", write_scaler("model")).error == "upcreek: warning: its version\\nis new\n"
 
 

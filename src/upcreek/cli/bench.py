@@ -14,19 +14,17 @@ import typer
 import upcreek
 from upcreek.cli.arrays import read_inputs
 from upcreek.cli.comparing import compare_precisions, print_comparison
+from upcreek.cli.parameters import AsJson, Device, Inputs, ModelPath, Precision, Seed, Threads
 from upcreek.cli.pictures import Preparation
-from upcreek.cli.text import AsJson, Device, ModelPath, Precision, Seed, print_json, print_table, progress
+from upcreek.cli.text import print_json, print_table, progress
 
 _WARM_UP_RUNS = 2
 _KERNEL_KEYS = ("title", "origins", "calls", "seconds", "flops", "bytes")
-_PLAIN_PICTURES = Preparation(None, None, 1, (0.0,), (1.0,), None)
 
 
 def bench(
     model: ModelPath,
-    inputs: Annotated[
-        list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE, as for `upcreek run`.")
-    ] = None,
+    inputs: Inputs = None,
     shape: Annotated[
         list[str] | None, typer.Option(metavar="[NAME=]1x3x48x320", help="Make up an input of this shape.")
     ] = None,
@@ -37,7 +35,7 @@ def bench(
     ] = False,
     as_json: AsJson = False,
     device: Device = "cpu",
-    threads: Annotated[int | None, typer.Option(min=1, help="Threads to use. By default, one a core.")] = None,
+    threads: Threads = None,
     precision: Precision = "fp32",
     seed: Seed = None,
 ) -> None:
@@ -84,7 +82,7 @@ def bench(
 
 
 def _feed(files: Sequence[str] | None, shapes: Sequence[str] | None, model: upcreek.Model) -> dict[str, Any]:
-    return read_inputs(files, model.inputs, _PLAIN_PICTURES) if files else _made_up(model.inputs, shapes or [])
+    return read_inputs(files, model.inputs, Preparation()) if files else _made_up(model.inputs, shapes or [])
 
 
 def _seconds(run: Callable[[], object]) -> float:

@@ -15,8 +15,17 @@ import typer
 
 from upcreek import InputError
 from upcreek.cli.arrays import read_samples
-from upcreek.cli.ocr import Characters, Classifier, Detector, Recognizer, open_reader
-from upcreek.cli.text import AsJson, Precision, print_json, printable, progress, read_model
+from upcreek.cli.parameters import (
+    AsJson,
+    Characters,
+    Classifier,
+    Detector,
+    Precision,
+    Recognizer,
+    open_reader,
+    read_model,
+)
+from upcreek.cli.text import print_json, printable, progress
 from upcreek.engine.options import read_options
 from upcreek.limits import CACHE_BYTES
 from upcreek.runtime import cache

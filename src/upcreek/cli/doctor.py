@@ -10,7 +10,8 @@ from typing import Any
 
 import upcreek
 from upcreek.backends import DEVICES, backend_class
-from upcreek.cli.text import AsJson, print_json, print_table, progress
+from upcreek.cli.parameters import AsJson
+from upcreek.cli.text import print_json, print_table, progress
 from upcreek.limits import CACHE_BYTES
 from upcreek.runtime import Options, cache
 

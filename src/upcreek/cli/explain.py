@@ -13,7 +13,8 @@ from upcreek import InputError
 from upcreek.backends import fallback_order
 from upcreek.cli.arrays import read_samples
 from upcreek.cli.drawing import draw, prepare_drawing
-from upcreek.cli.text import AsJson, Device, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
+from upcreek.cli.parameters import AsJson, Device, Inputs, ModelPath, Precision, read_model
+from upcreek.cli.text import print_json, printable, progress
 from upcreek.engine.compiling import describe_plan, lower_declared, partition_plan
 from upcreek.engine.feed import blame_inputs, flatten
 from upcreek.engine.options import read_options

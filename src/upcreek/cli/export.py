@@ -10,15 +10,14 @@ import typer
 
 import upcreek
 from upcreek.cli.arrays import read_inputs
+from upcreek.cli.parameters import AsJson, Inputs, ModelPath, Precision, read_model
 from upcreek.cli.pictures import Preparation
-from upcreek.cli.text import AsJson, Inputs, ModelPath, Precision, print_json, printable, progress, read_model
+from upcreek.cli.text import print_json, printable, progress
 from upcreek.cli.verification import RUNTIMES, verify_export
 from upcreek.engine.export import check_destination, describe_limits, serialize
 from upcreek.engine.options import read_options
 from upcreek.engine.writing import write_whole
 from upcreek.model import open_device
-
-_PICTURES = Preparation(None, None, 32, (0.0,), (1.0,), None)
 
 
 def export(
@@ -61,7 +60,7 @@ def export(
     source = read_model(model)
     with progress("Exporting"):
         loaded = upcreek.Model(source, open_device("reference", None, "fp32"))
-        example = read_inputs(inputs, loaded.inputs, _PICTURES) if inputs else None
+        example = read_inputs(inputs, loaded.inputs, Preparation(multiple=32)) if inputs else None
         content, limits = serialize(source, file, example, options)
     error = None
     if verify:

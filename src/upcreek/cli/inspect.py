@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from upcreek.cli.text import AsJson, ModelPath, print_json, print_table, printable, reading, show_type
+from upcreek.cli.parameters import AsJson, ModelPath, reading
+from upcreek.cli.text import print_json, print_table, printable, show_type
 from upcreek.engine.opening import read_files
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.onnx.model import OnnxModel

@@ -10,13 +10,23 @@ from contextlib import nullcontext, suppress
 from enum import Enum
 from itertools import groupby
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from upcreek import InputError
 from upcreek.cli.documents import DRAWING_SUFFIX, Document, find_documents, stems_for
-from upcreek.cli.text import Device, Precision, Threads, progress, reading, report
+from upcreek.cli.parameters import (
+    Characters,
+    Classifier,
+    Detector,
+    Device,
+    Precision,
+    Recognizer,
+    Threads,
+    open_reader,
+)
+from upcreek.cli.text import progress, report
 from upcreek.engine.writing import InputFiles, check_place, write_whole, writing_whole
 
 if TYPE_CHECKING:
@@ -39,11 +49,6 @@ class Format(str, Enum):
 
 
 _SUFFIXES = {".txt": Format.TEXT, ".json": Format.JSON, ".hocr": Format.HOCR, ".html": Format.HOCR, ".pdf": Format.PDF}
-
-Detector = Annotated[str | None, typer.Option(metavar="MODEL", help="Finds lines. By default, one from the Hub.")]
-Recognizer = Annotated[str | None, typer.Option(metavar="MODEL", help="Reads them. By default, one from the Hub.")]
-Classifier = Annotated[str | None, typer.Option(metavar="MODEL", help="Finds lines that are upside down.")]
-Characters = Annotated[Path | None, typer.Option(metavar="FILE", help="The recogniser's dictionary, if it has none.")]
 
 
 def ocr(
@@ -107,14 +112,6 @@ def ocr(
                         raise _Incomplete
     if failed:
         raise typer.Exit(2)
-
-
-def open_reader(detector: str | None, recognizer: str | None, *more: Any) -> Reader:
-    """The arguments are those of `Reader`."""
-    with reading("the models" if detector and recognizer else "hf://"):
-        from upcreek.ocr import Reader
-
-        return Reader(detector, recognizer, *more)
 
 
 def _output(place: str | None) -> Path | None:

@@ -9,7 +9,8 @@ import typer
 
 from upcreek import UnsupportedError
 from upcreek.cli.catalogue import COLUMNS, catalogue, rows, show_back_ends
-from upcreek.cli.text import AsJson, print_json, print_table
+from upcreek.cli.parameters import AsJson
+from upcreek.cli.text import print_json, print_table
 
 
 def ops(

@@ -10,22 +10,10 @@ import typer
 
 import upcreek
 from upcreek.cli.arrays import gather_inputs, with_pictures_read, write_arrays
+from upcreek.cli.parameters import AsJson, Device, Inputs, ModelPath, Precision, Seed, Threads, reading
 from upcreek.cli.pictures import Channels, Preparation, open_picture, parse_numbers
 from upcreek.cli.predictions import describe, drawn, predictions, prepare, usable_settings
-from upcreek.cli.text import (
-    AsJson,
-    Device,
-    Inputs,
-    ModelPath,
-    Precision,
-    Seed,
-    Threads,
-    print_json,
-    printable,
-    progress,
-    reading,
-    show_type,
-)
+from upcreek.cli.text import print_json, printable, progress, show_type
 from upcreek.engine.opening import open_with_settings
 from upcreek.engine.plan_cache import stores_plans
 from upcreek.engine.random_keys import RandomKeys

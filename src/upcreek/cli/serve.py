@@ -11,8 +11,19 @@ import typer
 
 import upcreek
 from upcreek import InputError
-from upcreek.cli.ocr import Characters, Classifier, Detector, Recognizer, open_reader
-from upcreek.cli.text import AsJson, Device, Precision, Threads, printable, reading
+from upcreek.cli.parameters import (
+    AsJson,
+    Characters,
+    Classifier,
+    Detector,
+    Device,
+    Precision,
+    Recognizer,
+    Threads,
+    open_reader,
+    reading,
+)
+from upcreek.cli.text import printable
 from upcreek.runtime.cores import usable_cores
 
 _NAMED_MODEL = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)

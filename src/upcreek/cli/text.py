@@ -1,34 +1,16 @@
-"""What the commands share: their common parameters, and printing in which names from a model stay plain text."""
+"""What the commands print: text, tables, JSON and progress. A name from a model is never taken for markup."""
 
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Annotated, Any
+from contextlib import contextmanager
+from typing import Any
 
-import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from upcreek.engine.opening import open_model
-from upcreek.formats import hub
-from upcreek.frontends.source import ModelSource
-
-ModelPath = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A folder, a graph file, a prefix, an archive or hf://owner/name.")
-]
-Inputs = Annotated[
-    list[str] | None, typer.Argument(metavar="INPUT", help="FILE or NAME=FILE: a .npy, a .npz or a picture.")
-]
-Device = Annotated[str, typer.Option(metavar="NAME", help="Where to run. `upcreek doctor` lists the devices.")]
-Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use. By default, one a core.")]
-Precision = Annotated[str, typer.Option(metavar="fp32|bf16|fp16|int8", help="Layers use it where it is faster.")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Make the model's random operators repeatable.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 _UNLIMITED_WIDTH = 10_000
 
@@ -66,20 +48,6 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[str, fl
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
         task = display.add_task(printable(doing), total=total)
         yield lambda doing, done: display.update(task, description=printable(doing), completed=done)
-
-
-@contextmanager
-def reading(model: str) -> Iterator[None]:
-    """Show that a MODEL argument is being read. The Hub's client shows its own progress."""
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    with nullcontext() if hub.is_address(model) else progress(f"Reading {model}"):
-        yield
-
-
-def read_model(model: str, *, cached: bool = False) -> ModelSource:
-    with reading(model):
-        return open_model(model, cached=cached)
 
 
 def show_type(dtype: str | None, shape: Sequence[int | None] | None) -> str:

@@ -1,4 +1,4 @@
-"""`paddle.Tensor`, with enough arithmetic for the work around a model, and the error for everything beyond."""
+"""`paddle.Tensor`, with enough arithmetic for the work around a model."""
 
 from __future__ import annotations
 
@@ -12,21 +12,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from upcreek.compat.devices import CPUPlace, Place, as_place
+from upcreek.compat.refusals import MissingAttributeError, refusal
 from upcreek.compat.tensor_functions import elementwise, movement, reductions
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Array, DType
-
-
-def refusal(name: str) -> str:
-    return (
-        f"{name} is not provided. This `paddle` is upcreek's shim, which runs exported models and has the everyday "
-        "functions of tensors. It does not train, build graphs or run layers that have weights: use NumPy, or run "
-        "this code on real Paddle"
-    )
-
-
-class MissingAttributeError(UnsupportedError, AttributeError):
-    """Lets `hasattr` answer."""
 
 
 class EagerTensor:

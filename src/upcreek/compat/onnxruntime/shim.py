@@ -5,18 +5,16 @@ from __future__ import annotations
 from typing import Any, NoReturn
 
 from upcreek.compat.onnxruntime import options, session
-from upcreek.errors import UnsupportedError
+from upcreek.compat.refusals import MissingAttributeError
 
 _VERSION = "1.32.0"
 """The release whose interface this follows. Programs compare it with the oldest that they need."""
 
 
-class _Absent(UnsupportedError, AttributeError):
-    """Also an AttributeError, so that `hasattr` can ask."""
-
-
 def _absent(name: str) -> NoReturn:
-    raise _Absent(f"upcreek's shim for ONNX Runtime provides inference only, and has no onnxruntime.{name}")
+    raise MissingAttributeError(
+        f"upcreek's shim for ONNX Runtime provides inference only, and has no onnxruntime.{name}"
+    )
 
 
 def _do_nothing(*_: object, **__: object) -> None:

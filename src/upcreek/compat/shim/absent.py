@@ -10,7 +10,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any, NoReturn
 
-from upcreek.compat.eager import MissingAttributeError, refusal
+from upcreek.compat.refusals import MissingAttributeError, refusal
 from upcreek.errors import UnsupportedError
 
 

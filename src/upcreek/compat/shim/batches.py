@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from upcreek.compat.eager import EagerTensor, refusal
+from upcreek.compat.eager import EagerTensor
+from upcreek.compat.refusals import refusal
 from upcreek.compat.shim.absent import absent
 from upcreek.errors import UnsupportedError
 

@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from upcreek.compat.eager import METHODS, MissingAttributeError, on_tensors, refusal
+from upcreek.compat.eager import METHODS, on_tensors
+from upcreek.compat.refusals import MissingAttributeError, refusal
 from upcreek.compat.shim.absent import Inert
 from upcreek.compat.tensor_functions import movement, reductions
 from upcreek.errors import UnsupportedError

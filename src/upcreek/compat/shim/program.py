@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
-from upcreek.compat.eager import MissingAttributeError, refusal
+from upcreek.compat.refusals import MissingAttributeError, refusal
 from upcreek.compat.settings import PREDICTOR_KEYS
 from upcreek.errors import InputError, UnsupportedError
 from upcreek.formats.paddle import program as stored

@@ -15,7 +15,8 @@ import numpy as np
 import upcreek
 from upcreek import inference
 from upcreek.compat import devices, tensorrt
-from upcreek.compat.eager import METHODS, EagerTensor, on_tensors, refusal, to_tensor
+from upcreek.compat.eager import METHODS, EagerTensor, on_tensors, to_tensor
+from upcreek.compat.refusals import refusal
 from upcreek.compat.settings import PREDICTOR_KEYS
 from upcreek.compat.shim import batches, fluid, install_check, jit, layers, lod, modes, program, static
 from upcreek.compat.shim.absent import absent

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from upcreek.compat.devices import Place, as_place
-from upcreek.compat.eager import MissingAttributeError, refusal
+from upcreek.compat.refusals import MissingAttributeError, refusal
 from upcreek.compat.shim.loading import open_saved
 from upcreek.compat.shim.lod import LoDTensor, as_input
 from upcreek.compat.shim.program import Program, Variable

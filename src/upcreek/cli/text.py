@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from upcreek.engine.feed import show_shape
+
 _UNLIMITED_WIDTH = 10_000
 
 
@@ -52,8 +54,7 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[str, fl
 
 def show_type(dtype: str | None, shape: Sequence[int | None] | None) -> str:
     """`float32[?, 3]`."""
-    sizes = "..." if shape is None else ", ".join("?" if size is None else str(size) for size in shape)
-    return f"{dtype or '?'}[{sizes}]"
+    return (dtype or "?") + ("[...]" if shape is None else show_shape(shape))
 
 
 def print_json(document: Any) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from typing import Any
 from google.protobuf import text_format
 
 from upcreek.engine.options import Ranges, Shape
+from upcreek.engine.writing import write_whole
 from upcreek.errors import ModelError
 from upcreek.formats.byte_reader import blame
 from upcreek.formats.paddle.protos import build_messages
@@ -64,7 +64,5 @@ class RangeCollector:
 
     def _write(self, ranges: Ranges) -> None:
         items = [{"name": name, **dict(zip(_BOUNDS, bounds))} for name, bounds in ranges.items()]
-        # Programs take the file's existence to mean that it is whole.
-        partial = Path(f"{self._path}.{os.getpid()}.tmp")
-        partial.write_text(text_format.MessageToString(_message_class()(shape_range_info=items)), "utf-8")
-        partial.replace(self._path)
+        text = text_format.MessageToString(_message_class()(shape_range_info=items))
+        write_whole(Path(self._path).absolute(), text.encode())  # programs take a file that exists to be complete

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from upcreek.engine.feed import show_shape
 from upcreek.engine.plan import CompiledPlan, declared_signature
 from upcreek.errors import InputError, ModelError, UnsupportedError, UpcreekError
 from upcreek.frontends.source import ModelSource
@@ -105,7 +106,7 @@ def partition_plan(graph: Graph, signature: Signature, backends: Sequence[Backen
 
 def describe_plan(signature: Signature, partitions: Sequence[Partition]) -> list[str]:
     types = (
-        f"{name}: {type_.dtype}[{', '.join('?' if size is None else str(size) for size in type_.shape)}]"
+        f"{name}: {type_.dtype}{show_shape(type_.shape)}"
         + f" with {type_.levels} level{'s' * (type_.levels > 1)} of offsets" * bool(type_.levels)
         for name, type_ in signature.items()
     )

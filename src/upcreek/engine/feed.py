@@ -113,11 +113,16 @@ def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[
     raise InputError(". ".join([str(error), *given])) from error.__cause__
 
 
+def show_shape(shape: Sequence[int | None]) -> str:
+    """`[?, 3]`."""
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
 def _compare(name: str, item: Input, variable: Declaration) -> str:
     """Describe an input for an error message, with advice where it differs from its declaration."""
     text, declared, actual = f"Input {name!r} is {item}", variable.shape, item.data.shape
     if declared is not None and not _agrees(actual, declared):
-        text += f", where the model declares [{', '.join('?' if size is None else str(size) for size in declared)}]"
+        text += f", where the model declares {show_shape(declared)}"
         if advice := _advise(actual, declared):
             text += f": {advice}"
     if variable.levels != len(item.offsets) and variable.levels:

@@ -11,6 +11,7 @@ import numpy as np
 from upcreek.compat.config import Config
 from upcreek.compat.enums import DataType, data_type_of
 from upcreek.compat.predictor import Predictor
+from upcreek.compat.shim.program import declared_shape
 from upcreek.errors import InputError
 from upcreek.ir import Array
 from upcreek.ragged import Ragged
@@ -79,7 +80,7 @@ class AnalysisPredictor(Predictor):
     get_output_tensor = Predictor.get_output_handle
 
     def get_input_tensor_shape(self) -> dict[str, list[int]]:
-        return {info.name: [-1 if size is None else size for size in info.shape or ()] for info in self._model.inputs}
+        return {info.name: list(declared_shape(info.shape)) for info in self._model.inputs}
 
     def zero_copy_run(self, switch_stream: bool = False) -> bool:
         self._execute()

@@ -2,7 +2,7 @@
 
     from upcreek import inference      # was: from paddle import inference
 
-docs/migrating.md says what the settings come to.
+docs/migrating.md says how Paddle's settings map to upcreek.
 """
 
 from typing import Any, NoReturn

@@ -21,6 +21,7 @@ class Limit:
     default: int
     error: type[UpcreekError]
     of: str = "model"
+    """For the message: "if you trust the model"."""
 
     def read(self) -> Bound:
         setting = os.environ.get(self.variable) or str(self.default)

@@ -163,7 +163,7 @@ class Model:
         device = self._device
         feed = read_feed(self._declared, inputs, device)
         arrays = flatten(feed)
-        try:  # not `_blaming`, whose microseconds a small model would feel
+        try:  # not `_blaming`, whose few microseconds matter to a small model
             plan, bindings = self._plans.select(feed, arrays)
             if plan.is_random:
                 bindings[RANDOM_KEY] = self._keys.take()

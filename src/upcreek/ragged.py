@@ -84,7 +84,7 @@ def to_array(given: Any) -> NDArray[Any]:
 
 
 def checked_offsets(ragged: Ragged, name: str) -> list[NDArray[np.int64]]:
-    """The offsets as arrays, once they are known to describe the data. A run asks, as both may have been changed."""
+    """The offsets as arrays, if they describe the data. Each run checks, since a caller may have changed either."""
     levels = _levels(ragged.offsets, f"the offsets of input {name!r}")
     if levels and ragged.data.ndim == 0:
         raise InputError(f"input {name!r} has offsets but no rows")

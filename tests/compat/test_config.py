@@ -165,6 +165,6 @@ def test_tuning_changes_nothing_that_the_engine_sees(subtractor, opened):
     assert config.cpu_math_library_num_threads() == 1
 
 
-def test_the_summary_says_what_the_settings_come_to(subtractor):
+def test_the_summary_says_what_the_settings_map_to(subtractor):
     summary = configured(subtractor, ("enable_use_gpu", 100, 1, HALF)).summary()
     assert all(line in summary for line in (f"model: {subtractor}", "device: cuda:1", "precision: PrecisionType.Half"))

@@ -24,7 +24,7 @@ _RUNTIME, _RUNTIME_COLOUR = "the runtime", "#d9d9d9"
 _LONGEST_LINE = 100
 
 
-def prepare_drawing(path: Path) -> None:
+def check_drawing(path: Path) -> None:
     """Refuse a drawing that cannot be made, before any work is spent on it."""
     suffix, suffixes = path.suffix.lower(), (*_SOURCE_SUFFIXES, *_RENDERED_SUFFIXES)
     if suffix not in suffixes:

@@ -12,7 +12,7 @@ import typer
 from upcreek import InputError
 from upcreek.backends import fallback_order
 from upcreek.cli.arrays import read_samples
-from upcreek.cli.drawing import draw, prepare_drawing
+from upcreek.cli.drawing import check_drawing, draw
 from upcreek.cli.parameters import AsJson, Device, Inputs, ModelPath, Precision, read_model
 from upcreek.cli.text import print_json, printable, progress
 from upcreek.engine.compiling import describe_plan, lower_declared, partition_plan
@@ -55,7 +55,7 @@ def explain(
     """
     backends = fallback_order(device, read_options(None, precision))
     if drawing:
-        prepare_drawing(drawing)
+        check_drawing(drawing)
     if dump and (dump := dump.expanduser()).exists() and (not dump.is_dir() or any(dump.iterdir())):
         raise InputError(f"--dump needs a new or empty folder, and {dump} is not one")
     source = read_model(model)

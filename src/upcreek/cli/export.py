@@ -75,7 +75,7 @@ def export(
         print(printable(f"Note: {describe_limits(limits)}"))
     if verify:
         origin = "the given inputs" if example else "made-up inputs"
-        print(f"{runtime} agrees with upcreek on {origin}: the largest error is {error:.1g} of an output's range")
+        print(f"{runtime} agrees with upcreek on {origin}: the largest error is {error:.1g} of an output's magnitude")
 
 
 def _read_shape(text: str) -> tuple[str, list[list[int]]]:

@@ -138,9 +138,8 @@ def _print(report: dict[str, Any]) -> None:
         )
     if settings := report["settings"]:
         labels = settings.get("labels", [])
-        few = labels and f"{len(labels):,}: {', '.join(labels[:_LABELS_SHOWN])}" + ", ..." * (
-            len(labels) > _LABELS_SHOWN
-        )
+        first = labels[:_LABELS_SHOWN] + ["..."] * (len(labels) > _LABELS_SHOWN)
+        few = labels and f"{len(labels):,}: {', '.join(first)}"
         shown = ((key, value) for key, value in (settings | {"labels": few}).items() if value not in (None, []))
         print()
         print_table(["Setting", "Value"], [(key, "; ".join(x) if isinstance(x, list) else x) for key, x in shown])

@@ -84,7 +84,7 @@ def _compare(complaint: str, actual: Array, expected: Array, tolerance: float) -
     actual, expected = actual[inexact].astype(float), expected[inexact].astype(float)
     error = np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=_SMALLEST_SCALE)
     if not error <= tolerance:
-        raise UpcreekError(f"{complaint} is off by {error:.2g} of its range, and --tolerance allows {tolerance:g}")
+        raise UpcreekError(f"{complaint} is off by {error:.2g} of its magnitude, and --tolerance allows {tolerance:g}")
     return float(error)
 
 

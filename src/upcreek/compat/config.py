@@ -1,4 +1,4 @@
-"""`paddle.inference.Config`. It only takes notes: files and devices are opened by `create_predictor`."""
+"""`paddle.inference.Config`. It only records settings: files and devices are opened by `create_predictor`."""
 
 from __future__ import annotations
 
@@ -189,7 +189,7 @@ class Config(Switches):
         self._switches |= {"tuned": True, "rebuild": allow_build_at_runtime}
 
     def summary(self) -> str:
-        """The model, and what the settings come to."""
+        """The model, and the device, threads, precision and shapes that the settings map to."""
         model = "in memory" if self.model_from_memory() else self.prog_file() or self.model_dir()
         rows = {"model": model} | self._effective_settings().choices()._asdict()
         return "".join(f"{name}: {value!s}\n" for name, value in rows.items())

@@ -53,9 +53,9 @@ class Predictor:
 
     def clone(self) -> Predictor:
         """A predictor for another thread. It costs no compiling and no copy of the weights."""
-        twin = copy.copy(self)
-        twin._make_handles()
-        return twin
+        other = copy.copy(self)
+        other._make_handles()
+        return other
 
     def try_shrink_memory(self) -> int:
         """Frees nothing: programs call it after every run, and the next needs the same plans and buffers."""

@@ -85,7 +85,7 @@ class Settings:
         return Choices(device, threads, self.precision, {})
 
     def _chosen_tensorrt(self) -> TensorRT | None:
-        """None unless the model is for TensorRT, by the Config's wish or because it was converted for it."""
+        """None unless the Config enables TensorRT, or the model was converted for it."""
         if self.tensorrt.enabled:
             return self.tensorrt
         return read_converted(self.graph_file) if self.device == "cuda" and self.graph_file else None

@@ -27,7 +27,7 @@ from upcreek.runtime.size_check import SizeCheck
 
 
 def lower_declared(source: ModelSource) -> tuple[Signature, Lowered] | None:
-    """None unless what the file declares is enough to go by.
+    """Lower for the signature that the file declares. None if that needs real inputs.
 
     Declared shapes are only a guess, so an operator's refusal of a shape counts only once there are real inputs.
     What no input would help with raises UnsupportedError.

@@ -1,4 +1,4 @@
-"""The border with the caller: turns what is passed into the arrays that a graph takes, and its results back."""
+"""Turns a caller's inputs into the arrays that a graph takes, and a graph's results into the caller's outputs."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ def blame_inputs(error: Exception, feed: Mapping[str, Input], declared: Mapping[
         raise DeviceError(f"there is not enough memory for these inputs: {error}") from error
     if isinstance(error, RecursionError):
         raise UnsupportedError("the model works out a size or an axis in too long a chain of operators") from error
-    given = (_compare(name, item, declared[name]) for name, item in feed.items())
+    given = (_describe_input(name, item, declared[name]) for name, item in feed.items())
     raise InputError(". ".join([str(error), *given])) from error.__cause__
 
 
@@ -118,7 +118,7 @@ def show_shape(shape: Sequence[int | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
-def _compare(name: str, item: Input, variable: Declaration) -> str:
+def _describe_input(name: str, item: Input, variable: Declaration) -> str:
     """Describe an input for an error message, with advice where it differs from its declaration."""
     text, declared, actual = f"Input {name!r} is {item}", variable.shape, item.data.shape
     if declared is not None and not _agrees(actual, declared):
@@ -162,7 +162,7 @@ def _channels_first(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def _read_input(name: str, given: Any, variable: Declaration, device: Backend | None) -> Input:
-    # Most inputs are right as they come, and a small model would feel the cost of finding that out the long way.
+    # A fast path: most inputs need no conversion, and the general checks take long beside a small model's run.
     if type(given) is np.ndarray and given.dtype is variable.dtype and given.flags.carray:
         item = Input(given)
     elif isinstance(given, Ragged):
@@ -174,7 +174,7 @@ def _read_input(name: str, given: Any, variable: Declaration, device: Backend | 
     # Sizes may differ from the declared ones, but a model that flattens its pictures would take these and be wrong.
     shape, declared = item.data.shape, variable.shape or ()
     if shape[-1:] == (3,) and _has_channels_last(shape, declared) and _agrees(_channels_first(shape), declared):
-        raise InputError(_compare(name, item, variable))
+        raise InputError(_describe_input(name, item, variable))
     return item
 
 

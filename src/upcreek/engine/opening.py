@@ -91,14 +91,18 @@ def open_onnx_bytes(content: bytes) -> ModelSource:
 
 
 def _restore_unparsed(path: Path, weights: Path | None) -> ParsedSource[Any] | None:
-    """Only the graph says which files it needs, but most models have the usual ones. The reader reports any fault."""
+    """Look for the model in the cache without parsing its graph, by guessing that its files are the usual ones.
+
+    None if it is not there, and also on any fault, which the reader then reports.
+    """
     with suppress(ModelError, OSError):
         graph = find_graph(path)
-        weights, is_whole = weights or usual_weights(graph), graph.suffix == ".nb" or is_onnx(graph)
-        files = [graph, weights] if not is_whole and weights.is_file() and weights.stat().st_size else [graph]
-        if all(map(_is_worth_hashing, files)):
-            # Hashing releases the GIL, so the release's own hash is worked out meanwhile.
-            hashes: list[Callable[[], str]] = [partial(digest_of, [*map(stream, files), []][:2]), cache_key]
+        weights, is_one_file = weights or usual_weights(graph), graph.suffix == ".nb" or is_onnx(graph)
+        has_weights = not is_one_file and weights.is_file() and weights.stat().st_size > 0
+        if _is_worth_hashing(graph) and (not has_weights or _is_worth_hashing(weights)):
+            contents = stream(graph), stream(weights) if has_weights else ()
+            # Hashing releases the GIL, so the hash of upcreek's own code is worked out meanwhile.
+            hashes: list[Callable[[], str]] = [partial(digest_of, contents), cache_key]
             digest = parallel_map(lambda work: work(), hashes, 2)[0]
             return _restore(digest, graph) or _restore_with_external_data(digest, graph)
     return None
@@ -117,7 +121,7 @@ def _restore_with_external_data(graph_digest: str, graph: Path) -> ParsedSource[
 
 
 def _is_worth_hashing(file: Path) -> bool:
-    """What the reader would refuse at a glance may be huge."""
+    """False for a file that the reader would refuse by its first bytes or its size, since it may be huge."""
     with open_reader(file) as reader:
         content = recognise(reader.head)
         holds_weights = content in (Content.LITE, Content.ONNX, Content.WEIGHTS)

@@ -50,8 +50,8 @@ class Plan:
         self.compiled = compiled._replace(graph=compiled.graph._replace(parts=()))
         self.output_levels, self.output_choices = compiled.output_levels, compiled.output_choices
         self.is_random = compiled.is_random
-        settle = partial(_settle, compiled.assumptions, compiled.size_check, TENSOR_BYTES.read())
-        self._settle = lru_cache(_MAX_SHAPES)(settle)
+        bind_sizes = partial(_bind_sizes, compiled.assumptions, compiled.size_check, TENSOR_BYTES.read())
+        self._bind_sizes = lru_cache(_MAX_SHAPES)(bind_sizes)
 
     @property
     def outputs(self) -> list[Value]:
@@ -71,7 +71,7 @@ class Plan:
         """The values of the symbols, if this plan is for such inputs. Raises if it is, and they are wrong."""
         if not self.compiled.fits(feed, arrays):
             return None
-        bindings = self._settle(*(array.shape for array in arrays))
+        bindings = self._bind_sizes(*(array.shape for array in arrays))
         return None if bindings is None else dict(bindings)
 
 
@@ -97,7 +97,10 @@ def signature_for(feed: Mapping[str, Input], fixed: Mapping[str, Declaration | I
     return signature
 
 
-def _settle(assumptions: Assumptions, size_check: SizeCheck, bound: Bound, *shapes: tuple[int, ...]) -> Bindings | None:
+def _bind_sizes(
+    assumptions: Assumptions, size_check: SizeCheck, bound: Bound, *shapes: tuple[int, ...]
+) -> Bindings | None:
+    """The symbols' values for inputs of these shapes, or None if a guard fails."""
     bindings: Bindings = {}
     for value, shape in zip(assumptions.inputs, shapes):
         bind(value.shape, shape, bindings)

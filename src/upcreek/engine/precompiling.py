@@ -1,6 +1,6 @@
 """Fills the cache with every plan that a model's sizes can call for, without running anything.
 
-Guards divide the sizes into regions, with a plan for each. This finds them by trying sizes, since guards on floor
+Guards divide the sizes into classes, with a plan for each. This finds them by trying sizes, since guards on floor
 divisions cannot be solved in general: each size that no plan takes, and that no operator refuses, gets a new plan.
 """
 
@@ -98,7 +98,7 @@ class _Search:
             return
         known, plans = [first.assumptions], 1
         for arrays in _trials(first.assumptions):
-            if any(_settles(assumptions, arrays) for assumptions in known):
+            if any(_is_decided(assumptions, arrays) for assumptions in known):
                 continue
             if plans == MAX_PLANS or len(known) == _MAX_LOWERINGS:
                 self.is_complete = False
@@ -126,7 +126,7 @@ def _trials(assumptions: Assumptions) -> Iterator[list[Array]]:
             ]
 
 
-def _settles(assumptions: Assumptions, arrays: Sequence[Array]) -> bool:
+def _is_decided(assumptions: Assumptions, arrays: Sequence[Array]) -> bool:
     """Whether an earlier lowering has shown what becomes of these sizes: its plan, or a refusal."""
     try:
         return assumptions.accept_sizes(assumptions.bind(arrays))

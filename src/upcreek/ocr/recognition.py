@@ -65,8 +65,10 @@ class Recognizer:
         source, entries = given or _own_dictionary(opened, settings)
         if not (names := class_names(entries, int(classes))):
             faults = [f"it has {len(entries):,} entries, and the model has {classes - 2:,} and a space"]
-        elif not (faults := [x for text, outputs in samples.items() if (x := _misreading(names, text, *outputs[:2]))]):
-            return Recognizer(model, names, height, is_bgr)
+        else:
+            misreadings = (_misreading(names, text, *outputs[:2]) for text, outputs in samples.items())
+            if not (faults := list(filter(None, misreadings))):
+                return Recognizer(model, names, height, is_bgr)
         raise (InputError if given else ModelError)(f"{source} is not the dictionary of {opened.path}: {faults[0]}")
 
     def read(self, pixels: Pixels, quad: Quad) -> Reading:

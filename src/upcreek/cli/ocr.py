@@ -16,16 +16,7 @@ import typer
 
 from upcreek import InputError
 from upcreek.cli.documents import DRAWING_SUFFIX, Document, find_documents, stems_for
-from upcreek.cli.parameters import (
-    Characters,
-    Classifier,
-    Detector,
-    Device,
-    Precision,
-    Recognizer,
-    Threads,
-    open_reader,
-)
+from upcreek.cli.parameters import Characters, Classifier, Detector, Device, Precision, Recognizer, Threads, open_reader
 from upcreek.cli.text import progress, report
 from upcreek.engine.writing import InputFiles, check_place, write_whole, writing_whole
 

@@ -18,15 +18,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from upcreek.errors import UnsupportedError, UpcreekError
-from upcreek.ir import Graph, Node, Shape, Size, Symbol, Truth, Value, same, same_shape
+from upcreek.ir import Graph, Node, Size, Symbol, Truth, Value, same, same_shape
 from upcreek.ir.graph import lone_symbols
 from upcreek.ir.op import Check, assumes
 from upcreek.ir.sizes import Call, bounds, choose, symbol, symbols_of, terms_of
 from upcreek.ops.builder import Builder
-from upcreek.ops.control import If, While
+from upcreek.ops.captures import emit_if, emit_while, substitute
 from upcreek.ops.elementwise import Elementwise
 from upcreek.ops.indexing import INT64, ReadSizes
 from upcreek.ops.movement import Reshape
+
+__all__ = ["Body", "BranchTypeError", "Horizon", "State", "branch", "equal_values", "loop", "substitute"]
 
 State: TypeAlias = Mapping[Any, Value]
 Body: TypeAlias = Callable[[State], tuple[Value, State]]
@@ -49,54 +51,6 @@ class Horizon:
 
     def sees(self, *sizes: Size) -> bool:
         return all(found.serial < self._serial for found in symbols_of(sizes))
-
-
-# From open graphs, whose nodes use outer values directly, to regions
-
-
-def substitute(graph: Graph, values: Mapping[Value, Value]) -> None:
-    """Make the graph's nodes and outputs use other values, in place."""
-    for node in graph.nodes:
-        node.inputs = tuple(values.get(value, value) for value in node.inputs)
-    graph.outputs = tuple(values.get(value, value) for value in graph.outputs)
-
-
-def free_values(graph: Graph) -> list[Value]:
-    """What the graph uses and does not define, constants aside."""
-    own = {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
-    used = dict.fromkeys([*(value for node in graph.nodes for value in node.inputs), *graph.outputs])
-    return [value for value in used if value not in own and value.constant is None]
-
-
-def enclose(*graphs: Graph) -> list[Value]:
-    """Give open graphs, in place, an input for each outer value that any of them uses, and return those values."""
-    captures = list(dict.fromkeys(value for graph in graphs for value in free_values(graph) if value.known is None))
-    for graph in graphs:
-        inner = {value: Value(*value.type) for value in captures}
-        graph.inputs += tuple(inner.values())
-        # Sizes are made again inside, where folding can still see what they are.
-        for value in free_values(graph):
-            if value not in inner and (source := value.producer):
-                inner[value] = Value(*value.type)
-                graph.nodes.insert(0, Node(source.op, (), (inner[value],), source.origins))
-        substitute(graph, inner)
-    return captures
-
-
-def emit_if(
-    g: Builder, condition: Value, then: Graph, otherwise: Graph, shapes: Sequence[Shape], fresh: Sequence[Symbol]
-) -> tuple[Value, ...]:
-    """Add an `If` of two open graphs."""
-    captures = enclose(then, otherwise)
-    return g.emit_all(If(tuple(shapes), tuple(fresh), then, otherwise), condition, *captures)
-
-
-def emit_while(
-    g: Builder, starts: Sequence[Value], body: Graph, shapes: Sequence[Shape], fresh: Sequence[Symbol]
-) -> tuple[Value, ...]:
-    """Add a `While` of an open graph whose inputs are the carried values. `starts` begins with the condition."""
-    captures = enclose(body)
-    return g.emit_all(While(tuple(shapes), tuple(fresh), body), *starts, *captures)
 
 
 def equal_values(a: Value, b: Value) -> bool:

@@ -14,7 +14,8 @@ from upcreek.ir.graph import lone_symbols
 from upcreek.ir.op import sizes_in
 from upcreek.ir.sizes import as_symbol, symbols_of
 from upcreek.ops import Control, If, While
-from upcreek.ops.regions import emit_if, emit_while, equal_values, substitute
+from upcreek.ops.captures import emit_if, emit_while, substitute
+from upcreek.ops.regions import equal_values
 from upcreek.passes.rewrite import Rewriter, Rules, remove_dead
 
 # Whatever their inputs hold, these raise no error, so they may run for a loop that then has no iterations.

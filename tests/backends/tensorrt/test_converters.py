@@ -16,8 +16,8 @@ from tests.support.self_check import check_device
 from upcreek import InputError, ops
 from upcreek.backends.tensorrt.library import open_library
 from upcreek.ir import Graph, Value
+from upcreek.ops.captures import emit_if, emit_while
 from upcreek.ops.elementwise import FUNCTIONS
-from upcreek.ops.regions import emit_if, emit_while
 
 pytestmark = [
     pytest.mark.slow,

@@ -8,8 +8,8 @@ from typing import Any
 
 from upcreek.ir import Graph, Node, Op, Require, Size, Symbol, Type, Value
 from upcreek.ops import Builder
+from upcreek.ops.captures import enclose
 from upcreek.ops.indexing import INT64
-from upcreek.ops.regions import enclose
 
 OPSET = 18
 

@@ -8,9 +8,9 @@ from functools import partial
 from upcreek.backends.tensorrt.converters.table import rewrites
 from upcreek.ir import Graph, Node, Value
 from upcreek.ops import Builder, Recurrent, Scatter, SegmentReduce, Viterbi
+from upcreek.ops.captures import emit_while
 from upcreek.ops.indexing import INT64
 from upcreek.ops.reduction import extreme
-from upcreek.ops.regions import emit_while
 from upcreek.ops.segments import sequence_numbers
 from upcreek.passes.decompositions.sequences import SequenceLoop, Step, pad_rows, recurrent, viterbi
 from upcreek.passes.rewrite import Rewriter

@@ -9,9 +9,9 @@ from tests.support.exports import every_runtime, in_onnxruntime, operators
 from tests.support.graphs import build, channels, convolve, normal
 from tests.support.kernels import Compiled, floats, sample, tensor
 from upcreek import UnsupportedError, ops
-from upcreek.backends.onnx import declines, serialize, size_inputs
+from upcreek.backends.onnx import declines, serialize
 from upcreek.backends.onnx.converters.table import TABLE
-from upcreek.ir import Graph, Op
+from upcreek.ir import Op
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops.elementwise import FUNCTIONS
 from upcreek.ops.regions import branch, loop
@@ -427,12 +427,9 @@ def test_a_branch_is_declined_for_what_is_inside():
     assert declines(build(invert, (2, 2)).nodes[-1]) == "in opaque, it is computed by NumPy"
 
 
-def test_a_partition_takes_the_sizes_that_its_inputs_do_not_show():
-    whole = build(lambda g, x: g.reshape(g.flatten(x) + 1, x.shape[::-1]), ("n", "m"))
-    partition = Graph(whole.nodes[0].outputs, whole.nodes[1:], whole.outputs)
-    before = str(partition)
-    content = serialize(partition, ["x"], ["y"])
-    assert str(partition) == before
-    sizes = [np.array([{"n": 2, "m": 3}[symbol.name]]) for symbol in size_inputs(partition)]
-    assert in_onnxruntime(content)(np.zeros(6, np.float32), *sizes)[0].tolist() == [[1, 1]] * 3
-    assert "Shape" not in operators(content)
+def test_an_export_leaves_the_graph_as_it_was():
+    graph = build(lambda g, x: g.reshape(g.flatten(x) + 1, x.shape[::-1]), ("n", "m"))
+    before = str(graph)
+    content = serialize(graph, ["x"], ["y"])
+    assert str(graph) == before
+    assert in_onnxruntime(content)(np.zeros((2, 3), np.float32))[0].tolist() == [[1, 1]] * 3

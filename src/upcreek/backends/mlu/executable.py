@@ -55,7 +55,7 @@ class PartitionExecutable:
                 settings[f"convert_{side}_layout"] = layouts
 
         def load(settings: Mapping[str, Any], interface: Interface) -> Runner:
-            content = write_model(graph, names[0], names[1], (), OPSET).SerializeToString()
+            content = write_model(graph, names[0], names[1], OPSET).SerializeToString()
             return card.load(content, settings, interface, in_memory=options.in_memory)
 
         self._types, given = {str(i): x.type for i, x in enumerate(graph.inputs)}, given_ranges(options.shapes)

@@ -10,22 +10,17 @@ from collections.abc import Sequence
 
 from upcreek.backends.onnx.converters import declines, translate
 from upcreek.errors import UnsupportedError
-from upcreek.ir import Graph, Symbol
-from upcreek.ir.graph import lone_symbols
-from upcreek.ir.random_key import RANDOM_KEY
+from upcreek.ir import Graph
 from upcreek.passes.fp16 import to_fp16
 from upcreek.passes.precision import Policy
 from upcreek.passes.qdq import to_qdq
 from upcreek.runtime import Options
 
-__all__ = ["declines", "serialize", "size_inputs", "translate"]
+__all__ = ["declines", "serialize", "translate"]
 
 
 def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options | None = None) -> bytes:
-    """A model or a partition as a .onnx file, with these distinct names for its inputs and outputs.
-
-    After the graph's own inputs comes an int64[1] for each of its `size_inputs`. The graph does not change.
-    """
+    """A model as a .onnx file, with these distinct names for its inputs and outputs. The graph does not change."""
     from upcreek.backends.onnx.writer import write_model
 
     problems = {node.origin: reason for node in graph.walk() if not node.op.regions and (reason := declines(node))}
@@ -35,11 +30,4 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], optio
     narrowed = to_qdq(graph.copy(), options.keeps_fp32)
     if options.precision == "fp16":
         to_fp16(narrowed, Policy("fp16", options.keeps_fp32))
-    return write_model(translate(narrowed), inputs, outputs, size_inputs(graph)).SerializeToString()
-
-
-def size_inputs(graph: Graph) -> list[Symbol]:
-    """The symbols that a partition needs and cannot read from the shapes of its inputs. A whole model has none."""
-    return sorted(
-        graph.free_symbols.difference(lone_symbols(*graph.inputs), [RANDOM_KEY]), key=lambda symbol: symbol.serial
-    )
+    return write_model(translate(narrowed), inputs, outputs).SerializeToString()

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, checker, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, checker, helper, numpy_helper
 
 from upcreek.backends.onnx.operators import OPSET, History, Onnx
 from upcreek.errors import UnsupportedError
@@ -23,16 +23,11 @@ _LARGEST_WEIGHTS = 2**31 - 2**24
 _LARGEST_MERGED_CONSTANT = 64
 
 
-def write_model(
-    graph: Graph, inputs: Sequence[str], outputs: Sequence[str], sizes: Sequence[Symbol], opset: int = OPSET
-) -> ModelProto:
+def write_model(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], opset: int = OPSET) -> ModelProto:
     file = _File([*inputs, *outputs], opset)
     scope = _Scope(file)
-    given = {symbol: file.name(symbol.name) for symbol in sizes}
-    scope.sizes.update(given)
     results = scope.write(graph, inputs, lone_symbols(*graph.inputs))
     declared = [_declare(name, value) for name, value in zip(inputs, graph.inputs, strict=True)]
-    declared += [helper.make_tensor_value_info(name, TensorProto.INT64, [1]) for name in given.values()]
     opsets = [helper.make_opsetid("", opset)]
     model = helper.make_model(
         scope.finish(declared, results, graph.outputs, outputs),

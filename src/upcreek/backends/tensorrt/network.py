@@ -34,7 +34,6 @@ class Network:
         self.fingerprint = hashlib.sha256()
         self.inputs: dict[str, Type] = {}
         """The graph's own, then an empty one for each symbol that no tensor has as a size."""
-        self.outputs: list[str] = []
         self.origin = "input"
         """What the next layers are named after."""
         self.checks: list[Node] = []
@@ -175,7 +174,6 @@ class Network:
         copy.name = name
         self.definition.mark_output(copy)
         self._record(name)
-        self.outputs.append(name)
 
     @contextmanager
     def region(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ def _is_image(op: Resampling, x: Value) -> bool:
 
 @rewrites(Pool, AdaptivePool, Resize)
 def channels_first(g: Rewriter, op: Resampling, node: Node) -> Value | None:
-    """Undoes the layout pass, for a partition that has been through it."""
+    """ONNX pools and resizes only channels-first images."""
     (x,) = node.inputs
     if x.rank < 3 or op.axes != tuple(range(1, x.rank - 1)):
         return None

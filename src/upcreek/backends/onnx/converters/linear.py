@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from upcreek.backends.onnx.converters.table import converts, rewrites
 from upcreek.backends.onnx.operators import Onnx, emit, is_onnx
 from upcreek.ir import Node, Value
@@ -46,8 +44,7 @@ def keep_scale_after(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
 @rewrites(Conv, ConvTranspose)
 def convolution(g: Rewriter, op: Convolution, node: Node) -> Value | None:
     x, filter_ = node.inputs
-    if op.channels_last:
-        return g.move_axis(g.emit(replace(op, channels_last=False), g.move_axis(x, -1, 1), filter_), 1, -1)
+    assert not op.channels_last
     before, after = zip(*op.pads)
     if not all(isinstance(amount, int) and amount >= 0 for amount in before + after):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -124,6 +125,15 @@ class Graph:
             yield node
             for region in node.op.regions:
                 yield from region.walk()
+
+    def uses(self) -> Counter[Value]:
+        """How often each value is an input of a node, or an output of the graph."""
+        return Counter([*(value for node in self.nodes for value in node.inputs), *self.outputs])
+
+    @property
+    def output_symbols(self) -> frozenset[Symbol]:
+        """The symbols that are needed once the graph has run."""
+        return symbols_of(size for value in self.outputs for size in value.shape) | self.exports
 
     @property
     def free_symbols(self) -> frozenset[Symbol]:

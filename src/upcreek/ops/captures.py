@@ -22,8 +22,7 @@ def substitute(graph: Graph, values: Mapping[Value, Value]) -> None:
 def _free_values(graph: Graph) -> list[Value]:
     """What the graph uses and does not define, constants aside."""
     own = {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
-    used = dict.fromkeys([*(value for node in graph.nodes for value in node.inputs), *graph.outputs])
-    return [value for value in used if value not in own and value.constant is None]
+    return [value for value in graph.uses() if value not in own and value.constant is None]
 
 
 def enclose(*graphs: Graph) -> list[Value]:

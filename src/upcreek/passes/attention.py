@@ -5,7 +5,6 @@ A back end that runs the three as one kernel never stores the scores, which grow
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 
 from upcreek.ir import Graph, Node
@@ -15,7 +14,7 @@ from upcreek.passes.fusion import anchor
 
 def attention_consumers(graph: Graph, can_run: Callable[[Node, Node], bool]) -> set[Node]:
     """The nodes for `fuse_pairs` to join to their producers, for each attention that `can_run(scores, result)`."""
-    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+    uses = graph.uses()
 
     def sole_producer(node: Node) -> Node | None:
         return node.inputs[0].producer if uses[node.inputs[0]] == 1 else None

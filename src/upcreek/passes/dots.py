@@ -5,12 +5,11 @@ Additive attention scores `tanh(keys + query) @ v` in every iteration of a loop.
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from upcreek.ir import Array, Graph, Node, Op, Require, Type, Value, same
 from upcreek.ops import MatMul
-from upcreek.passes.fusion import Fused, ScalarExpression
+from upcreek.passes.fusion import Fused, ScalarExpression, anchor
 
 _MIN_K = 32
 """Below this, a horizontal sum for each row costs more than the idle lanes of a GEMM with N = 1."""
@@ -31,7 +30,7 @@ class Dot(Op):
 
 def fuse_dots(graph: Graph) -> Graph:
     """Change, in place, a graph that `fuse` has made."""
-    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+    uses = graph.uses()
     producers = {node.output: node for node in graph.nodes if isinstance(node.op, Fused) and not node.op.anchor}
     absorbed, nodes = set(), []
     for node in graph.nodes:
@@ -52,7 +51,7 @@ def fuse_dots(graph: Graph) -> Graph:
 
 
 def _has_one_column(node: Node) -> bool:
-    if not isinstance(node.op.anchor if isinstance(node.op, Fused) else node.op, MatMul):
+    if not isinstance(anchor(node), MatMul):
         return False
     right = node.inputs[1]
     return right.rank == 2 and same(right.shape[1], 1) and (right.shape[0] >= _MIN_K) is True

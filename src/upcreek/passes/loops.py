@@ -47,7 +47,7 @@ def fold_constant_condition(g: Rewriter, node: Node) -> Sequence[Value] | None:
 def trim_captures(g: Rewriter, node: Node) -> Sequence[Value] | None:
     """Capture nothing twice, nothing unused, and no constant or size: those go inside, where they can fold."""
     captures = _captures(node)
-    used = {value for region in node.op.regions for value in _used(region)}
+    used = {value for region in node.op.regions for value in region.uses()}
     inner = zip(*(region.inputs[len(region.inputs) - len(captures) :] for region in node.op.regions))
     wanted = {value for value, names in zip(captures, inner) if value.known is None and not used.isdisjoint(names)}
     if len(wanted) == len(captures):
@@ -72,7 +72,7 @@ def _keep_what_iterations_need(kept: set[int], body: Graph, count: int) -> None:
     while True:
         before = len(kept)
         iteration = remove_dead(Graph((), body.nodes, (body.outputs[0], *(body.outputs[1 + index] for index in kept))))
-        used = _used(iteration)
+        used = iteration.uses()
         kept.update(index for index in range(count) if body.inputs[index] in used)
         _keep_definers(
             kept, body.inputs[:count], [symbol for symbol in body.defines if symbol in iteration.free_symbols]
@@ -158,10 +158,6 @@ def _never_fails(node: Node) -> bool:
     if isinstance(node.op, ops.Elementwise):
         return node.op.function not in ("floor_divide", "remainder") or node.output.dtype.kind == "f"
     return isinstance(node.op, _NEVER_FAIL)
-
-
-def _used(graph: Graph) -> set[Value]:
-    return {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
 
 
 def _captures(node: Node) -> Sequence[Value]:

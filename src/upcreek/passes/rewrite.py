@@ -10,7 +10,7 @@ A rule gets a node and returns what replaces its outputs, or None. It looks only
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -26,8 +26,8 @@ class Rewriter(Builder):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self._uses = Counter(value for node in graph.nodes for value in node.inputs) + Counter(graph.outputs)
-        self._symbols = _leaving(graph).union(*(node.needs for node in graph.nodes))
+        self._uses = graph.uses()
+        self._symbols = set(graph.output_symbols).union(*(node.needs for node in graph.nodes))
 
     def is_needed(self, thing: Value | Symbol) -> bool:
         """Whether any node or output may use a value or a symbol."""
@@ -107,7 +107,7 @@ def _identity(value: Value) -> Any:
 
 def remove_dead(graph: Graph) -> Graph:
     """Drop, in place, the nodes that give no value or symbol that is needed."""
-    needed: set[Value | Symbol] = {*graph.outputs, *_leaving(graph)}
+    needed: set[Value | Symbol] = {*graph.outputs, *graph.output_symbols}
     kept = []
     for node in reversed(graph.nodes):
         if node.op.has_effect or not (needed.isdisjoint(node.outputs) and needed.isdisjoint(node.op.defines)):
@@ -115,8 +115,3 @@ def remove_dead(graph: Graph) -> Graph:
             needed.update(node.inputs, node.needs)
     graph.nodes = kept[::-1]
     return graph
-
-
-def _leaving(graph: Graph) -> set[Symbol]:
-    """The symbols that are needed once the graph has run."""
-    return {*Graph((), [], graph.outputs).free_symbols, *graph.exports}

@@ -57,7 +57,7 @@ class ConstantPool:
 
     def share_constants(self, graph: Graph) -> Graph:
         """The same for all the values of a graph and its regions."""
-        self.share_values([*(value for node in graph.nodes for value in node.inputs), *graph.outputs])
+        self.share_values(graph.uses())
         for node in graph.nodes:
             for region in node.op.regions:
                 self.share_constants(region)

@@ -166,7 +166,7 @@ def _dependencies(nodes: Sequence[Node]) -> list[set[int]]:
 
 def _cut(graph: Graph, groups: Sequence[list[Node]]) -> list[Graph]:
     """A graph for each group, which shares its values with the whole."""
-    wanted: set[Value | Symbol] = {*graph.outputs, *Graph((), [], graph.outputs).free_symbols}
+    wanted: set[Value | Symbol] = {*graph.outputs, *graph.output_symbols}
     parts = []
     for group in reversed(groups):
         made = dict.fromkeys(value for node in group for value in node.outputs)

@@ -111,7 +111,7 @@ class _Scope:
         def named(values: Sequence[Value]) -> list[str]:
             return [names[value] if value.constant is None else self._constant(value.constant) for value in values]
 
-        used = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
+        used = graph.uses()
         self._define(defined, graph.inputs, inputs)
         for node in graph.nodes:
             outputs = self._write_node(node, named(node.inputs))

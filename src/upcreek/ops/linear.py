@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from upcreek.ir import Array, Node, Op, Require, Shape, Size, Type, Value, prod
+from upcreek.ir import Array, Node, Op, Require, Shape, Size, Type, Value, prod, same
 from upcreek.ir.sizes import both, maximum
 from upcreek.ops.elementwise import broadcast_shape
 from upcreek.ops.movement import numbers, sum_to
@@ -74,7 +74,12 @@ class Convolution(Op):
             steps = zip(tap, self.dilations, self.strides, counts)
             yield (..., *tap), (..., *(slice(k * gap, k * gap + n * stride, stride) for k, gap, stride, n in steps))
 
+    @property
+    def is_unpadded(self) -> bool:
+        return all(same(amount, 0) for pair in self.pads for amount in pair)
+
     def reaches(self, window: Sequence[Size]) -> list[Size]:
+        """The window's sizes with the gaps of its dilation."""
         return [(size - 1) * gap + 1 for size, gap in zip(window, self.dilations)]
 
     def compute(self, x: Array, filter: Array) -> Array:
@@ -147,13 +152,14 @@ class ConvTranspose(Convolution):
     `pads` is cut from the ends of the full result; a negative amount adds zeros instead.
     """
 
-    def _full_extents(self, extents: Sequence[Size], window: Sequence[Size]) -> list[Size]:
+    def full_extents(self, extents: Sequence[Size], window: Sequence[Size]) -> list[Size]:
+        """The spatial sizes of the result before `pads` is cut from it."""
         return [(size - 1) * stride + reach for size, stride, reach in zip(extents, self.strides, self.reaches(window))]
 
     def infer(self, require: Require, x: Value, filter: Value) -> Type:
         require(filter.rank > 2, "the filter {} has no window", filter.shape)
         _, extents = self._image(require, x, filter, filter.shape[0])
-        full = self._full_extents(extents, filter.shape[2:])
+        full = self.full_extents(extents, filter.shape[2:])
         outputs = [size - before - after for size, (before, after) in zip(full, self.pads)]
         for size in (*extents, *outputs):
             require(size > 0, "the input {} is too small for the padding {}", x.shape, self.pads)
@@ -162,7 +168,7 @@ class ConvTranspose(Convolution):
     def _compute(self, x: Array, filter: Array) -> Array:
         batch, extents, depth = len(x), x.shape[2:], len(filter) // self.groups
         channels = filter.shape[1] * self.groups
-        full = np.zeros((batch, channels, *numbers(self._full_extents(extents, filter.shape[2:]))), x.dtype)
+        full = np.zeros((batch, channels, *numbers(self.full_extents(extents, filter.shape[2:]))), x.dtype)
         grouped = filter.reshape(self.groups, depth, *filter.shape[1:]).swapaxes(1, 2)
         columns = x.reshape(batch, self.groups, depth, int(np.prod(extents)))
         for tap, places in self._taps(filter.shape[2:], extents):
@@ -175,7 +181,7 @@ class ConvTranspose(Convolution):
     def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
         x, filter = node.inputs
         full = g.pad(dy, [(0, 0), (0, 0), *((maximum(before, 0), maximum(after, 0)) for before, after in self.pads)])
-        for axis, ((before, _), size) in enumerate(zip(self.pads, self._full_extents(x.shape[2:], filter.shape[2:]))):
+        for axis, ((before, _), size) in enumerate(zip(self.pads, self.full_extents(x.shape[2:], filter.shape[2:]))):
             full = g.part(full, 2 + axis, maximum(-before, 0), size)
         dx = g.emit(Conv(self.strides, self.dilations, self.groups, ((0, 0),) * len(self.pads)), full, filter)
         return [dx, self._filter_gradient(g, filter, full, x)]

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from upcreek.ir import Graph, Node, Size, Value, prod
-from upcreek.ir.sizes import maximum
 from upcreek.ops import Conv, ConvTranspose
 from upcreek.ops.indexing import INT64, ungather
 from upcreek.ops.linear import Convolution
+from upcreek.passes.decompositions.convolution import crop
 from upcreek.passes.rewrite import Rewriter, rewrite
 
 
@@ -39,17 +39,13 @@ def _col2im(g: Rewriter, node: Node) -> Value | None:
     assert isinstance(op, ConvTranspose)
     if _can_be_packed(filter_):
         return None
-    (batch, outputs, *extents), (channels, _, *window), counts = node.output.shape, filter_.shape, x.shape[2:]
+    (batch, outputs, *_), (channels, _, *window), counts = node.output.shape, filter_.shape, x.shape[2:]
     rows = g.reshape(filter_, (1, op.groups, channels // op.groups, prod(filter_.shape[1:])))
     windows = g.matmul(g.move_axis(rows, 2, 3), g.reshape(x, (batch, op.groups, channels // op.groups, prod(counts))))
-    full = [(count - 1) * stride + reach for count, stride, reach in zip(counts, op.strides, op.reaches(window))]
+    full = op.full_extents(counts, window)
     indices = _pixel_indices(g, op, window, counts, full)
     image = ungather(g, g.reshape(windows, (batch, outputs, indices.size)), indices, 2, prod(full))
-    zeros = [(maximum(-before, 0), maximum(-after, 0)) for before, after in op.pads]
-    image = g.pad(g.reshape(image, (batch, outputs, *full)), [(0, 0), (0, 0), *zeros])
-    for axis, ((before, _), extent) in enumerate(zip(op.pads, extents), 2):
-        image = g.part(image, axis, maximum(before, 0), extent)
-    return image
+    return crop(g, op, g.reshape(image, (batch, outputs, *full)), node.output.shape)
 
 
 def _can_be_packed(filter_: Value) -> bool:

@@ -15,7 +15,7 @@ from upcreek.backends.cuda.emitter import Emitter
 from upcreek.backends.cuda.kernels.depthwise import TALLEST_WINDOW, Depthwise
 from upcreek.backends.cuda.kernels.expression import Epilogue
 from upcreek.backends.cuda.kernels.gemm import Im2col
-from upcreek.ir import Array, Node, Value, same
+from upcreek.ir import Array, Node, Value
 from upcreek.ops import Conv, ConvTranspose, Pool
 from upcreek.ops.linear import Convolution
 from upcreek.passes.fusion import ScalarExpression
@@ -27,12 +27,8 @@ def _computed_filter(node: Node) -> str | None:
     return None if filter_ is not None and filter_.size else "its convolutions need constant filters"
 
 
-def is_unpadded(op: Convolution) -> bool:
-    return all(same(amount, 0) for pair in op.pads for amount in pair)
-
-
 def is_pointwise(op: Conv, filter_: Value) -> bool:
-    return is_unpadded(op) and op.groups == 1 and {*filter_.shape[2:], *op.strides} == {1}
+    return op.is_unpadded and op.groups == 1 and {*filter_.shape[2:], *op.strides} == {1}
 
 
 @converts(Conv, unless=[not_float32, _computed_filter], takes_epilogue=True)
@@ -61,7 +57,7 @@ def conv(e: Emitter, op: Conv, inputs: Sequence[Value], post_ops: PostOps) -> Vi
 def conv_transpose(e: Emitter, op: ConvTranspose, inputs: Sequence[Value], post_ops: PostOps) -> View:
     image, filter_ = e.view(inputs[0]), inputs[1].constant
     assert filter_ is not None
-    if not (is_unpadded(op) and op.groups == 1 and filter_.shape[2:] == op.strides and set(op.dilations) == {1}):
+    if not (op.is_unpadded and op.groups == 1 and filter_.shape[2:] == op.strides and set(op.dilations) == {1}):
         grouped = filter_.reshape(op.groups, -1, *filter_.shape[1:])
         return _implicit_gemm(e, op, image, np.moveaxis(grouped, (1, 2), (-2, -1)), post_ops)
     # The windows tile the output, so each pixel gives a row that is its whole window.

@@ -64,7 +64,7 @@ def transposed_convolution(g: Rewriter, op: ConvTranspose, node: Node) -> Value:
     x, filter_ = node.inputs
     needs(op.dilations == (1, 1), "its transposed convolution has no dilation")
     (channels, outputs, *window), (batch, *counts, _) = filter_.shape, x.shape
-    extents = [(count - 1) * stride + taps for count, stride, taps in zip(counts, op.strides, window)]
+    extents = op.full_extents(counts, window)
     type_, depths = Type(x.dtype, (batch, *extents, outputs)), [channels // op.groups] * op.groups
     groups = []
     for part, weights in zip(g.split(x, 3, depths), g.split(filter_, 0, depths)):

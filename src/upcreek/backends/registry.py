@@ -14,11 +14,12 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from upcreek.errors import UnsupportedError
 from upcreek.ir import Node, Op
 from upcreek.ops import Opaque, RandomUniform
 
@@ -145,6 +146,12 @@ class ConverterTable:
 
     def _kind_of(self, node: Node) -> type[Op]:
         return type(node.op)
+
+
+def refuse_declined(nodes: Iterable[Node], declines: Restriction, complaint: str) -> None:
+    """For an export, which has no fallback: raise one UnsupportedError that lists every declined node and why."""
+    if reasons := {node.origin: reason for node in nodes if (reason := declines(node))}:
+        raise UnsupportedError(f"{complaint} " + "; ".join(f"{origin}, as {why}" for origin, why in reasons.items()))
 
 
 def dtype_outside(*names: str) -> Restriction:

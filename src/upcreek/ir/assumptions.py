@@ -56,6 +56,8 @@ class Assumptions:
             if isinstance(item, Condition):
                 if not holds(item, bindings):
                     return False
-            elif not holds(item[1].condition, bindings):
-                raise item[1].error(f"{item[0]}: {item[1].failure(bindings)}")
+            else:
+                origin, check = item
+                if not holds(check.condition, bindings):
+                    raise check.failure(bindings, origin)
         return True

@@ -112,9 +112,11 @@ class Check(Op):
 
     has_effect = True
 
-    def failure(self, bindings: Bindings) -> UpcreekError:
+    def failure(self, bindings: Bindings, origin: str = "") -> UpcreekError:
+        """The error for a run with these sizes. Its message starts with the source operator, if that is given."""
         details = (list(item) if isinstance(item, tuple) else item for item in resolve(self.details, bindings))
-        return self.error(self.message.format(*details))
+        message = self.message.format(*details)
+        return self.error(f"{origin}: {message}" if origin else message)
 
     def infer(self, require: Require) -> list[Type]:
         return []

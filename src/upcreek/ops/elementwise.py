@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from upcreek.ops.builder import Builder
 
 BOOL = np.dtype(bool)
+ZERO_DIVISOR = "an integer is divided by zero"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Function:
 def _integer_division(divide: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
     def checked(a: Array, b: Array) -> Array:
         if b.dtype.kind != "f" and a.size and not b.all():
-            raise InputError("an integer is divided by zero")
+            raise InputError(ZERO_DIVISOR)
         return divide(a, b)
 
     return checked

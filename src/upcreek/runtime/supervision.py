@@ -18,7 +18,7 @@ def supervised(runtime: str, graph: Graph, compile: Callable[[Graph], Executable
     def run(inputs: Sequence[Array], bindings: Bindings) -> list[Array]:
         for origin, check in checks:
             if not resolve(check.condition, bindings):
-                raise check.error(f"{origin}: {check.failure(bindings)}")
+                raise check.failure(bindings, origin)
         outputs = inner(inputs, bindings)
         check_shapes(runtime, [value.shape for value in graph.outputs], outputs, bindings)
         return outputs

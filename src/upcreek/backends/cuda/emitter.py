@@ -24,6 +24,7 @@ from upcreek.errors import InputError, UnsupportedError
 from upcreek.ir import Array, Bindings, DType, Graph, Size, Symbol, Truth, Value, prod, same
 from upcreek.ir.op import resolve
 from upcreek.ir.sizes import choose, symbols_of, terms_of
+from upcreek.ops.elementwise import ZERO_DIVISOR
 from upcreek.passes.fusion import ScalarExpression
 from upcreek.runtime.views import Address, Buffer, View
 
@@ -122,9 +123,7 @@ class Emitter(ViewEmitter):
 
     # Launches
 
-    def call(
-        self, kernel: Kernel, message: str = "an integer is divided by zero", *details: Size, when: Truth = True
-    ) -> None:
+    def call(self, kernel: Kernel, message: str = ZERO_DIVISOR, *details: Size, when: Truth = True) -> None:
         """Launch a kernel. `message` says why it may `fail`, with a `{}` for the kernel's detail and each of these."""
         launches, failures = self.program.launches, self.program.failures
         k = KernelCode(kernel, Address(INT64, self._status.byte + 2 * INT64.itemsize * len(failures)))

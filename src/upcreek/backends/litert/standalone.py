@@ -10,7 +10,7 @@ from upcreek.backends.litert.converters import declines, translate
 from upcreek.backends.litert.converters.table import TABLE, needs
 from upcreek.backends.litert.operators import INT32, Stop, emit
 from upcreek.backends.litert.writer import Template
-from upcreek.errors import UnsupportedError
+from upcreek.backends.registry import refuse_declined
 from upcreek.ir import Bindings, Graph, Node, Size, Type, Value
 from upcreek.ir.sizes import Atom, Call, as_symbol, bind, bounds, margin, terms_of
 from upcreek.ops import Builder, Check, Sizes
@@ -20,8 +20,7 @@ from upcreek.runtime import Options
 
 def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> bytes:
     """The file's inputs start out with their usual shapes, or else with free sizes of 1."""
-    if problems := {node.origin: reason for node in graph.nodes if (reason := declines(node))}:
-        raise UnsupportedError(f"LiteRT cannot express {'; '.join(map(', as '.join, problems.items()))}")
+    refuse_declined(graph.nodes, declines, "LiteRT cannot express")
     graph, bindings = translate(graph, options.keeps_fp32), Bindings()
     usual = {name: shape for name, (_, shape, _) in (options.shapes or {}).items()}
     for name, value in zip(inputs, graph.inputs):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from upcreek.backends.onnx.converters import declines, translate
-from upcreek.errors import UnsupportedError
+from upcreek.backends.registry import refuse_declined
 from upcreek.ir import Graph
 from upcreek.passes.fp16 import to_fp16
 from upcreek.passes.precision import Policy
@@ -23,9 +23,7 @@ def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], optio
     """A model as a .onnx file, with these distinct names for its inputs and outputs. The graph does not change."""
     from upcreek.backends.onnx.writer import write_model
 
-    problems = {node.origin: reason for node in graph.walk() if not node.op.regions and (reason := declines(node))}
-    if problems:
-        raise UnsupportedError(f"ONNX cannot express {'; '.join(map(', as '.join, problems.items()))}")
+    refuse_declined((node for node in graph.walk() if not node.op.regions), declines, "ONNX cannot express")
     options = options or Options()
     narrowed = to_qdq(graph.copy(), options.keeps_fp32)
     if options.precision == "fp16":

@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from upcreek.backends.nvidia import open_gpu
+from upcreek.backends.registry import refuse_declined
 from upcreek.backends.tensorrt.building import build
 from upcreek.backends.tensorrt.converters import convert, declines
 from upcreek.backends.tensorrt.executable import PartitionExecutable
 from upcreek.backends.tensorrt.library import Library, open_library
-from upcreek.errors import InputError, UnsupportedError
+from upcreek.errors import InputError
 from upcreek.ir import Graph, Node
 from upcreek.ops import Check
 from upcreek.passes.precision import Choice, Policy
@@ -52,8 +53,7 @@ class TensorRTBackend(Backend):
 def serialize(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> bytes:
     """A whole model as one engine, for the ranges in `options.shapes`."""
     library = open_library()
-    if problems := {node.origin: reason for node in graph.nodes if (reason := declines(node, library))}:
-        raise UnsupportedError(f"one engine cannot hold {'; '.join(map(', as '.join, problems.items()))}")
+    refuse_declined(graph.nodes, lambda node: declines(node, library), "one engine cannot hold")
     given = given_ranges(options.shapes)
     for name in inputs:
         if ".offsets" in name and (rows := given.get(f"{name.rpartition('.offsets')[0]}.0")):

@@ -118,5 +118,6 @@ class PartitionExecutable:
 
 def _error(node: Node, bindings: Bindings) -> UpcreekError:
     assert isinstance(node.op, Check | Ensure)
-    error = node.op.failure(bindings) if isinstance(node.op, Check) else InputError(node.op.message)
-    return type(error)(f"{node.origin}: {error}")
+    if isinstance(node.op, Check):
+        return node.op.failure(bindings, node.origin)
+    return InputError(f"{node.origin}: {node.op.message}")

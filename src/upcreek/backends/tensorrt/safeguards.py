@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from upcreek.ir import Graph, Node, Size, Value
 from upcreek.ops import Builder, Gather, Recurrent, Scatter, SegmentReduce, Viterbi
+from upcreek.ops.elementwise import ZERO_DIVISOR
 from upcreek.ops.segments import MISFIT
 
 
@@ -37,7 +38,7 @@ def _operands(g: Builder, node: Node) -> Sequence[Value]:
             return x, g.clip(g.ensure(offsets, rises, MISFIT), 0, x.shape[0]), *rest
         case op, (dividend, divisor) if op.name in ("floor_divide", "remainder"):
             valid = ~g.equal(divisor, 0) | g.equal(dividend.size, 0)
-            return dividend, g.where(g.equal(divisor, 0), 1, g.ensure(divisor, valid, "an integer is divided by zero"))
+            return dividend, g.where(g.equal(divisor, 0), 1, g.ensure(divisor, valid, ZERO_DIVISOR))
     return node.inputs
 
 

@@ -23,7 +23,7 @@ from upcreek.runtime.views import View
 @converts(Check)
 def check(e: Emitter, op: Check, node: Node) -> list[View]:
     origin = node.origin
-    e.require(op.condition, lambda bindings, _: op.error(f"{origin}: {op.failure(bindings)}"))
+    e.require(op.condition, lambda bindings, _: op.failure(bindings, origin))
     return []
 
 

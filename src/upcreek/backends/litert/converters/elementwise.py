@@ -10,6 +10,7 @@ from upcreek.backends.litert.converters.table import converts, needs, rewrites
 from upcreek.backends.litert.operators import FLOAT32, emit, reemit
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Builder, Cast, Elementwise, Pad, Reduce
+from upcreek.ops.elementwise import ZERO_DIVISOR
 from upcreek.passes.affine import ADD, MULTIPLY
 from upcreek.passes.decompositions import arithmetic
 from upcreek.passes.rewrite import Rewriter
@@ -86,7 +87,7 @@ def function(g: Rewriter, op: Elementwise, node: Node) -> Value:
     needs(dtype.name in dtypes, f"it has no {op.name} for {dtype}")
     if op.function in ("floor_divide", "remainder") and dtype != FLOAT32:
         is_zero = g.equal(inputs[1], 0)
-        inputs = (inputs[0], g.ensure(inputs[1], ~is_zero, "an integer is divided by zero") + g.cast(is_zero, dtype))
+        inputs = (inputs[0], g.ensure(inputs[1], ~is_zero, ZERO_DIVISOR) + g.cast(is_zero, dtype))
     result = emit(g, kind, node.output.type, *inputs)
     if op in (_MAXIMUM, _MINIMUM) and dtype == FLOAT32 and all(x.constant is None for x in inputs):
         return g.where(is_nan(g, inputs[0]) | is_nan(g, inputs[1]), math.nan, result)

@@ -19,7 +19,7 @@ def test_a_check_stays_though_nothing_uses_it():
     assert "check" in names(rewritten(optimize, network, (3,)))
 
 
-def test_twins_are_computed_once():
+def test_common_subexpressions_are_computed_once():
     assert names(rewritten(optimize, lambda g, x: (x + 2) / (x + 2) - (x + 3), (3,))).count("add") == 2
 
 

@@ -66,8 +66,8 @@ def random_graph(draw):
     return build(network, *[("n", 2, 3, 4)] * 2)
 
 
-class Fickle(Backend):
-    """Another back end, less some kinds of operator and some single nodes."""
+class Declining(Backend):
+    """Wraps a back end, and also declines some kinds of operator and some single nodes, drawn at random."""
 
     def __init__(self, inner, graph, draw):
         super().__init__(Options())
@@ -97,12 +97,12 @@ def assert_well_ordered(graph, partitions):
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_a_chain_of_fickle_back_ends_changes_no_bit(seed):
+def test_back_ends_that_decline_at_random_change_no_bit(seed):
     draw, last = random.Random(seed), ReferenceBackend(Options())
     graph = random_graph(draw)
-    chain, before = [Fickle(last, graph, draw), Fickle(last, graph, draw), last], str(graph)
-    assert_well_ordered(graph, partition_graph(graph, chain))
-    for actual, expected in zip(run(graph, chain), run(graph), strict=True):
+    backends, before = [Declining(last, graph, draw), Declining(last, graph, draw), last], str(graph)
+    assert_well_ordered(graph, partition_graph(graph, backends))
+    for actual, expected in zip(run(graph, backends), run(graph), strict=True):
         np.testing.assert_array_equal(actual, expected)
     assert str(graph) == before
 
@@ -114,10 +114,10 @@ def test_a_channels_last_device_changes_no_result(device, seed, monkeypatch, tmp
     draw = random.Random(seed)
     graph = random_graph(draw)
     inner, _, last = open_backends(device, Options(threads=1))
-    chain = [Fickle(inner, graph, draw), last]
-    chain[0].smallest_segment = 1
-    partitions = partition_graph(graph, chain)
+    backends = [Declining(inner, graph, draw), last]
+    backends[0].smallest_segment = 1
+    partitions = partition_graph(graph, backends)
     assert_well_ordered(graph, partitions)
-    assert chain[0] in [partition.backend for partition in partitions]
-    for actual, expected in zip(run(graph, chain), run(graph), strict=True):
+    assert backends[0] in [partition.backend for partition in partitions]
+    for actual, expected in zip(run(graph, backends), run(graph), strict=True):
         assert_matches(actual, expected, scale=typical)

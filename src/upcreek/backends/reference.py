@@ -1,4 +1,4 @@
-"""The `reference` back end: each node's NumPy meaning, one after another. Slow, and the measure of the others."""
+"""The `reference` back end: each node's NumPy meaning, one after another. Slow, and what the others are tested by."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _interpret(node: Node) -> Executable:
         for value, array in zip(node.outputs, outputs):
             if node.op.defines:
                 bind(value.shape, array.shape, bindings)
-            # Native code downstream trusts the type rule, so a meaning that strays from it must stop here.
+            # Native code downstream trusts the type rule, so an output of another shape must stop here.
             if resolve(value.shape, bindings) != array.shape:
                 raise UpcreekError(f"{node.origin} gave the shape {list(array.shape)}, not {list(value.shape)}")
         return outputs

@@ -36,7 +36,7 @@ class Assumptions:
         return [item for item in self.conditions if isinstance(item, Condition)]
 
     def refuse_unless(self, condition: Condition) -> None:
-        """Note why lowering fails. The guards then describe inputs that would all fail in the same way."""
+        """Record that a requirement failed, as a guard. The guards then describe inputs that would all fail alike."""
         opposite = negate(condition)
         assert isinstance(opposite, Condition)
         self.conditions.append(opposite)

@@ -42,10 +42,10 @@ class Sizes(Op):
         return Type(self.dtype, self.shape)
 
     def compute(self) -> Array:
-        return _counted(self.elements).astype(self.dtype).reshape(self.shape)
+        return _as_int64(self.elements).astype(self.dtype).reshape(self.shape)
 
 
-def _counted(sizes: Any) -> Array:
+def _as_int64(sizes: Any) -> Array:
     try:
         return np.array(sizes, np.int64)
     except OverflowError:
@@ -55,19 +55,19 @@ def _counted(sizes: Any) -> Array:
 class GraphBuilder:
     """Builds a graph from its inputs. `ops.Builder` adds a method for each core operator.
 
-    `feed` holds real arrays for the inputs, which settle what lowering cannot prove. A builder made with no inputs
-    serves a pass: its nodes replace ones that were checked already, so it drops requirements that it cannot prove.
+    `feed` holds real arrays for the inputs, which decide what lowering cannot prove. A builder made with no inputs
+    is for a pass: its nodes replace ones that were checked already, so it drops requirements that it cannot prove.
     """
 
     for_any_size = False
-    """Whether the graph is all that there will be, as in an export: no other is lowered where a guard fails."""
+    """Whether this one graph must serve every size, as in an export: no other is lowered where a guard fails."""
 
     def __init__(self, inputs: Sequence[Value] | None = None, feed: Sequence[Array] | None = None) -> None:
         self.nodes: list[Node] = []
         self.origins: tuple[str, ...] = ()
         self.inputs = tuple(inputs or ())
         self.assumptions = Assumptions(self.inputs, frozenset(lone_symbols(*self.inputs)))
-        self._trusting = inputs is None
+        self._is_for_pass = inputs is None
         self._feed = feed
         self._hints: Bindings | None = None if feed is None else self.assumptions.bind(feed)
         self._facts: set[Any] = set()
@@ -86,7 +86,7 @@ class GraphBuilder:
         """A tensor of sizes: a scalar from one size, a vector from a list."""
         array = np.array(elements, object)
         if not any(isinstance(element, Expression) for element in array.flat):
-            return self.constant(_counted(array).astype(dtype))
+            return self.constant(_as_int64(array).astype(dtype))
         items = tuple(element if isinstance(element, Expression) else int(element) for element in array.flat)
         return self.emit(Sizes(items, array.shape, np.dtype(dtype)))
 
@@ -132,7 +132,7 @@ class GraphBuilder:
             if not condition:
                 error = ElementTypeError if any(isinstance(detail, np.dtype) for detail in details) else InputError
                 raise Check(False, message, details, error).failure(self._hints or {})
-        elif not self._trusting and condition.key not in self._facts:
+        elif not self._is_for_pass and condition.key not in self._facts:
             self._facts.add(condition.key)
             check = Check(condition, message, details)
             if self._depth or not check.symbols <= self.assumptions.symbols:
@@ -173,7 +173,7 @@ class GraphBuilder:
         return symbols_of(sizes_in(things)) <= self.assumptions.symbols
 
     def should_guard(self, *things: Size | Truth) -> bool:
-        """`can_guard`, for a guard that only buys a simpler graph than the one that is right for every size."""
+        """As `can_guard`, for an optional guard: one that only gives a simpler graph than the general one."""
         return not self.for_any_size and self.can_guard(*things)
 
     def pin(self, size: Size) -> int:

@@ -1,4 +1,4 @@
-"""What every operator of the IR answers. The core operators are in `upcreek.ops`."""
+"""The interface of every operator, and `Check`. The core operators are in `upcreek.ops`."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ class Check(Op):
     details: tuple[Any, ...] = ()
     error: type[UpcreekError] = InputError
     assumed: bool = False
-    """Whether lowering went on as if it held, so that even what was folded out of its region is wrong without it."""
+    """Whether lowering relied on it. Its `if` or `while` must then run even if nothing uses the results."""
 
     has_effect = True
 

@@ -26,6 +26,7 @@ from upcreek.errors import InputError, UnsupportedError
 _MOST_TERMS, _MOST_FACTORS = 4096, 32
 """Far beyond any real size. A few operators that square one would otherwise keep lowering busy for ever."""
 _MOST_BLOCK_TERMS = 16
+_MAX_MAGNITUDE = 1 << 128
 
 _serials = itertools.count()
 
@@ -39,7 +40,7 @@ class Atom:
 
 
 class Symbol(Atom):
-    """An integer that only a run knows."""
+    """An integer that is unknown until run time."""
 
     def __init__(self, name: str = "", *, low: float = 0) -> None:
         super().__init__(low, math.inf, frozenset([self]))
@@ -359,7 +360,7 @@ def evaluate(size: Size, bindings: Bindings) -> int:
         for atom in monomial:
             if atom not in bindings and isinstance(atom, Call):
                 value = _FUNCTIONS[atom.function](*[evaluate(part, bindings) for part in atom.operands])
-                if abs(value) > _VAST:
+                if abs(value) > _MAX_MAGNITUDE:
                     raise InputError("these inputs make a size that is too large to count")
                 bindings[atom] = value
             term *= bindings[atom]
@@ -380,7 +381,6 @@ def bind(shape: Sequence[Size], actual: Sequence[int], bindings: Bindings) -> No
             bindings.setdefault(found, value)
 
 
-_VAST = 1 << 128
 _serial = operator.attrgetter("serial")
 _calls: WeakValueDictionary[tuple[Any, ...], Call] = WeakValueDictionary()
 
@@ -412,7 +412,8 @@ def _call(function: Function, operands: tuple[Size, ...], low: float, high: floa
     if low == high:
         return int(low)
     # Looser bounds are still true, and ones that grew without end would be slow.
-    low, high = (-math.inf if low < -_VAST else min(low, _VAST)), (math.inf if high > _VAST else max(high, -_VAST))
+    low = -math.inf if low < -_MAX_MAGNITUDE else min(low, _MAX_MAGNITUDE)
+    high = math.inf if high > _MAX_MAGNITUDE else max(high, -_MAX_MAGNITUDE)
     parts = map(terms_of, operands)
     key = (function, frozenset(parts) if function in ("min", "max") else tuple(parts))
     atom = _calls.get(key) or _calls.setdefault(key, Call(function, operands, low, high))

@@ -1,4 +1,8 @@
-"""The core operators. Each is one class, with its type rule, NumPy meaning, layout rule and gradient."""
+"""The core operators. Each is one class, with its type rule, NumPy meaning, layout rule and gradient.
+
+`builder`, `regions`, `captures` and `pull_back` write graphs of them. `linalg`, `special` and `sequence_losses` hold
+the NumPy functions that `Opaque` nodes run.
+"""
 
 from upcreek.ir.builder import Sizes
 from upcreek.ir.op import Check

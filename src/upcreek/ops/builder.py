@@ -99,7 +99,7 @@ class Builder(GraphBuilder):
     # Broadcasting
 
     def align(self, values: Sequence[Value], *, skip: int = 0) -> list[Value]:
-        """Operands of one rank (or scalars) whose sizes, the last `skip` aside, are equal or plainly 1."""
+        """Operands of one rank (or scalars) whose sizes, the last `skip` aside, are equal or known to be 1."""
         rank = max(value.rank for value in values)
         values = [self.with_rank(value, rank) if value.rank else value for value in values]
         for axis in range(rank - skip):
@@ -178,7 +178,7 @@ class Builder(GraphBuilder):
         elif source:
             x = self.reshape(source, x.shape)
         if x.producer and isinstance(x.producer.op, Concat) and x.producer.op.axis == 0:
-            # Read part by part, one element that depends on data does not hide the others.
+            # Read each part alone, so that one which depends on data leaves the others known.
             return [size for part in x.producer.inputs for size in self.sizes_of(part)]
         x = self.flatten(self.cast(self._with_settled_shape(x), INT64))
         if x.known is not None:
@@ -192,8 +192,8 @@ class Builder(GraphBuilder):
     def _with_settled_shape(self, x: Value) -> Value:
         """`x` with 1 for each size that depends on data. A run in which it is not 1 is an UnsupportedError.
 
-        Ranks follow from how many sizes a tensor gives, so that cannot wait for the run. `counts[i : i + 1]` is the
-        usual case: it would be empty for an `i` past the end.
+        The number of sizes that a tensor gives decides a rank, so it must be known while lowering. The usual case is
+        `counts[i : i + 1]`, which would be empty for an `i` past the end.
         """
         for size in x.shape:
             if not self.can_guard(size):
@@ -201,7 +201,7 @@ class Builder(GraphBuilder):
         return self.reshape(x, [size if self.can_guard(size) else 1 for size in x.shape])
 
     def is_whole(self, x: Value) -> bool:
-        """Whether a tensor plainly holds whole numbers, whatever its type, so that `sizes_of` loses nothing."""
+        """Whether a tensor is known to hold whole numbers, whatever its type, so that `sizes_of` loses nothing."""
         if x.constant is not None and x.dtype.kind == "f":
             return bool(((np.abs(x.constant) < 2.0**63) & (x.constant == np.floor(x.constant))).all())
         return _integer_source(x) is not None

@@ -1,4 +1,4 @@
-"""The choice among overlapping boxes. A box is (left, top, right, bottom)."""
+"""Non-maximum suppression (NMS) and Matrix NMS. A box is (left, top, right, bottom)."""
 
 from __future__ import annotations
 
@@ -139,7 +139,7 @@ class MatrixSuppression(Op):
     def _decay(self, ranked: Array) -> Array:
         is_better = np.tri(len(ranked), k=-1, dtype=bool)
         overlaps = np.where(is_better, overlap(ranked[:, None], ranked, self.pixel_offset), 0)
-        # A better box counts for less the more it is itself overlapped. Paddle passes over the NaN of twins.
+        # A better box counts for less the more it is itself overlapped. Paddle skips the NaN of equal boxes.
         worst = np.fmax.reduce(overlaps, 1, initial=0)
         decay = (1 - overlaps) / (1 - worst) if self.sigma is None else np.exp((worst**2 - overlaps**2) * self.sigma)
         return np.fmin.reduce(decay, 1, initial=1, where=is_better)

@@ -38,7 +38,7 @@ def share_among_extremes(
 ) -> list[Value]:
     """The gradient of a node's maximum or minimum of the elements of `parts`. Ties share it equally, as in Paddle 3.
 
-    `total` sums tensors like the parts as the node combines them; `back` shows each part its elements of a result.
+    `total` sums tensors like the parts as the node combines them; `back` spreads a result to each part's elements.
     """
     hits = [g.cast(g.equal(part, extreme), dy.dtype) for part, extreme in zip(parts, back(node.output))]
     return [hit * share for hit, share in zip(hits, back(dy / g.maximum(total(*hits), 1)))]

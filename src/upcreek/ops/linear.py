@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MatMul(Op):
-    """[..., rows, depth] times [..., depth, columns]. `b` is a matrix or has `a`'s rank; batch sizes of 1 repeat."""
+    """[..., M, K] times [..., K, N]. `b` is a matrix or has `a`'s rank; batch sizes of 1 repeat."""
 
     def infer(self, require: Require, a: Value, b: Value) -> Type:
         require(a.dtype == b.dtype and a.dtype.kind in "iufc", "cannot multiply {} by {}", a.dtype, b.dtype)
@@ -133,7 +133,7 @@ class Conv(Convolution):
         total = np.zeros((len(x), *grouped.shape[:2], pixels), x.dtype)
         for tap, places in self._taps(filter.shape[2:], extents):
             patch = padded[places].reshape(len(x), self.groups, filter.shape[1], pixels)
-            total += _mix(grouped[tap], patch)
+            total += _mix_channels(grouped[tap], patch)
         return total.reshape(len(x), len(filter), *extents)
 
     def gradient(self, g: Builder, node: Node, dy: Value) -> list[Value | None]:
@@ -172,7 +172,7 @@ class ConvTranspose(Convolution):
         grouped = filter.reshape(self.groups, depth, *filter.shape[1:]).swapaxes(1, 2)
         columns = x.reshape(batch, self.groups, depth, int(np.prod(extents)))
         for tap, places in self._taps(filter.shape[2:], extents):
-            full[places] += _mix(grouped[tap], columns).reshape(batch, channels, *extents)
+            full[places] += _mix_channels(grouped[tap], columns).reshape(batch, channels, *extents)
         pads = [numbers(pair) for pair in self.pads]
         full = np.pad(full, [(0, 0), (0, 0), *((max(-before, 0), max(-after, 0)) for before, after in pads)])
         kept = [slice(max(before, 0), size - max(after, 0)) for size, (before, after) in zip(full.shape[2:], pads)]
@@ -187,6 +187,6 @@ class ConvTranspose(Convolution):
         return [dx, self._filter_gradient(g, filter, full, x)]
 
 
-def _mix(weights: Array, pixels: Array) -> Array:
-    """[groups, outputs, depth] times [batch, groups, depth, pixels]."""
+def _mix_channels(weights: Array, pixels: Array) -> Array:
+    """[groups, outputs, channels] times [batch, groups, channels, pixels]."""
     return weights * pixels if weights.shape[-1] == 1 else np.ascontiguousarray(weights) @ pixels

@@ -1,4 +1,4 @@
-"""The way out for operators too rare to deserve lowering."""
+"""A node that calls NumPy, for operators that are too rare to be written in core operators."""
 
 from __future__ import annotations
 

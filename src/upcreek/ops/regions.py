@@ -5,7 +5,7 @@
 
     x = loop(g, g.constant(True), {"count": g.constant(0), "x": x}, halve)["x"]
 
-Values travel by key. Where one way leaves a key out, it gets a placeholder that must not be relied on.
+Values are passed by key. Where one side of a branch leaves a key out, it gets a placeholder that must not be relied on.
 """
 
 from __future__ import annotations
@@ -38,18 +38,19 @@ _MOST_PEELED_TRIPS = 3
 
 
 class BranchTypeError(UnsupportedError):
-    """The two ways of a branch give different types or ranks for the results in `keys`."""
+    """The two sides of a branch give different types or ranks for the results in `keys`."""
 
     keys: Sequence[Any] = ()
 
 
 class Horizon:
-    """Tells the symbols that exist now from those that a region is about to define."""
+    """A point in time, to tell outer symbols, which existed by then, from those that a region defined later."""
 
     def __init__(self) -> None:
         self._serial = Symbol().serial
 
     def sees(self, *sizes: Size) -> bool:
+        """Whether the sizes use only outer symbols."""
         return all(found.serial < self._serial for found in symbols_of(sizes))
 
 
@@ -68,40 +69,40 @@ def branch(
 ) -> dict[Any, Value]:
     """What `then` gives where the condition holds, and what `otherwise` gives elsewhere.
 
-    A lone number takes the type and rank of the other way's result. If `strict`, that must be a lone number too.
+    A result of one element takes the type and rank of the other side's. If `strict`, that must have one element too.
     """
     condition = _scalar(g, condition)
     if condition.constant is not None:
         return dict(then() if condition.constant else otherwise())
     horizon = Horizon()
-    ways: dict[bool, tuple[list[Node], dict[Any, Value]]] = {}
+    sides: dict[bool, tuple[list[Node], dict[Any, Value]]] = {}
     failures: list[UpcreekError] = []
     for taken, build in ((True, then), (False, otherwise)):
         try:
             with g.nested() as nodes:
-                ways[taken] = nodes, dict(build())
+                sides[taken] = nodes, dict(build())
         except UpcreekError as error:
             failures.append(error)
-    if not ways:
+    if not sides:
         raise failures[0]
     truth = None if condition.known is None else condition.known.item() >= 1
     if failures:
-        (taken,) = ways
+        (taken,) = sides
         (flag,) = g.sizes_of(condition)
         g.emit_all(Check(flag >= 1 if taken else flag <= 0, "{}", (str(failures[0]),), type(failures[0]), assumed=True))
-    elif _with_other_types(ways[True][1], ways[False][1]) and truth is not None and g.can_guard(truth):
+    elif _with_other_types(sides[True][1], sides[False][1]) and truth is not None and g.can_guard(truth):
         taken = g.decide(truth, likely=True)
     else:
-        return _join(g, condition, truth, ways[True], ways[False], horizon, strict)
-    g.nodes.extend(ways[taken][0])
-    return ways[taken][1]
+        return _join(g, condition, truth, sides[True], sides[False], horizon, strict)
+    g.nodes.extend(sides[taken][0])
+    return sides[taken][1]
 
 
-_Way: TypeAlias = tuple[list[Node], dict[Any, Value]]
+_Side: TypeAlias = tuple[list[Node], dict[Any, Value]]
 
 
 def _join(
-    g: Builder, condition: Value, truth: Truth | None, then: _Way, otherwise: _Way, horizon: Horizon, strict: bool
+    g: Builder, condition: Value, truth: Truth | None, then: _Side, otherwise: _Side, horizon: Horizon, strict: bool
 ) -> dict[Any, Value]:
     for (nodes, own), (_, other) in ((then, otherwise), (otherwise, then)):
         with g.nested() as added:
@@ -134,8 +135,8 @@ def _join(
             pairs[key] = a, b
     if not pairs and assumes([*then[0], *otherwise[0]]):
         # No result needs the branch, but its checks do, and not every back end has a branch without results.
-        ways = (Graph((), nodes, (g.constant(True),)) for nodes, _ in (then, otherwise))
-        emit_if(g, condition, next(ways), next(ways), [()], [])
+        sides = (Graph((), nodes, (g.constant(True),)) for nodes, _ in (then, otherwise))
+        emit_if(g, condition, next(sides), next(sides), [()], [])
     fresh: dict[Any, Symbol] = defaultdict(Symbol)
 
     def common(a: Size, b: Size) -> Size:
@@ -145,13 +146,13 @@ def _join(
 
     if pairs:
         shapes = [tuple(map(common, a.shape, b.shape)) for a, b in pairs.values()]
-        first_way, second_way = (Graph((), nodes, tuple(own[key] for key in pairs)) for nodes, own in (then, otherwise))
-        joined.update(zip(pairs, emit_if(g, condition, first_way, second_way, shapes, list(fresh.values()))))
+        graphs = (Graph((), nodes, tuple(own[key] for key in pairs)) for nodes, own in (then, otherwise))
+        joined.update(zip(pairs, emit_if(g, condition, next(graphs), next(graphs), shapes, list(fresh.values()))))
     return joined
 
 
 def _conform(g: Builder, value: Value | None, other: Value, horizon: Horizon) -> Value:
-    """A lone number, such as the zero that a sum starts from, takes the type and rank of the other way's result."""
+    """A single number, such as the zero that a sum starts from, takes the type and rank of the other side's result."""
     if value is None:
         return _placeholder(g, other, horizon)
     if value.constant is not None and same(value.size, 1):
@@ -180,7 +181,7 @@ def _with_other_types(a: State, b: State) -> list[Any]:
 def loop(g: Builder, condition: Value, state: State, body: Body, *, peeled: int = 0) -> dict[Any, Value]:
     """Run `body` for as long as the condition holds. It takes the state, and gives the next condition and state.
 
-    It is called several times, until what it gives agrees with what it was told to expect.
+    It is traced several times, until the types, shapes and counter ranges of the state reach a fixed point.
     """
     condition = _scalar(g, condition)
     if condition.constant is not None and not condition.constant:
@@ -192,7 +193,7 @@ def loop(g: Builder, condition: Value, state: State, body: Body, *, peeled: int 
         with g.nested() as nodes:
             again, given = body({key: _as_counter(g, value, guess.counters.get(key)) for key, value in inputs.items()})
             again = _scalar(g, again)
-            results = {key: _respell(g, value, inputs.get(key)) for key, value in {**inputs, **given}.items()}
+            results = {key: _keep_sizes(g, value, inputs.get(key)) for key, value in {**inputs, **given}.items()}
         if not (changes_type := _with_other_types(inputs, results)) and not guess.revise(again, results):
             return guess.emit(condition, inputs, Graph((), nodes, (again,)), results)
         del g.assumptions.conditions[guards:]
@@ -347,7 +348,7 @@ def _range_given(size: Size, margins: Sequence[Size]) -> _Range:
     return low, min(bounds(size + margin)[1] for margin in (0, *margins))
 
 
-def _respell(g: Builder, result: Value, entering: Value | None) -> Value:
+def _keep_sizes(g: Builder, result: Value, entering: Value | None) -> Value:
     """The result under the sizes that it entered with, where a check or a guard has made them equal."""
     if entering is None or entering.rank != result.rank:
         return result

@@ -1,7 +1,7 @@
 """Passes over graphs.
 
 Portable passes (`optimize`, `gradient`) keep a graph in core operators and in Paddle's layout. Machine passes
-(`layout`, `fusion`, `buffers`) are for a back end to call on its own partition.
+(such as `layout` and `fusion`) are for a back end to call on its own partition.
 """
 
 from __future__ import annotations

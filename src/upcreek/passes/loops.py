@@ -109,7 +109,7 @@ def stop_carrying_constants(g: Rewriter, node: Node) -> Sequence[Value] | None:
 
 
 def carry_duplicates_once(g: Rewriter, node: Node) -> Sequence[Value] | None:
-    """Loop-carried values that start alike and leave each iteration alike are one. A second would be a copy a trip."""
+    """Loop-carried values that start alike and leave each iteration alike are one. A second costs a copy each time."""
     assert isinstance(node.op, While)
     body = node.op.body
     firsts: dict[tuple[Value, Value], int] = {}

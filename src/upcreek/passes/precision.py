@@ -66,7 +66,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
-    """What the user permits, and what a back end makes of it."""
+    """Chooses each layer's precision, from the one that the user permits and a back end's objections."""
 
     precision: str
     is_kept: Callable[[Node], bool]

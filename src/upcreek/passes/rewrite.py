@@ -89,8 +89,8 @@ def _apply(g: Rewriter, node: Node, rules: Rules, seen: dict[Any, Node]) -> Sequ
     if (folded := g.fold(node.op, node.inputs, [value.type for value in node.outputs])) is not None:
         return folded
     key = (node.op, *map(_identity, node.inputs))
-    if (twin := seen.get(key)) and any(g._uses[value] for value in twin.outputs):
-        return twin.outputs
+    if (duplicate := seen.get(key)) and any(g._uses[value] for value in duplicate.outputs):
+        return duplicate.outputs
     for rule in rules.get(type(node.op), ()):
         g.nodes, g.origins = [], node.origins
         if (result := rule(g, node)) is not None:

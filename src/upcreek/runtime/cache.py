@@ -161,7 +161,7 @@ def _checksum(name: str, parts: Sequence[bytes | memoryview] | Iterator[memoryvi
 def _create() -> None:
     root().mkdir(mode=0o700, parents=True, exist_ok=True)
     if not os.environ.get(SETTING) and root().stat().st_mode & 0o077:
-        root().chmod(0o700)  # as an earlier release made it
+        root().chmod(0o700)  # an earlier release left it open to other users
     folder().mkdir(mode=0o700, exist_ok=True)
 
 

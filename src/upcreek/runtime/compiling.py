@@ -1,4 +1,4 @@
-"""Has the back ends compile their partitions of a graph."""
+"""Compiles each partition of a graph with its back end."""
 
 from __future__ import annotations
 

@@ -31,8 +31,9 @@ class Options:
     shapes: Mapping[str, Sequence[Sequence[int]]] | None = None
     """The smallest, usual and largest shape of inputs, by name, for a device that builds for a range."""
     smallest_segment: int | None = None
+    """The fewest nodes of a partition on the device, in place of `Backend.smallest_segment`."""
     exclude: tuple[str, ...] = ()
-    """Operators that the device must leave to the next back end, by any of `names_of` them."""
+    """Operators that the device must leave to the next back end, each by a name that `names_of` gives."""
     keep_fp32: tuple[str, ...] = ()
     delegate: tuple[str, Mapping[str, str]] | None = None
     """The library of a LiteRT delegate, and its settings."""
@@ -74,7 +75,7 @@ class Backend:
     """Those that it accepts."""
 
     keeps_arrays = False
-    """Whether it has arrays of its own, from `adopt` and `upload`. An executable that is given any gives such too."""
+    """Whether it has arrays of its own, from `adopt` and `upload`. Given one, its executables return them too."""
 
     def __init__(self, options: Options) -> None:
         if options.precision not in self.precisions:

@@ -1,4 +1,4 @@
-"""The time by which the run at hand must end. `Model.run` sets it, and whatever can take long looks at it."""
+"""The time by which the run at hand must end. `Model.run` sets it, and whatever can take long checks it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs a compiled graph as a row of steps: its partitions, or the single nodes of `reference`."""
+"""Runs a compiled graph as a sequence of steps: its partitions, or the single nodes of `reference`."""
 
 from __future__ import annotations
 
@@ -46,16 +46,16 @@ class Step(NamedTuple):
 
 
 class Executor:
-    """An executable that runs steps in order, and lets go of each array after its last use."""
+    """An executable that runs steps in order, and releases each array after its last use."""
 
     def __init__(self, graph: Graph, steps: Sequence[Step]) -> None:
         self._graph, self.steps = graph, steps
         last = {value: index for index, step in enumerate(steps) for value in (*step.outputs, *step.inputs)}
-        self._spent: list[list[Value]] = [[] for _ in steps]
+        self._last_used: list[list[Value]] = [[] for _ in steps]
         outputs = set(graph.outputs)
         for value, index in last.items():
             if value.constant is None and value not in outputs:
-                self._spent[index].append(value)
+                self._last_used[index].append(value)
 
     @staticmethod
     def load(compiled: CompiledGraph, backends: Sequence[Backend]) -> Executor:
@@ -71,9 +71,9 @@ class Executor:
             return [arrays[value] if value.constant is None else value.constant for value in values]
 
         deadline.check()
-        for step, spent in zip(self.steps, self._spent):
+        for step, last_used in zip(self.steps, self._last_used):
             arrays.update(zip(step.outputs, step.run(fetch(step.inputs), bindings), strict=True))
-            for value in spent:
+            for value in last_used:
                 del arrays[value]
             deadline.check()
         return fetch(self._graph.outputs)

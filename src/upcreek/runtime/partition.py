@@ -36,18 +36,18 @@ class Partition:
 
 @dataclass
 class _Placement:
-    """How far down the fallback order a node has been handed."""
+    """A node's position in the fallback order, and why each earlier back end did not take it."""
 
     position: int = 0
     reasons: list[str] = field(default_factory=list)
 
-    def hand_down(self, backend: Backend, reason: str) -> None:
+    def fall_back(self, backend: Backend, reason: str) -> None:
         self.reasons.append(f"{backend.name}: {reason}")
         self.position += 1
 
-    def settle(self, node: Node, backends: Sequence[Backend]) -> None:
+    def skip_declining(self, node: Node, backends: Sequence[Backend]) -> None:
         while self.position < len(backends) and (reason := _declines(backends[self.position], node)):
-            self.hand_down(backends[self.position], reason)
+            self.fall_back(backends[self.position], reason)
 
 
 def _declines(backend: Backend, node: Node) -> str | None:
@@ -65,7 +65,7 @@ def partition_graph(
     placements = {node: _Placement() for node in graph.nodes}
     while True:
         for node, placement in placements.items():
-            placement.settle(node, backends)
+            placement.skip_declining(node, backends)
         groups = _group(graph.nodes, {node: placement.position for node, placement in placements.items()})
         owners = [(*backends, None)[placements[group[0]].position] for group in groups]
         small = [(g, b) for g, b in zip(groups, owners) if b and len(g) < b.smallest_segment and len(groups) > 1]
@@ -73,8 +73,8 @@ def partition_graph(
             break
         for group, backend in small:
             for node in group:
-                placements[node].hand_down(backend, f"a partition of {len(group)} would not repay its copies")
-    _refuse_strays(graph, backends, placements, fallback, on_host)
+                placements[node].fall_back(backend, f"a partition of {len(group)} is not worth its transfers")
+    _require_placed(graph, backends, placements, fallback, on_host)
     partitions = []
     for chosen, part in zip(owners, _cut(graph, groups)):
         reasons = {node: placements[node].reasons for node in part.nodes}
@@ -99,23 +99,24 @@ def describe(partitions: Sequence[Partition]) -> Iterator[str]:
                 yield from ("    " + line for line in describe(region))
 
 
-def _refuse_strays(
+def _require_placed(
     graph: Graph,
     backends: Sequence[Backend],
     placements: dict[Node, _Placement],
     fallback: bool,
     on_host: Collection[Value],
 ) -> None:
-    light, problems = set(on_host), []
+    """Raise UnsupportedError for the nodes that no back end takes, or that leave the device although they may not."""
+    host_values, problems = set(on_host), []
     for node, placement in placements.items():
-        if not node.op.regions and all(value in light or value.constant is not None for value in node.inputs):
-            light.update(node.outputs)
+        if not node.op.regions and all(value in host_values or value.constant is not None for value in node.inputs):
+            host_values.update(node.outputs)
             allowed = placement.position < len(backends)
         else:
             allowed = placement.position == 0 or (
                 fallback and (placement.position < len(backends) or bool(node.op.regions))
             )
-        # A size read from a tensor is a matter for the host, however the tensor came about.
+        # Nodes without outputs only read or check sizes, which the host may always do.
         if not allowed and node.outputs:
             problems.append(f"{node.origin}, as {placement.reasons[0]}")
     if problems:
@@ -124,7 +125,7 @@ def _refuse_strays(
 
 
 def _group(nodes: Sequence[Node], positions: dict[Node, int]) -> list[list[Node]]:
-    """Take all that one back end can run by now, then all that another can, and so on: that makes no cycle."""
+    """Take all of one back end's nodes whose inputs are ready, then another's, and so on, which makes no cycle."""
     waiting: list[int] = []
     followers: dict[int, list[int]] = defaultdict(list)
     for index, needed in enumerate(_dependencies(nodes)):

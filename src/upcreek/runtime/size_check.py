@@ -1,4 +1,4 @@
-"""Holds a graph's tensors to the limit on their size, before any memory is taken for them."""
+"""Checks a graph's tensors against the limit on their size, before any memory is allocated for them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class _Tensor(NamedTuple):
 
 
 class SizeCheck:
-    """The outputs of nodes, as far as the `known` symbols settle their shapes.
+    """The outputs of nodes, as far as the `known` symbols determine their shapes.
 
     An empty axis counts as 1, since loops over the other axes would still take their time.
     """

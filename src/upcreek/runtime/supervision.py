@@ -1,4 +1,4 @@
-"""What the host does around a partition that another runtime computes."""
+"""The checks of sizes that the host makes before and after another runtime, such as LiteRT, runs a partition."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from upcreek.runtime.contract import Executable
 
 
 def supervised(runtime: str, graph: Graph, compile: Callable[[Graph], Executable]) -> Executable:
-    """Compile a graph that defines no symbol, less its checks on sizes, which the host makes before each run."""
+    """Compile a graph that defines no symbol, without its `Check` nodes, which the host tests before each run."""
     checks = [(node.origin, node.op) for node in graph.nodes if isinstance(node.op, Check)]
     inner = compile(Graph(graph.inputs, [n for n in graph.nodes if not isinstance(n.op, Check)], graph.outputs))
 
@@ -27,7 +27,7 @@ def supervised(runtime: str, graph: Graph, compile: Callable[[Graph], Executable
 
 
 def check_shapes(runtime: str, shapes: Sequence[Shape], outputs: Sequence[Array], bindings: Bindings) -> None:
-    """Native code downstream trusts the type rule, so what strays from it must stop here."""
+    """Native code downstream trusts the type rule, so an output of another shape must stop here."""
     for shape, array in zip(shapes, outputs, strict=True):
         if array.shape != (wanted := resolve(shape, bindings)):
             raise DeviceError(f"{runtime} gave the shape {list(array.shape)}, not {list(wanted)}")

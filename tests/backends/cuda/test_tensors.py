@@ -1,4 +1,4 @@
-"""Formulas, sweeps along axes, movement and indexing, against `reference`."""
+"""Scalar functions, operators along axes, movement and indexing, against `reference`."""
 
 import numpy as np
 import pytest
@@ -69,16 +69,16 @@ def test_reductions(dtype, axes):
 
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("length", [1, 120, 6625, "n"])
-def test_sweeps(length, axis):
+def test_operators_along_an_axis(length, axis):
     def network(g, x):
         operators = [Softmax(axis), Softmax(axis, log=True), ArgReduce(axis, "max"), ArgReduce(axis, "min")]
         normal = g.emit(Normalize((axis,), 1e-5), x) * g.apply("abs", x) + 1
         return [normal, g.reduce("max", x, [axis]), *(g.emit(op, x) for op in operators)]
 
-    sweeps = OnCuda(network, floats(*[length, 3][:: 1 - 2 * axis]))
-    (x,) = sweeps.samples(n=1500)
-    sweeps.check(x.round(1) + 100, tolerance=5e-5)
-    sweeps.check(spoiled(x, 1 / x.size))
+    along = OnCuda(network, floats(*[length, 3][:: 1 - 2 * axis]))
+    (x,) = along.samples(n=1500)
+    along.check(x.round(1) + 100, tolerance=5e-5)
+    along.check(spoiled(x, 1 / x.size))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64", "uint8"])

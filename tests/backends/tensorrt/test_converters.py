@@ -224,7 +224,6 @@ def test_cases_with_the_rest_on_the_host(case):
     replay(case, device="tensorrt", smallest_segment=1)
 
 
-@pytest.mark.filterwarnings("ignore:TensorRT builds another engine")
 @pytest.mark.parametrize("seed", [*range(60), 65, 99, 123])
 def test_a_random_graph(mock, seed):
     check_device(seed, "tensorrt")

@@ -93,7 +93,7 @@ def test_shapes_that_no_range_can_span_get_an_engine_each(mock, tmp_path):
 
 @slow
 @pytest.mark.parametrize("name", ["sin", "pd_op.sin", "wave"])
-def test_the_range_reaches_a_segment_after_an_excluded_operator(mock, folder, name):
+def test_the_range_reaches_a_partition_after_an_excluded_operator(mock, folder, name):
     model = upcreek.load(folder, device="tensorrt", shapes=RANGE, exclude=[name], smallest_segment=1)
     assert "sin (wave); declined by tensorrt: it is excluded" in model.explain()
     assert mock.builds[1].profile["input0"] == [(1, 3, 2, 2), (2, 3, 4, 4), (4, 3, 8, 8)]
@@ -102,7 +102,7 @@ def test_the_range_reaches_a_segment_after_an_excluded_operator(mock, folder, na
 
 
 @slow
-def test_small_segments_stay_on_the_host(mock, folder):
+def test_small_partitions_stay_on_the_host(mock, folder):
     assert " on tensorrt:" not in upcreek.load(folder, device="tensorrt", exclude=["sin"]).explain()
     with pytest.raises(UnsupportedError, match="excluded"):
         upcreek.load(folder, device="tensorrt", exclude=["sin"], fallback=False)

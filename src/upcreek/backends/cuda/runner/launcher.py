@@ -65,20 +65,8 @@ class Launcher:
         call, stream = self.stream.gpu.call, self.stream.handle
         for number, blocks in config.grids.items():
             f = self.functions[number]
-            call(
-                "cuLaunchKernel",
-                f.handle,
-                blocks,
-                1,
-                1,
-                f.threads,
-                1,
-                1,
-                f.shared_memory,
-                stream,
-                self.parameters[number],
-                0,
-            )
+            grid, block = (blocks, 1, 1), (f.threads, 1, 1)
+            call("cuLaunchKernel", f.handle, *grid, *block, f.shared_memory, stream, self.parameters[number], 0)
 
 
 class _CudaGraph:

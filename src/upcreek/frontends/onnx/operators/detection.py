@@ -10,11 +10,7 @@ from upcreek.errors import ModelError
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
-from upcreek.ops import (
-    NonMaxSuppression,
-    RoiAlign,
-    SearchSorted,
-)
+from upcreek.ops import NonMaxSuppression, RoiAlign, SearchSorted
 from upcreek.ops.roi_align import MOST_SAMPLES
 
 

@@ -8,17 +8,12 @@ import numpy as np
 
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.common.einsum import summed_products
-from upcreek.frontends.common.images import (
-    affine,
-)
+from upcreek.frontends.common.images import affine
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import prod
-from upcreek.ops import (
-    Normalize,
-    Pool,
-)
+from upcreek.ops import Normalize, Pool
 
 
 @operator("MatMul")

@@ -8,19 +8,13 @@ from functools import partial
 import numpy as np
 
 from upcreek.formats.onnx.tensors import dtype_of
-from upcreek.frontends.common.images import (
-    affine,
-    along,
-)
+from upcreek.frontends.common.images import affine, along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering
 from upcreek.frontends.onnx.operators.windows import CONV_ATTRIBUTES, conv_of
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import prod, same
-from upcreek.ops import (
-    Cast,
-    Quantize,
-)
+from upcreek.ops import Cast, Quantize
 from upcreek.ops.regions import equal_values
 
 _EXACT_SUMS = 2**24

@@ -10,9 +10,7 @@ from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import DType, Size
-from upcreek.ops import (
-    Softmax,
-)
+from upcreek.ops import Softmax
 
 
 def _form(like: Tensor | None, shape: list[int] | None, dtype: int | None) -> tuple[Sequence[Size], DType]:

@@ -5,16 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from upcreek.frontends.common.images import (
-    require_shape,
-)
+from upcreek.frontends.common.images import require_shape
 from upcreek.frontends.common.recurrent import last_states, pack_dense, run_layer, unpack_dense
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
-from upcreek.ops import (
-    Recurrent,
-)
+from upcreek.ops import Recurrent
 
 # Each operator's layer, where its weights keep each of that layer's gates, and what its activations apply to.
 _LAYERS = {

@@ -13,12 +13,7 @@ from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import Array, prod
-from upcreek.ops import (
-    ArgReduce,
-    Cumsum,
-    Softmax,
-    Sort,
-)
+from upcreek.ops import ArgReduce, Cumsum, Softmax, Sort
 from upcreek.ops.movement import with_size
 
 

@@ -14,9 +14,7 @@ from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import Size, same
-from upcreek.ops import (
-    Resize,
-)
+from upcreek.ops import Resize
 from upcreek.ops.indexing import INT64
 
 _ALIGNMENTS: dict[str, Literal["origin", "centres", "corners"] | None] = {

@@ -9,25 +9,14 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.frontends.common.images import (
-    Pads,
-    affine,
-    count_windows,
-    find_maxima,
-    per_axis,
-    same_padding,
-)
+from upcreek.frontends.common.images import Pads, affine, count_windows, find_maxima, per_axis, same_padding
 from upcreek.frontends.common.sampling import deform
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import Shape, Size, prod
 from upcreek.ir.sizes import maximum, minimum
-from upcreek.ops import (
-    Conv,
-    ConvTranspose,
-    Pool,
-)
+from upcreek.ops import Conv, ConvTranspose, Pool
 from upcreek.ops.indexing import INT64
 from upcreek.ops.movement import with_size
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from upcreek.frontends.common.values import Tensor
 from upcreek.ir import DType, Size, prod
-from upcreek.ops import Builder, Scatter
+from upcreek.ops import Builder, Scatter, SearchSorted
 
 
 def from_front(g: Builder, indices: Tensor, size: Size) -> Tensor:
@@ -46,6 +46,13 @@ def write_at(g: Builder, x: Tensor, positions: Tensor, axes: int, updates: Tenso
     return g.reshape(g.emit(Scatter(combine), rows, g.flatten(positions), updates), x.shape)
 
 
+def scatter_nd(g: Builder, x: Tensor, index: Tensor, updates: Tensor, combine: Any) -> Tensor:
+    """Combine `updates` with the parts of `x` at the coordinates that the last axis of `index` holds."""
+    coordinates = split_coordinates(g, index, x.shape)
+    positions = g.expand(positions_in(g, x, coordinates), index.shape[:-1])
+    return write_at(g, x, positions, len(coordinates), updates, combine)
+
+
 def positions_in(g: Builder, x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
     return g.flat_index(coordinates, x.shape[: len(coordinates)])
 
@@ -57,3 +64,13 @@ def true_coordinates(g: Builder, mask: Tensor) -> list[Tensor]:
         coordinates.append(positions % size)
         positions = positions // size
     return [positions, *coordinates[::-1]] if mask.rank else []
+
+
+def diagonal_numbers(g: Builder, rows: Size, columns: Size) -> Tensor:
+    """For each element of a matrix, how far it lies above the main diagonal."""
+    return g.iota(columns, axis=1, rank=2) - g.iota(rows, axis=0, rank=2)
+
+
+def first_of_each_group(g: Builder, groups: Tensor, limit: Size) -> Tensor:
+    """The positions of the first `limit` rows of each group. `groups` has each row's group, and must be sorted."""
+    return g.nonzero(g.iota(groups.size) - g.emit(SearchSorted(), groups, groups) < limit)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -45,6 +45,17 @@ class Variant:
 
     tag: Tensor
     alternatives: Mapping[int, Sequences]
+
+
+def map_data(content: Sequences | Variant, change: Callable[[Tensor], Tensor]) -> Sequences | Variant:
+    """Change a tensor, or each alternative of a variant, and keep the offsets."""
+
+    def changed(item: Sequences) -> Sequences:
+        return Sequences(change(item.data), item.offsets)
+
+    if isinstance(content, Variant):
+        return Variant(content.tag, {tag: changed(item) for tag, item in content.alternatives.items()})
+    return changed(content)
 
 
 def type_tag(tensor: Tensor) -> int:

@@ -14,7 +14,7 @@ from upcreek.formats.onnx.model import Declared, Graph, Node, OnnxModel
 from upcreek.frontends.common import regions
 from upcreek.frontends.common.arrays import TensorArray
 from upcreek.frontends.common.scope import ScopedBuilder, declare, spread_variants
-from upcreek.frontends.common.values import Sequences, Tensor, Variant
+from upcreek.frontends.common.values import Sequences, Tensor, Variant, map_data
 from upcreek.frontends.onnx.registry import DEFINITIONS, NEWEST_OPSET, Definition
 from upcreek.ir import Array, DType, Value
 from upcreek.ir.assumptions import Assumptions
@@ -193,10 +193,5 @@ def lower(
 def _fetch(g: Lowering, item: Declared, content: Content) -> Sequences | Variant:
     if isinstance(content, TensorArray):
         raise UnsupportedError(f"the output {item.name!r} is not a tensor")
-
-    def narrowed(x: Tensor) -> Sequences:
-        return Sequences(g.cast(x, np.float16) if item.dtype == np.float16 else x)
-
-    if isinstance(content, Variant):
-        return Variant(content.tag, {tag: narrowed(x.data) for tag, x in content.alternatives.items()})
-    return narrowed(content)
+    held = content if isinstance(content, Variant) else Sequences(content)
+    return map_data(held, lambda x: g.cast(x, np.float16)) if item.dtype == np.float16 else held

@@ -68,9 +68,3 @@ def counts_of_images(g: Lowering, offsets: Tensor) -> Tensor:
 def order_of(g: Lowering, keys: Tensor, count: Size | None = None, *, descending: bool = False) -> Tensor:
     """The positions of the first `count` keys along the last axis, once sorted."""
     return g.emit_all(Sort(keys.rank - 1, keys.shape[-1] if count is None else count, descending), keys)[1]
-
-
-def first_of_each_image(g: Lowering, image: Tensor, limit: int) -> Tensor:
-    """The positions of each image's first `limit` rows, among rows that are in the order of their `image`."""
-    place = g.iota(image.size) - g.emit(SearchSorted(), image, image)
-    return g.nonzero(place < limit)

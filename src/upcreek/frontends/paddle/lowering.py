@@ -16,7 +16,7 @@ from upcreek.formats.paddle.program import Block, Operation, Program, Version
 from upcreek.frontends.common import regions
 from upcreek.frontends.common.arrays import Listed, TensorArray
 from upcreek.frontends.common.scope import ScopedBuilder, declare, spread_variants
-from upcreek.frontends.common.values import PerhapsAssigned, Sequences, Variant
+from upcreek.frontends.common.values import PerhapsAssigned, Sequences, Variant, map_data
 from upcreek.frontends.paddle import arguments, flow, registry
 from upcreek.frontends.paddle.precision import Precision
 from upcreek.frontends.paddle.prepare import prepare
@@ -240,10 +240,4 @@ def _fetch(g: Lowering, name: str, variable: str) -> Sequences | Variant:
     content = g.read(variable)
     if not isinstance(content, Sequences | Variant):
         raise UnsupportedError(f"the output {name!r} is not a tensor")
-
-    def narrowed(item: Sequences) -> Sequences:
-        return Sequences(g.precision.output(g, variable, item.data), item.offsets)
-
-    if isinstance(content, Variant):
-        return Variant(content.tag, {tag: narrowed(item) for tag, item in content.alternatives.items()})
-    return narrowed(content)
+    return map_data(content, partial(g.precision.output, g, variable))

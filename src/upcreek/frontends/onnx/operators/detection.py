@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.indices import first_of_each_group
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
-from upcreek.ops import NonMaxSuppression, RoiAlign, SearchSorted
+from upcreek.ops import NonMaxSuppression, RoiAlign
 from upcreek.ops.roi_align import MOST_SAMPLES
 
 
@@ -38,8 +39,7 @@ def suppress(
     if (limit >= scores.shape[2]) is True:
         return kept
     image, label, _ = (g.flatten(column) for column in g.split(kept, 1, [1, 1, 1]))
-    groups = image * scores.shape[1] + label
-    return g.gather(kept, g.nonzero(g.iota(groups.size) - g.emit(SearchSorted(), groups, groups) < limit))
+    return g.gather(kept, first_of_each_group(g, image * scores.shape[1] + label, limit))
 
 
 @operator("RoiAlign")

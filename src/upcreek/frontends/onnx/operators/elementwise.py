@@ -102,7 +102,7 @@ def reciprocal(g: Lowering, x: Tensor) -> Tensor:
 
 @operator("Ceil")
 def ceil(g: Lowering, x: Tensor) -> Tensor:
-    return -g.apply("floor", -x)
+    return formulas.ceil(g, x)
 
 
 @operator("Sign")
@@ -156,7 +156,7 @@ def clip(g: Lowering, x: Tensor, min: Tensor | None = None, max: Tensor | None =
 
 @operator("LeakyRelu")
 def leaky_relu(g: Lowering, x: Tensor, *, alpha: float) -> Tensor:
-    return g.maximum(x, x * alpha) if 0 < alpha <= 1 else g.where(x < 0, x * alpha, x)
+    return formulas.leaky_relu(g, x, alpha)
 
 
 @operator("PRelu")

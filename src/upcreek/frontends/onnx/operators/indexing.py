@@ -7,6 +7,7 @@ from upcreek.frontends.common.indices import (
     coordinates_along,
     from_front,
     positions_in,
+    scatter_nd,
     split_coordinates,
     true_coordinates,
     write_at,
@@ -52,10 +53,8 @@ def scatter_elements(
 
 
 @operator("ScatterND")
-def scatter_nd(g: Lowering, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
-    coordinates = split_coordinates(g, indices, x.shape)
-    positions = g.expand(positions_in(g, x, coordinates), indices.shape[:-1])
-    return write_at(g, x, positions, len(coordinates), updates, choice("reduction", reduction, _REDUCTIONS))
+def scatter_parts(g: Lowering, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
+    return scatter_nd(g, x, indices, updates, choice("reduction", reduction, _REDUCTIONS))
 
 
 @operator("OneHot")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -15,12 +14,6 @@ from upcreek.frontends.onnx.registry import operator
 from upcreek.ir import Array, prod
 from upcreek.ops import ArgReduce, Cumsum, Softmax, Sort
 from upcreek.ops.movement import with_size
-
-
-def _log_sum_exp(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
-    peak = g.reduce("max", x, axes, keep=True)
-    peak = g.where(g.apply("abs", peak) < math.inf, peak, 0)
-    return g.apply("log", g.reduce("sum", g.apply("exp", x - peak), axes, keep=True)) + peak
 
 
 def _mean(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -40,7 +33,7 @@ _REDUCTIONS: dict[str, Callable[[Lowering, Tensor, Sequence[int]], Tensor]] = {
     "ReduceL2": lambda g, x, axes: g.apply("sqrt", g.reduce("sum", x * x, axes, keep=True)),
     "ReduceSumSquare": lambda g, x, axes: g.reduce("sum", x * x, axes, keep=True),
     "ReduceLogSum": lambda g, x, axes: g.apply("log", g.reduce("sum", x, axes, keep=True)),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceLogSumExp": formulas.log_sum_exp,
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.frontends.common.resizing import blend, scaled_size, unless_unchanged
+from upcreek.frontends.common.resizing import blend, cubic_filter, scaled_size, unless_unchanged
 from upcreek.frontends.common.sampling import sample_grid
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
@@ -132,7 +132,7 @@ def _resample(
             continue
         taps = g.apply("floor", places) + g.constant([0, 1] if method == "linear" else [-1, 0, 1, 2], np.float32)
         distances = g.apply("abs", places - taps)
-        weights = 1 - distances if method == "linear" else _cubic(g, distances, coefficient)
+        weights = 1 - distances if method == "linear" else cubic_filter(g, distances, coefficient)
         if excludes_outside:
             weights = g.where((taps >= 0) & (taps < item.size), weights, 0)
             weights = weights / g.reduce("sum", weights, [1], keep=True)
@@ -175,12 +175,6 @@ def _rounded(g: Lowering, places: Tensor, rounding: str) -> Tensor:
     goes_up = {"floor": fraction >= 1, "ceil": fraction > 0}
     goes_up |= {"round_prefer_floor": fraction > 0.5, "round_prefer_ceil": fraction >= 0.5}
     return g.cast(below, INT64) + g.cast(choice("nearest_mode", rounding, goes_up), INT64)
-
-
-def _cubic(g: Lowering, distances: Tensor, a: float) -> Tensor:
-    """Keys's filter."""
-    near = ((a + 2) * distances - (a + 3)) * distances * distances + 1
-    return g.where(distances <= 1, near, (((distances - 5) * distances + 8) * distances - 4) * a)
 
 
 @operator("GridSample")

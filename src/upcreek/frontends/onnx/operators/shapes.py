@@ -6,6 +6,7 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.formats.onnx.tensors import dtype_of
+from upcreek.frontends.common.indices import diagonal_numbers
 from upcreek.frontends.common.shapes import fill_around, pad_sources, resolve_shape, stepped_range, tiled
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Content, Lowering, choice
@@ -54,19 +55,15 @@ def range_(g: Lowering, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 @operator("EyeLike")
 def eye_like(g: Lowering, x: Tensor, *, k: int, dtype: int | None = None) -> Tensor:
     g.require(x.rank == 2, "it takes a matrix, not {}", x.shape)
-    return g.cast(g.equal(_diagonals(g, x), k), x.dtype if dtype is None else dtype_of(dtype))
+    return g.cast(g.equal(diagonal_numbers(g, *x.shape), k), x.dtype if dtype is None else dtype_of(dtype))
 
 
 @operator("Trilu")
 def triangle(g: Lowering, x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
     g.require(x.rank >= 2, "it takes matrices, not {}", x.shape)
     diagonal = g.constant(0, INT64) if k is None else g.scalar(g.indices(k))
-    return g.where(_diagonals(g, x) >= diagonal if upper else _diagonals(g, x) <= diagonal, x, 0)
-
-
-def _diagonals(g: Lowering, x: Tensor) -> Tensor:
-    """For each element of a matrix, how far it lies above the main diagonal."""
-    return g.iota(x.shape[-1], axis=1, rank=2) - g.iota(x.shape[-2], rank=2)
+    numbers = diagonal_numbers(g, *x.shape[-2:])
+    return g.where(numbers >= diagonal if upper else numbers <= diagonal, x, 0)
 
 
 @operator("Shape")

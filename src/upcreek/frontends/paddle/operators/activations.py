@@ -51,7 +51,7 @@ def hard_tanh(g: Lowering, x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0
 def leaky_relu(g: Lowering, x: Tensor, *, alpha: float = 0.02) -> Tensor:
     """`x` where it is positive, and `alpha * x` elsewhere. Before Paddle 2 it is the larger of the two."""
     require_float(g, x)
-    return g.maximum(x, x * alpha) if 0 < alpha <= 1 or is_paddle_1(g) else g.where(x < 0, x * alpha, x)
+    return g.maximum(x, x * alpha) if is_paddle_1(g) else formulas.leaky_relu(g, x, alpha)
 
 
 @operator("prelu", inputs=["X", "Alpha"], pir="prelu", offsets="x")

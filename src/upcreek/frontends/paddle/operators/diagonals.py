@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from upcreek.frontends.common.indices import diagonal_numbers
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.constants import FLOAT32
@@ -11,11 +12,6 @@ from upcreek.ir import DType, Size, prod
 from upcreek.ir.sizes import maximum, minimum
 from upcreek.ops.indexing import INT64
 from upcreek.ops.movement import invert
-
-
-def _diagonal_numbers(g: Lowering, rows: Size, columns: Size) -> Tensor:
-    """A matrix that holds the diagonal on which each of its elements lies."""
-    return g.iota(columns, axis=1, rank=2) - g.iota(rows, axis=0, rank=2)
 
 
 @operator("eye", inputs=[], pir="eye(num_rows, num_columns)")
@@ -29,7 +25,7 @@ def eye(g: Lowering, *, num_rows: Size, num_columns: Size = -1, dtype: DType = F
 def triangle(g: Lowering, x: Tensor, *, diagonal: int = 0, lower: bool = False) -> Tensor:
     """Keep what lies on and above `diagonal` in the last two axes, or on and below it for `tril` and `lower`."""
     g.require(x.rank >= 2, "it takes matrices, not {}", x.shape)
-    numbers = _diagonal_numbers(g, *x.shape[-2:])
+    numbers = diagonal_numbers(g, *x.shape[-2:])
     return g.where(numbers <= diagonal if lower or g.spelling == "tril" else numbers >= diagonal, x, 0)
 
 
@@ -81,7 +77,7 @@ def fill_diagonal_tensor(g: Lowering, x: Tensor, y: Tensor, *, offset: int = 0, 
     rows, columns = x.shape[-2:]
     padded = g.pad(y, [(0, 0)] * (y.rank - 1) + [(max(offset, 0), columns)])
     by_column = g.unsqueeze(g.part(padded, -1, 0, columns), -2)
-    return g.transpose(g.where(g.equal(_diagonal_numbers(g, rows, columns), offset), by_column, x), invert(order))
+    return g.transpose(g.where(g.equal(diagonal_numbers(g, rows, columns), offset), by_column, x), invert(order))
 
 
 @operator(
@@ -94,7 +90,7 @@ def fill_diagonal_tensor(g: Lowering, x: Tensor, y: Tensor, *, offset: int = 0, 
 )
 def triangle_indices(g: Lowering, *, rows: int, cols: int, offset: int = 0, dtype: DType = INT64) -> Tensor:
     """The rows, and below them the columns, of the elements that `tril` or `triu` keeps of a matrix."""
-    numbers = _diagonal_numbers(g, rows, cols)
+    numbers = diagonal_numbers(g, rows, cols)
     positions = g.nonzero(numbers <= offset if g.spelling == "tril_indices" else numbers >= offset)
     return g.cast(g.stack([positions // max(cols, 1), positions % max(cols, 1)], 0), dtype)
 
@@ -102,7 +98,7 @@ def triangle_indices(g: Lowering, *, rows: int, cols: int, offset: int = 0, dtyp
 def _embed(g: Lowering, x: Tensor, offset: int, background: float) -> Tensor:
     by_column = g.pad(x, [(0, 0)] * (x.rank - 1) + [(max(offset, 0), max(-offset, 0))])
     size = by_column.shape[-1]
-    return g.where(g.equal(_diagonal_numbers(g, size, size), offset), g.unsqueeze(by_column, -2), background)
+    return g.where(g.equal(diagonal_numbers(g, size, size), offset), g.unsqueeze(by_column, -2), background)
 
 
 def _matrix_axes_last(g: Lowering, rank: int, first: int, second: int) -> list[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from upcreek.frontends.common.formulas import is_nan, truncate
+from upcreek.frontends.common import formulas
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import multiply
@@ -60,7 +60,7 @@ def sign(g: Lowering, x: Tensor) -> Tensor:
     if x.dtype.kind == "c":
         return g.where(g.equal(x, 0), 0, x / g.cast(magnitude(g, x), x.dtype))
     signs = g.cast(x > 0, x.dtype) - g.cast(x < 0, x.dtype)
-    return g.where(is_nan(g, x), math.nan, signs) if x.dtype.kind == "f" and not is_paddle_1(g) else signs
+    return g.where(formulas.is_nan(g, x), math.nan, signs) if x.dtype.kind == "f" and not is_paddle_1(g) else signs
 
 
 @pointwise("square")
@@ -118,13 +118,13 @@ def floor(g: Lowering, x: Tensor) -> Tensor:
 @pointwise("ceil")
 def ceil(g: Lowering, x: Tensor) -> Tensor:
     """Round up."""
-    return x if x.dtype.kind in "iu" else -g.apply("floor", -x)
+    return x if x.dtype.kind in "iu" else formulas.ceil(g, x)
 
 
 @pointwise("trunc")
 def trunc(g: Lowering, x: Tensor) -> Tensor:
     """Round towards zero."""
-    return x if x.dtype.kind in "iu" else truncate(g, x)
+    return x if x.dtype.kind in "iu" else formulas.truncate(g, x)
 
 
 @operator("round", pir=["round", "rint"], offsets="x")
@@ -142,5 +142,5 @@ def round_(g: Lowering, x: Tensor, *, decimals: int = 0) -> Tensor:
 
 def round_half_away(g: Lowering, x: Tensor) -> Tensor:
     # Adding a half and truncating would round the float just below 0.5 up.
-    is_half = g.equal(g.apply("abs", x - truncate(g, x)), 0.5)
+    is_half = g.equal(g.apply("abs", x - formulas.truncate(g, x)), 0.5)
     return g.where(is_half, g.where(x < 0, x - 0.5, x + 0.5), g.apply("round", x))

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common import resizing
+from upcreek.frontends.common.resizing import scaled_size, unless_unchanged
 from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.paddle import resizing
 from upcreek.frontends.paddle.images import DataFormat, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
@@ -80,7 +81,7 @@ def interpolate(
     alignment = "corners" if align_corners else "centres" if centred else "origin"
     resize = Resize(axes, tuple(extents), method, alignment, (None,) * len(axes))
 
-    resized = resizing.unless_unchanged(
+    resized = unless_unchanged(
         g, x, axes, extents, factors, lambda: _resize(g, x, resize, [] if align_corners else factors)
     )
     return in_format(g, resized, data_format)
@@ -148,7 +149,7 @@ def _factor(g: Lowering, item: Operand) -> Factor:
 
 def _scaled(g: Lowering, size: Size, factor: Factor) -> Size:
     precision = "float32" if g.written_before(3, 3) else "float64"
-    return resizing.scaled_size(g, size, factor, precision)
+    return scaled_size(g, size, factor, precision)
 
 
 def _collapse(g: Lowering, x: Tensor, axis: int, extent: Size, *, cubic: bool) -> Tensor:

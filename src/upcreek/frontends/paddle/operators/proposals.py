@@ -7,13 +7,13 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.indices import first_of_each_group
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import (
     clip_boxes,
     column,
     counts_of_images,
     decode_boxes,
-    first_of_each_image,
     halves,
     image_offsets,
     image_sizes,
@@ -82,7 +82,7 @@ def generate_proposals(
     suppress = NonMaxSuppression(-math.inf, None, nms_thresh if nms_thresh > 0 else 1, min(eta, 1), extra)
     found = g.emit(suppress, boxes, g.unsqueeze(g.where(valid, scores, -math.inf), 1))
     if nms_thresh > 0 and post_nms_top_n > 0:
-        found = g.gather(found, first_of_each_image(g, column(g, found, 0), post_nms_top_n))
+        found = g.gather(found, first_of_each_group(g, column(g, found, 0), post_nms_top_n))
     image, box = column(g, found, 0), column(g, found, 2)
     offsets = offsets_of_images(g, image, images)
     levels = (offsets,) if is_first_form else ()

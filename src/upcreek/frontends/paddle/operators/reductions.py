@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.formulas import is_nan
+from upcreek.frontends.common import formulas
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import early_offsets
@@ -81,7 +81,7 @@ def total(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
 @reduction("", "nansum")
 def total_of_numbers(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
     """The sum along `axis`, in which NaN counts as 0."""
-    return total(g, g.where(is_nan(g, x), 0, x) if x.dtype.kind in "fc" else x, axes)
+    return total(g, g.where(formulas.is_nan(g, x), 0, x) if x.dtype.kind in "fc" else x, axes)
 
 
 @reduction("reduce_mean", "mean")
@@ -125,13 +125,7 @@ def any_true(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
 @reduction("logsumexp", "logsumexp")
 def log_sum_exp(g: Lowering, x: Tensor, axes: Sequence[int]) -> Tensor:
     """`log(sum(exp(x)))` along `axis`, without overflow."""
-    peak = finite_or_zero(g, largest(g, x, axes))
-    return peak + g.apply("log", total(g, g.apply("exp", x - peak), axes))
-
-
-def finite_or_zero(g: Lowering, x: Tensor) -> Tensor:
-    """A shift for exponents that never makes NaN of an infinity."""
-    return g.where(g.apply("abs", x) < np.inf, x, 0)
+    return formulas.log_sum_exp(g, x, axes)
 
 
 @operator("mean", pir="mean_all")

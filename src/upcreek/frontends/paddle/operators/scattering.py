@@ -9,7 +9,7 @@ from upcreek.frontends.common.indices import (
     fit,
     from_front,
     positions_in,
-    split_coordinates,
+    scatter_nd,
     true_coordinates,
     write_at,
 )
@@ -41,9 +41,7 @@ def scatter(g: Lowering, x: Sequences, index: Tensor, updates: Tensor, *, overwr
 @operator("scatter_nd_add", inputs=["X", "Index", "Updates"], pir="scatter_nd_add", offsets="x")
 def scatter_nd_add(g: Lowering, x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
     """Add `updates` at the coordinates that the last axis of `index` holds, one for each leading axis."""
-    coordinates = split_coordinates(g, index, x.shape)
-    positions = g.expand(positions_in(g, x, coordinates), index.shape[:-1])
-    return write_at(g, x, positions, len(coordinates), updates, "add")
+    return scatter_nd(g, x, index, updates, "add")
 
 
 @operator("index_add", inputs=["X", "Index", "AddValue"], pir="index_add", offsets="x")

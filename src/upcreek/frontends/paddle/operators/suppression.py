@@ -7,13 +7,13 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
+from upcreek.frontends.common.indices import first_of_each_group
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import (
     clip_boxes,
     column,
     counts_of_images,
     decode_boxes,
-    first_of_each_image,
     halves,
     image_offsets,
     image_sizes,
@@ -221,7 +221,7 @@ def _ranked_by_image(g: Lowering, image: Tensor, images: Size, score: Tensor, li
         return order_of(g, score, None if limit < 0 else minimum(score.size, limit), descending=True)
     by_score = order_of(g, score, descending=True)
     by_image = g.gather(by_score, order_of(g, g.gather(image, by_score)))
-    return by_image if limit < 0 else g.gather(by_image, first_of_each_image(g, image, limit))
+    return by_image if limit < 0 else g.gather(by_image, first_of_each_group(g, image, limit))
 
 
 def _detections(

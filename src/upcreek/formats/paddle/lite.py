@@ -13,8 +13,8 @@ from upcreek.errors import ModelError, UnsupportedError
 from upcreek.formats.byte_reader import ByteReader, blame
 from upcreek.formats.paddle import lite_flat, lite_naive
 from upcreek.formats.paddle.description import text, to_program
-from upcreek.formats.paddle.program import Program, Variable
-from upcreek.formats.paddle.weights import Weights, as_weight
+from upcreek.formats.paddle.program import Program, Variable, Weights
+from upcreek.formats.paddle.weights import as_weight
 from upcreek.formats.signatures import refuse_impostor
 from upcreek.limits import GRAPH_BYTES
 

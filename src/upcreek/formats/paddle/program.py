@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from upcreek.formats.original import Original
 
 Version = tuple[int, int, int]
+Weights = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Program:
     """By the name that users feed, in feed order. `Variable.name` is the name that operations read."""
     outputs: list[tuple[str, Variable]]
     """The name that users see and the variable, in fetch order. One variable may be fetched twice."""
-    weights: dict[str, NDArray[Any]]
+    weights: Weights
     """Read-only arrays, by the name that operations read."""
     warning: str | None = None
     """What the reader warned of."""

@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from upcreek.errors import ModelError
 from upcreek.formats.byte_reader import ByteReader, blame
 from upcreek.formats.paddle.dtypes import HELD_IN_FLOAT32, decode, dtype_of, name_of, stored_itemsize
-from upcreek.formats.paddle.program import Variable
+from upcreek.formats.paddle.program import Variable, Weights
 from upcreek.formats.signatures import WEIGHT_CONTENTS, recognise, refuse_impostor
 from upcreek.limits import MAX_RANK
-
-Weights = dict[str, NDArray[Any]]
 
 MAX_LEVELS = 8
 _MAX_DESCRIPTION_BYTES = 512

@@ -12,14 +12,12 @@ import numpy as np
 
 from upcreek.frontends.common.regions import counted_loop
 from upcreek.frontends.common.scope import ScopedBuilder
-from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.common.values import FLOAT32, FLOAT64, Tensor
 from upcreek.ir import DType, Size, prod
 from upcreek.ir.random_key import RANDOM_KEY
 from upcreek.ops import Cumsum, RandomUniform, SearchSorted, Sort
 from upcreek.ops.indexing import INT64
 from upcreek.ops.regions import State
-
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 _GAMMA_PARTS = 4
 

@@ -45,11 +45,6 @@ def window_places(
     ]
 
 
-def require_shape(g: Builder, name: str, x: Tensor, shape: Sequence[Size]) -> None:
-    for matches in (x.rank == len(shape), *(have == want for have, want in zip(x.shape, shape))):
-        g.require(matches, "the {} must have the shape {}, not {}", name, tuple(shape), x.shape)
-
-
 def along(g: Builder, vector: Tensor, x: Tensor, *axes: int) -> Tensor:
     """A scale or a bias, shaped to vary along `axes` of `x`."""
     chosen = [g.axis(axis, x.rank) for axis in axes]

@@ -9,11 +9,12 @@ from functools import reduce
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.images import require_shape, window_places
+from upcreek.frontends.common.images import window_places
 from upcreek.frontends.common.values import Tensor
 from upcreek.ir import Size, prod
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Builder, Conv
+from upcreek.ops.segments import require_shape
 
 
 def sample_grid(
@@ -30,7 +31,7 @@ def sample_grid(
     batch, channels, *sizes = x.shape
     g.require(grid.rank == x.rank, "the grid {} does not suit the input {}", grid.shape, x.shape)
     extents = grid.shape[1:-1]
-    require_shape(g, "grid", grid, (batch, *extents, len(sizes)))
+    require_shape(g.require, "the grid", grid, (batch, *extents, len(sizes)))
     points = g.reshape(g.cast(grid, x.dtype), (batch, prod(extents), len(sizes)))
     places = []
     for column, size in zip(reversed(g.split(points, 2, [1] * len(sizes))), sizes):
@@ -63,7 +64,7 @@ def deform(
 
     def by_tap(name: str, field: Tensor, count: int) -> list[Tensor]:
         """Each of a tap's `count` numbers, as [images, *extents, *window]."""
-        require_shape(g, name, field, (batch, deformable_groups * taps * count, *extents))
+        require_shape(g.require, f"the {name}", field, (batch, deformable_groups * taps * count, *extents))
         parts = g.split(g.reshape(field, (images, taps, count, prod(extents))), 2, [1] * count)
         return [g.reshape(g.move_axis(part, 1, -1), (images, *extents, *window)) for part in parts]
 

@@ -6,8 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from upcreek.errors import InputError
 from upcreek.ir import Value
+
+FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 Tensor: TypeAlias = Value
 """A dense tensor. An operator that asks for one is not shown any offsets that the variable has."""

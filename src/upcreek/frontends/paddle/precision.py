@@ -16,10 +16,9 @@ import numpy as np
 
 from upcreek.formats.paddle.dtypes import NARROW_FLOATS, NarrowFloat, name_of
 from upcreek.formats.paddle.program import Operation, Program
+from upcreek.frontends.common.values import FLOAT16, FLOAT32
 from upcreek.ir import DType, Value
 from upcreek.ops import Builder
-
-FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
 
 _16_BITS = ("float16", "bfloat16")
 _LAYERS = re.compile(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from upcreek.errors import ModelError
-from upcreek.formats.paddle.program import Block, Operation, Program
+from upcreek.formats.paddle.program import Block, Operation, Program, Weights
 from upcreek.frontends.paddle import lite, quantized_weights
 
 
@@ -21,7 +21,7 @@ def prepare(program: Program) -> Program:
     return lite.widen_inputs(program) if program.format == "Lite" else program
 
 
-def _prepare_block(program: Program, block: Block, weights: quantized_weights.Weights) -> Block:
+def _prepare_block(program: Program, block: Block, weights: Weights) -> Block:
     operations = []
     for stored in block.operations:
         attributes = {

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.formats.paddle.program import Operation
+from upcreek.formats.paddle.program import Operation, Weights
 from upcreek.ir import Array
-
-Weights = dict[str, Array]
 
 _SUFFIX = "_quant_scale"
 _BY_COLUMN = ("fc", "mul", "matmul", "matmul_v2", "lookup_table", "lookup_table_v2")

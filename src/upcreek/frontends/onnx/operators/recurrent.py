@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from upcreek.frontends.common.images import require_shape
 from upcreek.frontends.common.recurrent import last_states, pack_dense, run_layer, unpack_dense
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
 from upcreek.ops import Recurrent
+from upcreek.ops.segments import require_shape
 
 # Each operator's layer, where its weights keep each of that layer's gates, and what its activations apply to.
 _LAYERS = {
@@ -61,7 +61,7 @@ def recurrent(
         chosen: dict[str, Any] = {role: choice("the activation", name.lower(), _ACTIVATIONS) for role, name in named}
         initial = list(map(own, states))
         for state in initial:
-            require_shape(g, "initial state", state, (batch, size))
+            require_shape(g.require, "the initial state", state, (batch, size))
         parameters = [own(input_weights), own(weights), *g.split(own(biases), 0, [len(order) * size] * 2)]
         # ONNX's peepholes are for the input, output and forget gates.
         extra = [] if peepholes is None else [g.gather(g.reshape(own(peepholes), (3, size)), g.constant([0, 2, 1]))]

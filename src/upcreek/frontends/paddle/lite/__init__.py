@@ -9,10 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from upcreek.formats.paddle.program import Operation, Program
+from upcreek.formats.paddle.program import Operation, Program, Weights
 from upcreek.frontends.paddle.lite import fusions, precision
 from upcreek.frontends.paddle.lite.chain import Chain
-from upcreek.frontends.paddle.quantized_weights import Weights
 
 
 def expand(operation: Operation, weights: Weights) -> list[Operation]:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.formats.paddle.program import Operation
+from upcreek.formats.paddle.program import Operation, Weights
 from upcreek.frontends.paddle.lite.chain import Chain
-from upcreek.frontends.paddle.quantized_weights import Weights, dequantize, stored_name
+from upcreek.frontends.paddle.quantized_weights import dequantize, stored_name
 from upcreek.ir import Array
 
 _HIGHEST_LEVEL = 127

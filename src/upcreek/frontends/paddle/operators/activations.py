@@ -10,7 +10,7 @@ from typing import Literal
 
 from upcreek.errors import ModelError
 from upcreek.frontends.common import distributions, formulas
-from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.common.values import FLOAT32, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
 from upcreek.frontends.paddle.operators.fourier import magnitude, real
@@ -299,6 +299,6 @@ def dropout(
         return x if mode == "upscale_in_train" else affine(x, 1 - beside(g, p, x))
     varying = [g.axis(chosen, x.rank) for chosen in axis or range(x.rank)]
     shape = [size if index in varying else 1 for index, size in enumerate(x.shape)]
-    draws = distributions.uniform(g, shape, distributions.FLOAT32, seed=seed if fix_seed and seed else None)
+    draws = distributions.uniform(g, shape, FLOAT32, seed=seed if fix_seed and seed else None)
     kept = x / (1 - g.tensor(p, x.dtype)) if mode == "upscale_in_train" else x
     return g.where(draws < g.tensor(p, draws.dtype), 0, kept)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from upcreek.frontends.common import distributions
-from upcreek.frontends.common.distributions import FLOAT32, FLOAT64, categorical
-from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.common.distributions import categorical
+from upcreek.frontends.common.values import FLOAT32, FLOAT64, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size, same

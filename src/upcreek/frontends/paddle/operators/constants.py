@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.common.values import FLOAT32, Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType, Size, prod
 from upcreek.ops.builder import Operand
 from upcreek.ops.movement import with_size
-
-FLOAT32 = np.dtype(np.float32)
 
 
 @operator(

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.common.values import FLOAT32, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.constants import FLOAT32
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType, Size
 

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.images import count_windows, find_maxima, per_axis, require_shape
+from upcreek.frontends.common.images import count_windows, find_maxima, per_axis
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.images import DataFormat, PaddingAlgorithm, channels_first, in_format, settle_pads
 from upcreek.frontends.paddle.lowering import Lowering
@@ -18,6 +18,7 @@ from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size, prod, same, same_shape
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.ops import AdaptivePool, Pool, Scatter
+from upcreek.ops.segments import require_shape
 
 Kind = Literal["max", "mean"]
 
@@ -222,7 +223,7 @@ def unpool(
     Without `output_size`, that image is the smallest that pooling would bring to the input's size.
     """
     batch, channels, *sizes = channels_first(g, x, data_format, 4, 5).shape
-    require_shape(g, "indices", indices, x.shape)
+    require_shape(g.require, "the indices", indices, x.shape)
     extents = (output_size or [])[-len(sizes) :]
     if all(same(extent, 0) for extent in extents):
         window, steps = per_axis("ksize", ksize, len(sizes)), per_axis("strides", strides, len(sizes))

@@ -9,8 +9,7 @@ import numpy as np
 
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.common import distributions
-from upcreek.frontends.common.distributions import FLOAT32, FLOAT64
-from upcreek.frontends.common.values import Tensor
+from upcreek.frontends.common.values import FLOAT32, FLOAT64, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType, Size, prod

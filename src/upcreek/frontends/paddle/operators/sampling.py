@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Literal
 
-from upcreek.frontends.common.images import per_axis, require_shape
+from upcreek.frontends.common.images import per_axis
 from upcreek.frontends.common.sampling import deform, sample_grid
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.images import channels_first, settle_pads
@@ -14,6 +14,7 @@ from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size
 from upcreek.ir.sizes import maximum
 from upcreek.ops import Conv
+from upcreek.ops.segments import require_shape
 
 
 @operator("grid_sampler", inputs=["X", "Grid"], outputs=["Output"], pir="grid_sample", offsets="x")
@@ -59,7 +60,7 @@ def affine_grid(g: Lowering, theta: Tensor, *, output_shape: list[Size], align_c
     extents = output_shape[2:]
     rank = len(extents)
     g.require(rank in (2, 3), "output_shape must be 4 or 5 sizes, not {}", tuple(output_shape))
-    require_shape(g, "maps", theta, (*theta.shape[:1], rank, rank + 1))
+    require_shape(g.require, "the maps", theta, (*theta.shape[:1], rank, rank + 1))
     columns = [g.reshape(column, (theta.shape[0], *[1] * rank, rank)) for column in g.split(theta, 2, [1] * (rank + 1))]
     grid = columns.pop()
     for axis, (extent, column) in enumerate(zip(extents, reversed(columns)), start=1):

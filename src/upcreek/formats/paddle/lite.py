@@ -77,15 +77,9 @@ def _to_program(description: Any, path: Path, meta_version: int | None) -> tuple
     program, saved = to_program(description, path, "Lite", meta_version)
     # Lite also marks as persistable what it computes once from weights, and keeps declarations that nothing uses.
     operations = list(program.block.walk())
-    read = {name for operation in operations for names in operation.inputs.values() for name in names}
+    read = {name for operation in operations for name in operation.input_names}
     read |= {variable.name for _, variable in program.outputs}
-    computed = {
-        name
-        for operation in operations
-        if operation.type.endswith("_once")
-        for names in operation.outputs.values()
-        for name in names
-    }
+    computed = {name for operation in operations if operation.type.endswith("_once") for name in operation.output_names}
     return program, {name: variable for name, variable in saved.items() if name in read and name not in computed}
 
 

@@ -56,6 +56,14 @@ class Operation:
     attributes: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def input_names(self) -> list[str]:
+        return [name for names in self.inputs.values() for name in names]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [name for names in self.outputs.values() for name in names]
+
+    @property
     def blocks(self) -> list[Block]:
         return [value for value in self.attributes.values() if isinstance(value, Block)]
 

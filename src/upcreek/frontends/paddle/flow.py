@@ -58,7 +58,7 @@ def read_by(block: Block) -> set[str]:
 
 
 def _overwritten(operation: Operation) -> Iterator[str]:
-    inputs = {name for names in operation.inputs.values() for name in names}
+    inputs = set(operation.input_names)
     for slot, names in operation.outputs.items():
         if slot == "Out" and operation.blocks:
             continue

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -122,7 +121,7 @@ class Lowering(ScopedBuilder):
         # These only pass their operands on, or leave it to their blocks to read them.
         if operation.blocks or operation.type in ("select_input", "select_output"):
             return None
-        for name in chain.from_iterable(operation.inputs.values()):
+        for name in operation.input_names:
             content = self.scope.get(name)
             if isinstance(content.content if isinstance(content, PerhapsAssigned) else content, Variant):
                 return name

@@ -37,9 +37,9 @@ class Precision:
             self._declared.get(name) in _16_BITS
             for operation in operations
             if _LAYERS.search(operation.type)
-            for name in _operands(operation)
+            for name in operation.input_names
         )
-        self._computed_with = {name for item in operations if not _is_cast(item) for name in _operands(item)}
+        self._computed_with = {name for item in operations if not _is_cast(item) for name in item.input_names}
         # Paddle 2 drops the low bits on a CPU, and mixed precision never ran there.
         self._truncates = program.writer < (3,) and not self.is_mixed
 
@@ -98,10 +98,6 @@ def round_to(g: Builder, x: Value, target: NarrowFloat, *, truncate: bool = Fals
 
 def _is_cast(operation: Operation) -> bool:
     return operation.type in ("cast", "cast_")
-
-
-def _operands(operation: Operation) -> Iterator[str]:
-    return (name for names in operation.inputs.values() for name in names)
 
 
 def _narrow_variables(program: Program) -> Iterator[tuple[str, str]]:

@@ -56,7 +56,7 @@ def compute_in_float(chain: Chain, weights: Weights) -> None:
     for slot in _WEIGHT_SLOTS:
         if scales := notes.get(f"{slot}0_scale") or notes.get("weight_scale"):
             _restore(operation, slot, weights, scales, is_int8=bool(notes.get("enable_int8")))
-    for name in weights.keys() & {name for names in operation.inputs.values() for name in names}:
+    for name in weights.keys() & operation.input_names:
         if weights[name].dtype == np.float16:
             weights[name] = weights[name].astype(np.float32)
     if notes and re.search(r"/int8_?out/", _kernel(operation)):

@@ -208,7 +208,7 @@ def _reshaped_input(g: Lowering) -> Tensor:
     operations, marker = list(g.program.block.walk()), g.operation.inputs.get("XShape", ())
     for forward in operations:
         if forward.outputs.get("XShape") == marker and len(name := forward.inputs.get("X", ())) == 1:
-            writers = [each for each in operations if any(name[0] in names for names in each.outputs.values())]
+            writers = [each for each in operations if name[0] in each.output_names]
             is_fed = any(variable.name == name[0] for variable in g.program.inputs.values())
             if len(writers) + is_fed <= 1 and isinstance(content := g.read(name[0]), Sequences):
                 return content.data

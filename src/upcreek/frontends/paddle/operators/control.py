@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from upcreek.errors import ModelError
-from upcreek.formats.paddle.program import Block, Operation
+from upcreek.formats.paddle.program import Block
 from upcreek.frontends.common.regions import counted_loop, fork, repeat, switch
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle import flow
@@ -38,7 +38,7 @@ def while_(g: Lowering, condition: Tensor, *, sub_block: Block) -> None:
 @operator(inputs=["", ""], outputs=[], pir="while(condition, *starts)")
 def while_values(g: Lowering, condition: Tensor, starts: list[Any] | None, *, body: Block) -> None:
     """Run a block for as long as a condition holds. The block yields the next condition and the next values."""
-    outputs = _outputs(g.operation)
+    outputs = g.operation.output_names
     _bind(g, body.arguments, starts or [])
     if len(outputs) != len(body.arguments) or len(body.results) != 1 + len(outputs):
         raise ModelError(f"it carries {len(body.arguments)} values, and its results or its block's do not match")
@@ -94,7 +94,7 @@ def conditional_block(
 @operator(outputs=[], pir="if", ignores="fake_false_branch")
 def if_(g: Lowering, condition: Tensor, *, true_block: Block, false_block: Block) -> None:
     """Run one of two blocks, and give what it yields."""
-    outputs = _outputs(g.operation)
+    outputs = g.operation.output_names
 
     def take(block: Block, needed: Sequence[str]) -> None:
         g.run(block, needed=[*needed, *block.results])
@@ -150,8 +150,8 @@ def _dependants(g: Lowering, condition: Tensor) -> tuple[dict[str, bool], int]:
             count = position
         elif operation.blocks or (inputs and operation.type not in _GLUE):
             break
-        elif any(depends(name) for names in inputs.values() for name in names):
-            derived.update(_outputs(operation))
+        elif any(map(depends, operation.input_names)):
+            derived.update(operation.output_names)
     return flags, count
 
 
@@ -173,18 +173,20 @@ def select_input(g: Lowering, mask: Tensor) -> None:
     """The input whose number is `Mask`. The others need not have been computed."""
     inputs = g.operation.inputs
     choices = inputs.get("X") or [name for slot, names in inputs.items() if slot.isdigit() for name in names][1:]
-    _switch(g, mask, [(name, _outputs(g.operation)) for name in choices])
+    _switch(g, mask, [(name, g.operation.output_names) for name in choices])
 
 
 @operator("select_output", inputs=["Mask"], outputs=[], ignores="X")
 def select_output(g: Lowering, mask: Tensor) -> None:
     """Copy the input to the output whose number is `Mask`. The others keep what they held."""
-    _switch(g, mask, [(source, [name]) for source in g.operation.inputs.get("X", ()) for name in _outputs(g.operation)])
+    _switch(
+        g, mask, [(source, [name]) for source in g.operation.inputs.get("X", ()) for name in g.operation.output_names]
+    )
 
 
 def _switch(g: Lowering, mask: Tensor, copies: Sequence[tuple[str, Sequence[str]]]) -> None:
     """Make the copy, from one variable to others, whose number is `mask`."""
-    names = g.read_later(_outputs(g.operation))
+    names = g.read_later(g.operation.output_names)
     number = g.cast(mask, "int32")
     number = g.ensure(number, (number >= 0) & (number < len(copies)), f"the mask is outside [0, {len(copies)})")
 
@@ -284,10 +286,6 @@ def print_(g: Lowering, x: Any) -> Any:
 def subgraph(g: Lowering, *, sub_block: Block) -> None:
     """Run a block that Paddle Lite set aside for an accelerator."""
     g.run(sub_block, needed=g.read_later(flow.assigned(sub_block.operations)))
-
-
-def _outputs(operation: Operation) -> list[str]:
-    return [name for names in operation.outputs.values() for name in names]
 
 
 def _tensor(g: Lowering, name: str) -> Tensor:

@@ -54,7 +54,8 @@ def split(g: Lowering, x: Sequences, *, sections: list[Size] | None, num: int = 
         counts = [unless_negative(g, section, rest) for section in sections]
         g.require(sum(counts) == size, "the sections {} do not add up to {}", tuple(sections), size)
     else:
-        _require_outputs(g, num)
+        if not 0 < num == len(g.operation.output_names):
+            raise ModelError(f"num is {num}, but it has {len(g.operation.output_names)} outputs")
         counts = [size // num] * num
         g.require(sum(counts) == size, "cannot cut a size of {} into {} equal parts", size, num)
     return [with_offsets_of(x, part, when=axis > 0) for part in g.split(x.data, axis, counts)]
@@ -63,20 +64,11 @@ def split(g: Lowering, x: Sequences, *, sections: list[Size] | None, num: int = 
 @operator("unstack", "unbind", outputs=["Y", "Out"], pir=["unstack -> Y", "unbind -> Y"], ignores="num")
 def unstack(g: Lowering, x: Sequences, *, axis: int = 0) -> tuple[list[Sequences], list[Sequences]]:
     """Each entry along `axis` as a tensor of its own, without that axis."""
-    count, size = _output_count(g), x.data.shape[g.axis(axis, x.data.rank)]
+    count, size = len(g.operation.output_names), x.data.shape[g.axis(axis, x.data.rank)]
     g.require(size == count, "axis {} has {} entries, not the {} that the model expects", axis, size, count)
     entries = (g.squeeze(part, axis) for part in g.split(x.data, axis, [1] * count))
     parts = [with_offsets_of(x, entry, when=g.spelling == "unbind") for entry in entries]
     return parts, parts
-
-
-def _output_count(g: Lowering) -> int:
-    return sum(map(len, g.operation.outputs.values()))
-
-
-def _require_outputs(g: Lowering, count: int) -> None:
-    if count <= 0 or count != _output_count(g):
-        raise ModelError(f"num is {count}, but it has {_output_count(g)} outputs")
 
 
 def _same_columns(g: Lowering, matrices: list[Tensor], start: int, length: int) -> list[Tensor]:

@@ -12,8 +12,8 @@ from upcreek.errors import ModelError
 from upcreek.frontends.common import distributions, formulas
 from upcreek.frontends.common.values import FLOAT32, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.operators.complex_numbers import magnitude, real
 from upcreek.frontends.paddle.operators.elements import affine, as_float, beside, is_paddle_1, pointwise, require_float
-from upcreek.frontends.paddle.operators.fourier import magnitude, real
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ops import Softmax
 from upcreek.ops.builder import Operand

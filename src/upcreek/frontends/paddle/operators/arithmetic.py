@@ -12,8 +12,8 @@ from upcreek.frontends.common.formulas import is_nan, truncated_quotient, trunca
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import leaky_relu, relu, relu6
+from upcreek.frontends.paddle.operators.complex_numbers import convert, each_part
 from upcreek.frontends.paddle.operators.elements import affine, beside, is_paddle_1, line_up, promote
-from upcreek.frontends.paddle.operators.fourier import convert, each_part
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType
 from upcreek.ops.builder import Operand

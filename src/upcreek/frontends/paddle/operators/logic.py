@@ -10,8 +10,8 @@ from upcreek.errors import ModelError
 from upcreek.frontends.common.formulas import is_nan
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
+from upcreek.frontends.paddle.operators.complex_numbers import magnitude, parts
 from upcreek.frontends.paddle.operators.elements import is_paddle_1, line_up, pointwise, promote
-from upcreek.frontends.paddle.operators.fourier import magnitude, parts
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
 

@@ -24,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 REQUIRED = inspect.Parameter.empty
 
 _PACKAGE = "upcreek.frontends.paddle.operators"
-_COMMON_FAMILIES = """activations arithmetic constants convolution flatten fully_connected functions interpolation
+_COMMON_FAMILIES = """activations arithmetic constants convolution fully_connected functions interpolation
 joining normalization pooling products reshaping slicing"""
 """Most networks need no others, which are imported only when a name is not found among these."""
 

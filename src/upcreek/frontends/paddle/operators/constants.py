@@ -8,8 +8,8 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontends.common.values import FLOAT32, Sequences, Tensor
+from upcreek.frontends.paddle.lod import with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType, Size, prod
 from upcreek.ops.builder import Operand

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import Function, operator
 from upcreek.ops.builder import Operand
@@ -27,11 +27,6 @@ def pointwise(name: str, pir: str | None = None, **aliases: str) -> Callable[[Fu
 def is_paddle_1(g: Lowering) -> bool:
     """Whether Paddle 1 ran this file. Lite has kernels of its own, whichever release saved the model."""
     return g.program.format == "ProgramDesc" and g.written_before(2)
-
-
-def early_offsets(g: Lowering, result: Tensor, x: Sequences) -> Sequences:
-    """The result with the offsets of `x`, for operators that had stopped passing them on by Paddle 2.6."""
-    return Sequences(result, x.offsets if g.written_before(2, 6) or g.program.format == "Lite" else ())
 
 
 def require_float(g: Lowering, x: Tensor) -> None:

@@ -6,10 +6,11 @@ import math
 
 from upcreek.frontends.common import formulas
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import early_offsets
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import multiply
 from upcreek.frontends.paddle.operators.complex_numbers import each_part, magnitude
-from upcreek.frontends.paddle.operators.elements import as_float, early_offsets, is_paddle_1, pointwise
+from upcreek.frontends.paddle.operators.elements import as_float, is_paddle_1, pointwise
 from upcreek.frontends.paddle.registry import operator
 
 _SCALAR_FUNCTIONS = {

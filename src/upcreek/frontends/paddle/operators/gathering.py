@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from upcreek.frontends.common.indices import coordinates_along, from_front, split_coordinates
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size
 

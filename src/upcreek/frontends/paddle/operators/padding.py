@@ -7,8 +7,8 @@ from typing import Literal
 
 from upcreek.frontends.common.shapes import fill_around, pad_sources
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import keep_offsets
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.flatten import keep_offsets
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size, same
 from upcreek.ops.builder import Operand

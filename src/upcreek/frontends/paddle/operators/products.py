@@ -7,9 +7,9 @@ from functools import reduce
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.common.einsum import only_diagonal
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import early_offsets, with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.elements import affine, early_offsets
-from upcreek.frontends.paddle.operators.flatten import with_offsets_of
+from upcreek.frontends.paddle.operators.elements import affine
 from upcreek.frontends.paddle.operators.reductions import at_least_vector
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import prod

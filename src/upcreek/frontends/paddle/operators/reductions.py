@@ -10,9 +10,9 @@ import numpy as np
 from upcreek.errors import ModelError
 from upcreek.frontends.common import formulas
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import early_offsets
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.complex_numbers import convert
-from upcreek.frontends.paddle.operators.elements import early_offsets
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType, prod, same
 from upcreek.ir.sizes import choose

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from upcreek.frontends.common.shapes import tiled
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import keep_offsets
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.flatten import keep_offsets
 from upcreek.frontends.paddle.operators.reshaping import unless_negative
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size, same

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from upcreek.frontends.common.shapes import resolve_shape
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import reshape_rows, with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.flatten import reshape_rows, with_offsets_of
 from upcreek.frontends.paddle.registry import operator
-from upcreek.ir import Size, same
+from upcreek.ir import Size, prod, same
 from upcreek.ir.sizes import choose, maximum, minimum
 
 
@@ -32,6 +32,23 @@ def reshape(g: Lowering, x: Sequences, *, shape: list[Size] | None) -> Sequences
     """
     sizes = resolve_shape(g, x.data.shape, shape or [])
     return reshape_rows(g, x, sizes) if g.written_before(2) else with_offsets_of(x, g.reshape(x.data, sizes))
+
+
+@operator("flatten", "flatten2", outputs=["Out", "XShape"])
+def flatten(g: Lowering, x: Sequences, *, axis: int = 1) -> Sequences:
+    """Collapse a tensor into a matrix, splitting its dimensions at `axis`. Offsets survive if the rows do."""
+    shape = x.data.shape
+    g.require(0 <= axis <= len(shape), "axis {} is outside [0, {}]", axis, len(shape))
+    return reshape_rows(g, x, (prod(shape[:axis]), prod(shape[axis:])))
+
+
+@operator("flatten_contiguous_range", outputs=["Out", "XShape"], pir="flatten")
+def flatten_range(g: Lowering, x: Sequences, *, start_axis: int = 1, stop_axis: int = 1) -> Sequences:
+    """Merge the axes from `start_axis` to `stop_axis`, both included. A scalar becomes a vector of one."""
+    shape = x.data.shape or (1,)
+    start, stop = g.axis(start_axis, len(shape)), g.axis(stop_axis, len(shape))
+    g.require(start <= stop, "start_axis {} comes after stop_axis {}", start_axis, stop_axis)
+    return reshape_rows(g, x, (*shape[:start], prod(shape[start : stop + 1]), *shape[stop + 1 :]))
 
 
 @operator("squeeze", "squeeze2", outputs=["Out", "XShape"], pir="squeeze(x, axes)")

@@ -8,9 +8,9 @@ import numpy as np
 
 from upcreek.frontends.common.formulas import finite_or_zero, is_nan
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.elements import require_float
-from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import DType, Size
 from upcreek.ir.sizes import minimum

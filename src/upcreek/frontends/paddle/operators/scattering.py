@@ -14,9 +14,9 @@ from upcreek.frontends.common.indices import (
     write_at,
 )
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import divide
-from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.operators.gathering import index_vector
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import same

@@ -8,8 +8,8 @@ import numpy as np
 
 from upcreek.frontends.common.formulas import is_nan
 from upcreek.frontends.common.values import Sequences, Tensor
+from upcreek.frontends.paddle.lod import with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.flatten import with_offsets_of
 from upcreek.frontends.paddle.registry import operator
 from upcreek.ir import Size
 from upcreek.ops import SearchSorted, Sort

@@ -22,7 +22,7 @@ _GRAPH_NAMES = {
 }
 _PREFIX_SUFFIXES = (".json", ".pdmodel", ".nb")
 _WEIGHTS_SUFFIXES = (".pdiparams", ".pdparams", ".params")
-_DROPPING_ENDS = ("~", "#", ".bak", ".orig", ".old", ".swp", ".tmp", ".part", ".crdownload", ".incomplete")
+_LEFTOVER_ENDS = ("~", "#", ".bak", ".orig", ".old", ".swp", ".tmp", ".part", ".crdownload", ".incomplete")
 _SETTINGS_SUFFIXES = (".yml", ".yaml")
 _GRAPH_FILE = "graph file (*.json, *.pdmodel, __model__, *.nb or *.onnx)"
 _MOST_LISTED = 20
@@ -56,8 +56,8 @@ def find_graph(path: Path) -> Path:
         graphs = [file for file in graphs if _is_graph(file)] or graphs
     graphs = graphs or _onnx_files_for(path)
     # Paddle 3 can save one model in both formats. It reads the PIR one, and the other may be left from an older export.
-    twins = {graph.with_suffix(".pdmodel") for graph in graphs if graph.suffix == ".json"}
-    graphs = [graph for graph in graphs if graph not in twins]
+    superseded = {graph.with_suffix(".pdmodel") for graph in graphs if graph.suffix == ".json"}
+    graphs = [graph for graph in graphs if graph not in superseded]
     if len(graphs) > 1:
         raise ModelError(f"there are several models: {_listing(graphs)}; give the path of one")
     if not graphs:
@@ -156,7 +156,7 @@ def _files_in(folder: Path) -> list[Path]:
     return [
         path
         for path in sorted(folder.iterdir())
-        if not path.name.startswith(".") and not path.name.endswith(_DROPPING_ENDS) and not os.path.isdir(path)
+        if not path.name.startswith(".") and not path.name.endswith(_LEFTOVER_ENDS) and not os.path.isdir(path)
     ]
 
 

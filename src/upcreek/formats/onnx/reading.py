@@ -49,11 +49,11 @@ def read_model_from_bytes(content: bytes, files: Mapping[str, bytes], label: Pat
 
 
 def _read(file: Path | bytes, path: Path, external: Callable[[str], bytes]) -> OnnxModel:
-    with open_reader(file, path) as source:
-        refuse_impostor(source.head)
-        if source.size > _LARGEST_MESSAGE:
+    with open_reader(file, path) as stream:
+        refuse_impostor(stream.head)
+        if stream.size > _LARGEST_MESSAGE:
             raise ModelError("it is larger than the 2 GiB that an ONNX file can hold")
-        content = source.take(source.size)
+        content = stream.take(stream.size)
         try:
             proto = ModelProto.FromString(content)
         except (DecodeError, UnicodeError) as error:
@@ -65,7 +65,7 @@ def _read(file: Path | bytes, path: Path, external: Callable[[str], bytes]) -> O
         graph = reader.graph(functions.inline_local(proto).graph)
         # An input that has an initializer is a weight, which older files had to list in both places.
         graph.inputs = [item for item in graph.inputs if item.name not in graph.weights]
-        _check_border(proto.graph, graph)
+        _check_inputs_and_outputs(proto.graph, graph)
     header = {
         "producer_name": text(proto.producer_name),
         "graph_name": text(proto.graph.name),
@@ -103,7 +103,7 @@ def _opset(model: ModelProto) -> int:
     return opset
 
 
-def _check_border(proto: GraphProto, graph: Graph) -> None:
+def _check_inputs_and_outputs(proto: GraphProto, graph: Graph) -> None:
     for item in (*proto.input, *proto.output):
         if item.type.WhichOneof("value") not in (None, "tensor_type"):
             raise UnsupportedError(f"the input or output {text(item.name)!r} is not a tensor")

@@ -205,17 +205,17 @@ def write(g: Builder, array: TensorArray, index: Size, item: Sequences) -> Tenso
     return chain(g, part(g, array, 0, index), Listed((item,)), part(g, array, array.length - rest, rest))
 
 
-def joined(g: Builder, array: TensorArray, axis: int, *, stack: bool) -> Tensor:
+def to_tensor(g: Builder, array: TensorArray, axis: int, *, stack: bool) -> Tensor:
     """The elements, joined along an axis or, with `stack`, along a new axis there. Their offsets are dropped."""
     g.require(array.length > 0, "the tensor array is empty")
     if isinstance(array, Listed):
         return (g.stack if stack else g.concat)([item.data for item in array.items], axis)
     assert isinstance(array, Packed)
     rank = len(array.type.shape)
-    return g.move_axis(stacked(g, array), 0, axis) if stack else join(g, array, g.axis(axis, rank))
+    return g.move_axis(stacked(g, array), 0, axis) if stack else concatenated(g, array, g.axis(axis, rank))
 
 
-def join(g: Builder, array: Packed, axis: int) -> Tensor:
+def concatenated(g: Builder, array: Packed, axis: int) -> Tensor:
     """The elements, joined along an axis on which alone they may differ."""
     if (width := array.type.shape[axis]) is not None:
         whole = stacked(g, array)

@@ -54,7 +54,7 @@ def along(g: Builder, vector: Tensor, x: Tensor, *axes: int) -> Tensor:
     return g.reshape(g.cast(vector, x.dtype), shape)
 
 
-def affine(g: Builder, x: Tensor, scale: Tensor | None, bias: Tensor | None, *axes: int) -> Tensor:
+def affine_along(g: Builder, x: Tensor, scale: Tensor | None, bias: Tensor | None, *axes: int) -> Tensor:
     """`x * scale + bias`, where both vary along `axes` and either may be missing."""
     scaled = x if scale is None else x * along(g, scale, x, *axes)
     return scaled if bias is None else scaled + along(g, bias, x, *axes)

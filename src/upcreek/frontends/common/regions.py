@@ -25,17 +25,17 @@ _TRIP = object()
 def fork(
     g: ScopedBuilder, condition: Tensor, names: Sequence[str], then: Callable[[], None], otherwise: Callable[[], None]
 ) -> None:
-    """Take one of two ways, which assign variables. Those in `names` keep what they were given."""
+    """Take one of two branches, which assign variables. Those in `names` keep what they were given."""
     variables = _Variables(g, names)
 
-    def way(lower: Callable[[], None]) -> Callable[[], State]:
+    def arm(lower: Callable[[], None]) -> Callable[[], State]:
         return lambda: variables.after({}, lower)
 
-    variables.settle(lambda: branch(g, condition, way(then), way(otherwise), strict=True))
+    variables.settle(lambda: branch(g, condition, arm(then), arm(otherwise), strict=True))
 
 
 def switch(g: ScopedBuilder, number: Tensor, names: Sequence[str], arms: Mapping[int, Callable[[], None]]) -> None:
-    """Take the way that has this number, which one of them must. Otherwise like `fork`."""
+    """Take the branch that has this number, which one of them must. Otherwise like `fork`."""
     (first, arm), *others = arms.items()
     if others:
         fork(g, g.equal(number, first), names, arm, partial(switch, g, number, names, dict(others)))

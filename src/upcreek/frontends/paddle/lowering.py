@@ -136,7 +136,7 @@ class Lowering(ScopedBuilder):
 
     def _lower(self, operation: Operation) -> None:
         if variant := self._variant_operand(operation):
-            assigned = self.read_later([*flow.assigned([operation]), *_overwritten(operation)])
+            assigned = self.read_later([*flow.assigned([operation]), *_in_place_operand(operation)])
             regions.for_each_type(self, variant, assigned, partial(self._lower, operation))
             return
         # ProgramDesc has one name for slicing a tensor and slicing a tensor array.
@@ -153,7 +153,7 @@ class Lowering(ScopedBuilder):
         if spelling.is_pir:
             order = definition.outputs if spelling.results is None else spelling.results
             results = {str(position): results.get(slot) for position, slot in enumerate(order)}
-            if (target := _overwritten(operation)) and results["0"] is not None:
+            if (target := _in_place_operand(operation)) and results["0"] is not None:
                 self._assign("0", target, [results["0"]])
         for slot, names in operation.outputs.items():
             if (result := results.get(slot)) is not None:
@@ -172,7 +172,7 @@ class Lowering(ScopedBuilder):
             self.scope[name] = held
 
 
-def _overwritten(operation: Operation) -> tuple[str, ...]:
+def _in_place_operand(operation: Operation) -> tuple[str, ...]:
     """The operand in which a PIR operation that works in place leaves its result, for later readers too."""
     if not operation.type.endswith("_") or operation.type.endswith("batch_norm_"):
         return ()

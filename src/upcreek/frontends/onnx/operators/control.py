@@ -237,4 +237,4 @@ def sequence_map(g: Lowering, first: TensorArray, *others: Content, body: Graph)
 
 @operator("ConcatFromSequence")
 def concat_sequence(g: Lowering, array: TensorArray, *, axis: int, new_axis: int) -> Tensor:
-    return arrays.joined(g, array, axis, stack=bool(new_axis))
+    return arrays.to_tensor(g, array, axis, stack=bool(new_axis))

@@ -8,7 +8,7 @@ import numpy as np
 
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.common.einsum import summed_products
-from upcreek.frontends.common.images import affine
+from upcreek.frontends.common.images import affine_along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
 from upcreek.frontends.onnx.registry import operator
@@ -46,11 +46,11 @@ def batch_norm(
     channel = min(1, x.rank - 1)
     if not training_mode:
         factor = scale / g.apply("sqrt", variance + epsilon)
-        return [affine(g, x, factor, bias - mean * factor, channel)]
+        return [affine_along(g, x, factor, bias - mean * factor, channel)]
     others = tuple(axis for axis in range(x.rank) if axis != channel)
     statistics = zip((mean, variance), _moments(g, x, others))
     running = [old * momentum + g.flatten(new) * (1 - momentum) for old, new in statistics]
-    return [affine(g, g.emit(Normalize(others, epsilon), x), scale, bias, channel), *running]
+    return [affine_along(g, g.emit(Normalize(others, epsilon), x), scale, bias, channel), *running]
 
 
 def _moments(g: Lowering, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -61,7 +61,7 @@ def _moments(g: Lowering, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tenso
 @operator("InstanceNormalization")
 def instance_norm(g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
     g.require(x.rank > 2, "the input {} has no spatial axis", x.shape)
-    return affine(g, g.emit(Normalize(tuple(range(2, x.rank)), epsilon), x), scale, bias, 1)
+    return affine_along(g, g.emit(Normalize(tuple(range(2, x.rank)), epsilon), x), scale, bias, 1)
 
 
 @operator("GroupNormalization", ignores="stash_type")
@@ -70,7 +70,9 @@ def group_norm(g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: 
     g.require(x.rank > 1 and num_groups > 0, "it cannot divide {} into {} groups", x.shape, num_groups)
     runs = g.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups * prod(x.shape[2:])))
     normal = g.emit(Normalize((2,), epsilon), runs)
-    return g.reshape(affine(g, normal if g.is_before(21) else g.reshape(normal, x.shape), scale, bias, 1), x.shape)
+    return g.reshape(
+        affine_along(g, normal if g.is_before(21) else g.reshape(normal, x.shape), scale, bias, 1), x.shape
+    )
 
 
 @operator("LayerNormalization", ignores="stash_type")

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from upcreek.formats.onnx.tensors import dtype_of
-from upcreek.frontends.common.images import affine, along
+from upcreek.frontends.common.images import affine_along, along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering
 from upcreek.frontends.onnx.operators.windows import CONV_ATTRIBUTES, conv_of
@@ -168,4 +168,4 @@ def quantized_conv(
 ) -> Tensor:
     sums = g.emit(conv_of(g, x, filter), _centred(g, x, x_zero, 1), _centred(g, filter, filter_zero, 0))
     factor = g.scalar(x_scale) * _spread(g, filter_scale, sums, 1) / g.scalar(scale)
-    return _quantize(g, affine(g, sums, None, bias, 1) * factor, g.scalar(zero))
+    return _quantize(g, affine_along(g, sums, None, bias, 1) * factor, g.scalar(zero))

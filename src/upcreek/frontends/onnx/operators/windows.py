@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
-from upcreek.frontends.common.images import Pads, affine, count_windows, find_maxima, per_axis, same_padding
+from upcreek.frontends.common.images import Pads, affine_along, count_windows, find_maxima, per_axis, same_padding
 from upcreek.frontends.common.sampling import deform
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.onnx.lowering import Lowering, choice
@@ -56,7 +56,7 @@ def conv_of(g: Lowering, x: Tensor, filter: Tensor) -> Conv:
 
 @operator("Conv", ignores=CONV_ATTRIBUTES)
 def conv(g: Lowering, x: Tensor, filter: Tensor, bias: Tensor | None = None) -> Tensor:
-    return affine(g, g.emit(conv_of(g, x, filter), x, filter), None, bias, 1)
+    return affine_along(g, g.emit(conv_of(g, x, filter), x, filter), None, bias, 1)
 
 
 @operator("DeformConv", ignores=CONV_ATTRIBUTES)
@@ -72,7 +72,7 @@ def deformable_conv(
 ) -> Tensor:
     if x.rank != 4:
         raise UnsupportedError("it is supported for images only")
-    return affine(g, deform(g, conv_of(g, x, filter), x, filter, offset, mask, offset_group), None, bias, 1)
+    return affine_along(g, deform(g, conv_of(g, x, filter), x, filter, offset, mask, offset_group), None, bias, 1)
 
 
 @operator("ConvTranspose", ignores="dilations kernel_shape strides")
@@ -101,7 +101,7 @@ def conv_transpose(
         total = maximum(surplus + extra[axis], 0)
         before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         cuts[axis] = before, surplus - before
-    return affine(g, g.emit(ConvTranspose(strides, gaps, group, tuple(cuts)), x, filter), None, bias, 1)
+    return affine_along(g, g.emit(ConvTranspose(strides, gaps, group, tuple(cuts)), x, filter), None, bias, 1)
 
 
 @operator("MaxPool", "AveragePool", ignores="dilations strides")

@@ -83,7 +83,7 @@ def array_to_tensor(
 
     Their offsets are dropped. The second output holds each element's size along `axis`, as int32.
     """
-    whole = arrays.joined(g, array, axis, stack=use_stack)
+    whole = arrays.to_tensor(g, array, axis, stack=use_stack)
     rank = whole.rank - use_stack
     if isinstance(array, Listed):
         return whole, g.sizes([item.data.shape[axis] if -rank <= axis < rank else 1 for item in array.items], np.int32)

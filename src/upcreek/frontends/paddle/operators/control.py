@@ -104,7 +104,7 @@ def if_(g: Lowering, condition: Tensor, *, true_block: Block, false_block: Block
 
 
 def _branch(g: Lowering, condition: Tensor, *ways: Callable[[Sequence[str]], None]) -> None:
-    """Lower the operation at hand, and those after it that hang on its condition, as one branch.
+    """Lower the operation at hand, and those after it that depend on its condition, as one branch.
 
     ProgramDesc spells an if-else as two blocks on opposite conditions and a `select_input` for each result. With
     the condition taken as true and then as false, all of that folds to one block or the other.
@@ -129,7 +129,7 @@ def _branch(g: Lowering, condition: Tensor, *ways: Callable[[Sequence[str]], Non
 
 
 def _dependants(g: Lowering, condition: Tensor) -> tuple[dict[str, bool], int]:
-    """The variables that hold the condition (True) or its opposite, and how many operations hang on them next."""
+    """The variables that hold the condition (True) or its opposite, and how many next operations depend on them."""
     source, sense = _source(condition)
     flags: dict[str, bool] = {}
     derived: set[str] = set()

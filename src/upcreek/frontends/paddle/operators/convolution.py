@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.images import Pads, affine, per_axis
+from upcreek.frontends.common.images import Pads, affine_along, per_axis
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.images import DataFormat, PaddingAlgorithm, channels_first, in_format, settle_pads
 from upcreek.frontends.paddle.lowering import Lowering
@@ -52,7 +52,7 @@ def conv2d(
     if padding_algorithm != "SAME":
         pads = tuple(_fit(g, *axis) for axis in zip(pads, x.shape[2:], filter.shape[2:], steps, gaps))
     result = g.emit(Conv(steps, gaps, _groups(groups), pads), x, filter)
-    result = in_format(g, affine(g, result, None, bias, 1), data_format)
+    result = in_format(g, affine_along(g, result, None, bias, 1), data_format)
     # Later releases drop the input's offsets.
     return result if g.written_before(2, 5) else Sequences(result)
 
@@ -104,7 +104,7 @@ def conv2d_transpose(
             g.require(both(extra >= 0, extra < step), complaint, tuple(output_size), least)
     pads = tuple((before, after - extra) for (before, after), extra in zip(pads, extras))
     result = g.emit(ConvTranspose(steps, gaps, _groups(groups), pads), x, filter)
-    return in_format(g, affine(g, result, None, bias, 1), data_format)
+    return in_format(g, affine_along(g, result, None, bias, 1), data_format)
 
 
 def _geometry(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from upcreek.frontends.common import arrays
-from upcreek.frontends.common.arrays import ElementType, Packed, TensorArray, join
+from upcreek.frontends.common.arrays import ElementType, Packed, TensorArray
 from upcreek.frontends.common.offsets import from_lengths, largest, lengths_of, take_ranges
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
@@ -81,7 +81,9 @@ def array_to_lod_tensor(g: Lowering, array: TensorArray, table: RankTable) -> Se
     steps = g.iota(total) - g.gather(offsets, owners)
     ranks = g.gather(g.emit_all(Sort(0, table.order.shape[0]), table.order)[1], owners)
     ranks = g.ensure(ranks, ranks < g.gather(lengths_of(g, edges), steps), "a step lacks one of its sequences")
-    collected = _take(g, Sequences(join(g, packed, 0), packed.offsets(g)), g.gather(edges, steps) + ranks)
+    collected = _take(
+        g, Sequences(arrays.concatenated(g, packed, 0), packed.offsets(g)), g.gather(edges, steps) + ranks
+    )
     return Sequences(collected.data, table.offsets + collected.offsets)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from upcreek.frontends.common.images import affine
+from upcreek.frontends.common.images import affine_along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
@@ -33,5 +33,5 @@ def fully_connected(
         w = g.slice(g.slice(w, 0, 0, -_PADDING), 1, 0, -_PADDING)
     split = g.axis(in_num_col_dims, x.rank)
     product = g.matmul(g.reshape(x, (*x.shape[:split], prod(x.shape[split:]))), w)
-    result = affine(g, product, None, bias, -1)
+    result = affine_along(g, product, None, bias, -1)
     return g.maximum(result, 0) if activation_type else result

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Literal
 
 from upcreek.errors import UnsupportedError
-from upcreek.frontends.common.images import along
+from upcreek.frontends.common.images import affine_along
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import gelu, relu, swiglu
@@ -36,7 +36,7 @@ def _dropout(x: Tensor, rate: float, mode: DropoutMode) -> Tensor:
 
 
 def _biased(g: Lowering, x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + along(g, bias, x, -1)
+    return affine_along(g, x, None, bias, -1)
 
 
 def _normalised(g: Lowering, x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float) -> Tensor:
@@ -144,7 +144,7 @@ def _residual_sum(g: Lowering, x: Tensor, bias: Tensor | None, residual: Tensor 
     """Paddle's kernels read the bias only beside a residual."""
     if residual is None:
         return x
-    return (x if bias is None else x + along(g, bias, x, *range(g.axis(first_axis, x.rank), x.rank))) + residual
+    return affine_along(g, x, None, bias, *range(g.axis(first_axis, x.rank), x.rank)) + residual
 
 
 @operator(
@@ -203,7 +203,7 @@ def residual_rms_norm(
     total = _residual_sum(g, x, bias, residual, begin_norm_axis)
     axes = range(g.axis(begin_norm_axis, x.rank), x.rank)
     result = rms_norm(g, total, scale, normalized_shape=[g.pin(x.shape[axis]) for axis in axes], epsilon=epsilon)
-    return result if shift is None else result + along(g, shift, x, *axes), total
+    return affine_along(g, result, None, shift, *axes), total
 
 
 @operator("fused_rms_norm_ext", inputs=["x", "scale"], outputs=["y"], pir=["fused_rms_norm_ext", "fast_rms_norm"])

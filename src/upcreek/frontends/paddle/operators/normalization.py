@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.images import affine
+from upcreek.frontends.common.images import affine_along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.images import DataFormat, channel_axis, channels_first, in_format
 from upcreek.frontends.paddle.lowering import Lowering
@@ -44,10 +44,10 @@ def batch_norm(
     channel = _channel(g, x, data_format)
     if not (use_global_stats or (is_test and not trainable_statistics)):
         others = tuple(axis for axis in range(x.rank) if axis != channel)
-        return affine(g, g.emit(Normalize(others, epsilon), x), scale, bias, channel)
+        return affine_along(g, g.emit(Normalize(others, epsilon), x), scale, bias, channel)
     factor = (1 if scale is None else scale) / g.apply("sqrt", variance + epsilon)
     shift = (0 if bias is None else bias) - mean * factor
-    return affine(g, x, factor, shift, channel)
+    return affine_along(g, x, factor, shift, channel)
 
 
 @operator("layer_norm", inputs=["X", "Scale", "Bias"], outputs=["Y"], pir="layer_norm", offsets="x")
@@ -62,7 +62,7 @@ def layer_norm(
 ) -> Tensor:
     """Give the elements along the axes from `begin_norm_axis` on mean 0 and variance 1, then scale and shift each."""
     axes = tuple(range(g.axis(begin_norm_axis, x.rank), x.rank))
-    return affine(g, g.emit(Normalize(axes, epsilon), x), scale, bias, *axes)
+    return affine_along(g, g.emit(Normalize(axes, epsilon), x), scale, bias, *axes)
 
 
 @operator(
@@ -91,7 +91,7 @@ def group_norm(
     g.require(channels % groups == 0, "it cannot divide {} channels into {} groups", channels, groups)
     runs = g.reshape(x, (batch, groups, channels // groups * prod(sizes)))
     normal = g.reshape(g.emit(Normalize((2,), epsilon), runs), x.shape)
-    return in_format(g, affine(g, normal, scale, bias, 1), data_format)
+    return in_format(g, affine_along(g, normal, scale, bias, 1), data_format)
 
 
 @operator(
@@ -109,7 +109,7 @@ def instance_norm(
     channel = _channel(g, x, "NCHW")
     image = x if x.rank > 2 else g.unsqueeze(x, 2)
     normal = g.emit(Normalize(tuple(range(2, image.rank)), epsilon), image)
-    return affine(g, g.reshape(normal, x.shape), scale, bias, channel)
+    return affine_along(g, g.reshape(normal, x.shape), scale, bias, channel)
 
 
 @operator(pir="rms_norm", inputs=["X", "Scale"], outputs=["Y"])
@@ -119,7 +119,7 @@ def rms_norm(
     """Divide by the root mean square over the last axes, whose sizes are `normalized_shape`, then scale."""
     axes = range(-max(len(normalized_shape), 1), 0)
     normal = x / g.apply("sqrt", g.reduce("mean", x * x, axes, keep=True) + epsilon)
-    return affine(g, normal, scale, None, *axes)
+    return affine_along(g, normal, scale, None, *axes)
 
 
 @operator(
@@ -133,7 +133,7 @@ def affine_channel(
     g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, *, data_format: DataFormat = "AnyLayout"
 ) -> Tensor:
     """`x * scale + bias`, with one scale and one bias for each channel. "AnyLayout" has its channels last."""
-    return affine(g, x, scale, bias, _channel(g, x, "NHWC" if data_format == "AnyLayout" else data_format))
+    return affine_along(g, x, scale, bias, _channel(g, x, "NHWC" if data_format == "AnyLayout" else data_format))
 
 
 @operator("lrn", pir="lrn", offsets="x")

@@ -174,7 +174,7 @@ def _best_of_level(
 def nms(g: Lowering, boxes: Tensor, *, threshold: float = 1.0) -> Tensor:
     """The positions of the boxes, given best first, that overlap no box kept before them by more than `threshold`."""
     require_boxes(g, boxes, 2)
-    # Here a box with no area overlaps nothing, not even its twin.
+    # Here a box with no area overlaps nothing, not even a copy of itself.
     start, end = halves(g, boxes)
     nowhere = g.constant([math.inf, math.inf, -math.inf, -math.inf], boxes.dtype)
     boxes = g.where(g.reduce("min", end - start, [1], keep=True) > 0, boxes, nowhere)

@@ -1,4 +1,4 @@
-"""Pooling a feature map over regions. Each region has windows of its own size, so all but `roi_align` run in NumPy."""
+"""Pooling a feature map over regions of interest. Their windows differ in size, so all but `roi_align` run in NumPy."""
 
 from __future__ import annotations
 
@@ -81,9 +81,8 @@ def psroi_pool(
     inputs = _inputs(g, x, boxes, counts, None)
     wanted = output_channels * pooled_height * pooled_width
     g.require(x.shape[1] == wanted, "it needs {} channels, not {}", wanted, x.shape[1])
-    return _pool(g, _sensitive_means, inputs, [x.dtype], output_channels, (pooled_height, pooled_width), spatial_scale)[
-        0
-    ]
+    grid = pooled_height, pooled_width
+    return _pool(g, _sensitive_means, inputs, [x.dtype], output_channels, grid, spatial_scale)[0]
 
 
 def _inputs(g: Lowering, x: Tensor, boxes: Sequences, counts: Tensor | None, offsets: Tensor | None) -> list[Tensor]:

@@ -74,3 +74,8 @@ def diagonal_numbers(g: Builder, rows: Size, columns: Size) -> Tensor:
 def first_of_each_group(g: Builder, groups: Tensor, limit: Size) -> Tensor:
     """The positions of the first `limit` rows of each group. `groups` has each row's group, and must be sorted."""
     return g.nonzero(g.iota(groups.size) - g.emit(SearchSorted(), groups, groups) < limit)
+
+
+def gather_along(g: Builder, x: Tensor, index: Tensor, axis: int) -> Tensor:
+    """NumPy's `take_along_axis`, for indices that are not negative. Any axes that `index` lacks are taken whole."""
+    return g.gather_nd(x, g.coordinates_along(index, axis))

@@ -170,10 +170,15 @@ def swish(g: Lowering, x: Tensor, *, beta: float = 1.0) -> Tensor:
 def swiglu(g: Lowering, x: Tensor, y: Tensor | None = None) -> Tensor:
     """`swish(x) * y`. Without `y`, the two are the halves of the last axis of `x`."""
     if y is None:
-        width = x.shape[g.axis(-1, x.rank)]
-        g.require(width % 2 == 0, "the last axis of {} does not split in two", x.shape)
-        x, y = g.split(x, -1, [width // 2] * 2)
+        x, y = gate_and_value(g, x)
     return swish(g, x) * y
+
+
+def gate_and_value(g: Lowering, x: Tensor) -> list[Tensor]:
+    """The two halves of the last axis, which a gated activation takes."""
+    width = x.shape[g.axis(-1, x.rank)]
+    g.require(width % 2 == 0, "the last axis of {} does not split in two", x.shape)
+    return g.split(x, -1, [width // 2] * 2)
 
 
 @pointwise("gelu")

@@ -13,7 +13,7 @@ import numpy as np
 from upcreek.errors import InputError
 from upcreek.frontends.common import arrays
 from upcreek.frontends.common.arrays import TensorArray
-from upcreek.frontends.common.offsets import ensure_covers, flat_tokens, from_lengths
+from upcreek.frontends.common.offsets import ensure_covers, even_offsets, flat_tokens, from_lengths
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
@@ -111,7 +111,7 @@ def beam_search_decode(
     levels = [part for column in (prefixes, candidates) for part in (column.elements, column.bounds(g))]
     types = [(np.int64, (Symbol(),)), (np.int64, (Symbol(), beam_size))]
     path, lengths = g.opaque(_trace_back, [words.elements, totals, words.bounds(g), *levels], types, beam_size, end_id)
-    offsets = g.iota(lengths.shape[0] + 1) * beam_size, from_lengths(g, lengths)
+    offsets = even_offsets(g, lengths.shape[0], beam_size), from_lengths(g, lengths)
     return Sequences(g.gather(words.elements, path), offsets), Sequences(g.gather(totals, path), offsets)
 
 

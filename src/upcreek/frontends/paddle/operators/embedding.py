@@ -28,7 +28,7 @@ def embedding(g: Lowering, ids: Tensor, table: Tensor, *, padding_idx: int = -1)
     `lookup_table` wants the ids to end in an axis of size 1, which the rows replace.
     """
     g.require(table.rank == 2, "the table must be a matrix, not {}", table.shape)
-    ids = g.indices(_without_last_axis(g, ids) if g.spelling == "lookup_table" else ids)
+    ids = g.indices(without_last_axis(g, ids) if g.spelling == "lookup_table" else ids)
     if padding_idx == -1 or _is_zero_row(table, padding_idx):
         return g.gather(table, ids)
     is_padding = g.equal(ids, padding_idx)
@@ -44,13 +44,13 @@ def one_hot(
     An id outside them is an error or, with `allow_out_of_range`, gives only zeros. ProgramDesc's `one_hot` wants
     the ids to end in an axis of size 1, which the vectors replace.
     """
-    ids = g.indices(_without_last_axis(g, ids) if g.spelling == "one_hot" and not g.is_pir else ids)
+    ids = g.indices(without_last_axis(g, ids) if g.spelling == "one_hot" and not g.is_pir else ids)
     if not allow_out_of_range:
         ids = g.ensure(ids, (ids >= 0) & (ids < depth), "an id is outside [0, depth)")
     return g.cast(g.equal(g.unsqueeze(ids, -1), g.iota(depth)), dtype)
 
 
-def _without_last_axis(g: Lowering, ids: Tensor) -> Tensor:
+def without_last_axis(g: Lowering, ids: Tensor) -> Tensor:
     g.require(ids.rank > 0 and ids.shape[-1] == 1, "the ids must end in an axis of size 1, unlike {}", ids.shape)
     return g.squeeze(ids, -1)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from upcreek.errors import ModelError, UnsupportedError
 from upcreek.frontends.common.images import find_maxima
+from upcreek.frontends.common.indices import gather_along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.registry import operator
@@ -48,6 +49,6 @@ def fractional_max_pool(
         lasts.append(g.reshape(g.constant(last), shape))
         longest.append(int((last - first).max()) + 1)
     positions = g.reshape(find_maxima(g, x, starts, lasts, longest), (*x.shape[:2], prod(output_size)))
-    maxima = g.gather_nd(g.reshape(x, (*x.shape[:2], prod(x.shape[2:]))), g.coordinates_along(positions, 2))
+    maxima = gather_along(g, g.reshape(x, (*x.shape[:2], prod(x.shape[2:]))), positions, 2)
     pooled = (*x.shape[:2], *output_size)
     return g.reshape(maxima, pooled), g.reshape(positions, pooled)

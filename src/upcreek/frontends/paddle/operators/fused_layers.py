@@ -11,7 +11,7 @@ from upcreek.errors import UnsupportedError
 from upcreek.frontends.common.images import affine_along
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.activations import gelu, relu, swiglu
+from upcreek.frontends.paddle.operators.activations import gate_and_value, gelu, relu, swiglu
 from upcreek.frontends.paddle.operators.attention import attend
 from upcreek.frontends.paddle.operators.elements import affine
 from upcreek.frontends.paddle.operators.normalization import layer_norm, rms_norm
@@ -98,8 +98,7 @@ def bias_activation(
     _refuse_quantised(quant_scale)
     x = _biased(g, x, bias)
     if act_method == "geglu":
-        g.require(x.shape[g.axis(-1, x.rank)] % 2 == 0, "the last axis of {} does not split in two", x.shape)
-        gate, value = g.split(x, -1, [x.shape[-1] // 2] * 2)
+        gate, value = gate_and_value(g, x)
         return gelu(g, gate) * value
     return swiglu(g, x) if act_method == "swiglu" else gelu(g, x) if act_method == "gelu" else relu(g, x)
 

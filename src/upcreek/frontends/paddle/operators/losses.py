@@ -8,6 +8,7 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontends.common.formulas import truncate
+from upcreek.frontends.common.indices import gather_along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.activations import log_softmax, softplus
@@ -52,16 +53,12 @@ def _classes(g: Lowering, label: Tensor, x: Tensor, axis: int) -> Tensor:
     return g.reshape(g.indices(label), shape)
 
 
-def _of_class(g: Lowering, x: Tensor, classes: Tensor, axis: int) -> Tensor:
-    return g.gather_nd(x, g.coordinates_along(classes, axis))
-
-
 def _cross_entropy(g: Lowering, logs: Tensor, label: Tensor, axis: int, soft: bool, ignored: int) -> Tensor:
     if soft:
         return -g.reduce("sum", _like(g, label, logs) * logs, [axis], keep=True)
     classes = _classes(g, label, logs, axis)
     is_ignored = g.equal(classes, ignored)
-    return g.where(is_ignored, 0, -_of_class(g, logs, g.where(is_ignored, 0, classes), axis))
+    return g.where(is_ignored, 0, -gather_along(g, logs, g.where(is_ignored, 0, classes), axis))
 
 
 @operator("cross_entropy", "cross_entropy2", inputs=["X", "Label"], outputs=["Y"], offsets="x")
@@ -126,12 +123,12 @@ def margin_cross_entropy(
     All cosines are then multiplied by `scale`, and serve as logits.
     """
     classes = _classes(g, label, cosines, -1)
-    target = _of_class(g, cosines, classes, -1)
+    target = gather_along(g, cosines, classes, -1)
     if margin1 != 1 or margin2 != 0:
         target = g.apply("cos", g.apply("acos", target) * margin1 + margin2)
     logits = g.where(g.equal(g.iota(cosines.shape[-1]), classes), target - margin3, cosines) * scale
     logs = g.emit(Softmax(logits.rank - 1, log=True), logits)
-    return g.apply("exp", logs), -_of_class(g, logs, classes, -1)
+    return g.apply("exp", logs), -gather_along(g, logs, classes, -1)
 
 
 @operator("nll_loss", inputs=["X", "Label", "Weight"], outputs=["Out", "Total_weight"], pir="nll_loss")
@@ -166,7 +163,7 @@ def negative_log_likelihood(
 def personalised_ranking_loss(g: Lowering, x: Tensor, label: Tensor) -> Tensor:
     """The mean, over the other classes along the last axis, of `-log(sigmoid(label's score - their score))`."""
     classes, count = _classes(g, label, x, -1), x.shape[-1]
-    losses = g.where(g.equal(g.iota(count), classes), 0, softplus(g, x - _of_class(g, x, classes, -1)))
+    losses = g.where(g.equal(g.iota(count), classes), 0, softplus(g, x - gather_along(g, x, classes, -1)))
     return g.reduce("sum", losses, [-1], keep=True) / (count - 1)
 
 

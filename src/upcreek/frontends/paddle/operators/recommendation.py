@@ -7,7 +7,7 @@ import numpy as np
 from upcreek.errors import UnsupportedError
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
-from upcreek.frontends.paddle.operators.embedding import embedding
+from upcreek.frontends.paddle.operators.embedding import embedding, without_last_axis
 from upcreek.frontends.paddle.registry import operator
 
 
@@ -54,8 +54,7 @@ def lookup_table_dequant(g: Lowering, ids: Tensor, table: Tensor, *, padding_idx
     if table.constant is None or table.dtype != np.float32:
         raise UnsupportedError("its table must be a float32 weight")
     g.require(table.rank == 2 and table.constant.shape[1] > 2, "the table {} has no levels", table.shape)
-    g.require(ids.rank > 0 and ids.shape[-1] == 1, "the ids must end in an axis of size 1, unlike {}", ids.shape)
-    ids = g.squeeze(ids, -1)
+    ids = without_last_axis(g, ids)
     parts = table.constant[:, :2], np.ascontiguousarray(table.constant[:, 2:]).view(np.uint8)
     ranges, levels = (embedding(g, ids, g.constant(part), padding_idx=padding_idx) for part in parts)
     low, high = g.split(ranges, -1, [1, 1])

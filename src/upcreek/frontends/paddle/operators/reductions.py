@@ -144,7 +144,7 @@ def spread(g: Lowering, x: Tensor, *, axis: list[int], keepdim: bool = False, co
     return drop_axes(g, g.apply("sqrt", variance) if g.spelling == "std" else variance, axes, keepdim)
 
 
-def _position(kind: Literal["max", "min"], extreme: str) -> None:
+def _define_arg(kind: Literal["max", "min"], extreme: str) -> None:
     def definition(
         g: Lowering, x: Tensor, *, axis: int = -1, keepdims: bool = False, flatten: bool = False, dtype: DType | None
     ) -> Tensor:
@@ -167,6 +167,10 @@ def _position(kind: Literal["max", "min"], extreme: str) -> None:
     operator(f"arg_{kind}", pir=f"arg{kind}(x, axis)")(definition)
 
 
+_define_arg("max", "largest")
+_define_arg("min", "smallest")
+
+
 @operator(outputs=["Min", "Max"], pir="aminmax(x, axis)")
 def extremes(g: Lowering, x: Tensor, *, axis: list[int] | None, keepdim: bool = False) -> tuple[Tensor, ...]:
     """The smallest and the largest element along `axis`."""
@@ -181,10 +185,6 @@ def extreme_with_position(g: Lowering, x: Tensor, *, dim: int, keepdim: bool = F
     axis = g.axis(dim, x.rank)
     values, positions = g.reduce(kind, x, [axis], keep=True), g.emit(ArgReduce(axis, kind), x)
     return drop_axes(g, values, [axis], keepdim), drop_axes(g, positions, [axis], keepdim)
-
-
-_position("max", "largest")
-_position("min", "smallest")
 
 
 @operator(inputs=["X", "Target"], pir="reduce_as")

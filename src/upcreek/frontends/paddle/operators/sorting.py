@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from upcreek.frontends.common.formulas import is_nan
+from upcreek.frontends.common.indices import gather_along
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.lod import with_offsets_of
 from upcreek.frontends.paddle.lowering import Lowering
@@ -58,7 +59,7 @@ def median(
     first_nan = count - g.reduce("sum", g.cast(is_nan(g, lines), np.int64), [along], keep=True)
 
     def pick(ordered: Tensor, rank: Size) -> Tensor:
-        picked = g.gather_nd(ordered, g.coordinates_along(g.where(first_nan < count, first_nan, rank), along))
+        picked = gather_along(g, ordered, g.where(first_nan < count, first_nan, rank), along)
         return g.with_rank(picked, x.rank) if keepdim and x.rank else g.squeeze(picked, along)
 
     lower = pick(values, (count - 1) // 2)

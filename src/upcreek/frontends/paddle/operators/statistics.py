@@ -8,6 +8,7 @@ import numpy as np
 
 from upcreek.errors import ModelError
 from upcreek.frontends.common.formulas import is_nan
+from upcreek.frontends.common.indices import gather_along
 from upcreek.frontends.common.values import Tensor
 from upcreek.frontends.paddle.lowering import Lowering
 from upcreek.frontends.paddle.operators.arithmetic import divide
@@ -49,10 +50,6 @@ def histogram(
     return totals * (bins / g.cast(last - first, dtype) / g.reduce("sum", totals)) if density else totals
 
 
-def _take_last(g: Lowering, x: Tensor, positions: Tensor) -> Tensor:
-    return g.gather_nd(x, g.coordinates_along(positions, -1))
-
-
 @operator("mode", outputs=["Out", "Indices"], pir="mode")
 def mode(g: Lowering, x: Tensor, *, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     """The commonest element along `axis`, or the smallest of several, and the int64 position of its last copy."""
@@ -68,8 +65,8 @@ def mode(g: Lowering, x: Tensor, *, axis: int = -1, keepdim: bool = False) -> tu
     lengths = g.emit(Scatter("add"), g.full(runs.shape, 0, INT64), runs, g.full(runs.shape, 1, INT64))
     counts = g.reshape(g.gather(lengths, runs), (*batch, length))
     first = g.reshape(g.emit(ArgReduce(last, "max"), counts), (*batch, 1))
-    chosen = first + _take_last(g, counts, first) - 1
-    results = (g.move_axis(_take_last(g, ordered, chosen), -1, axis) for ordered in (values, positions))
+    chosen = first + gather_along(g, counts, first, -1) - 1
+    results = (g.move_axis(gather_along(g, ordered, chosen, -1), -1, axis) for ordered in (values, positions))
     return tuple(result if keepdim and x.rank else g.squeeze(result, axis) for result in results)
 
 
@@ -88,11 +85,11 @@ def nanmedian(
     values, positions = g.emit_all(Sort(1, length, False), lines)
     count = g.reduce("sum", g.cast(~is_nan(g, lines), INT64), [1], keep=True)
     below = g.maximum(count - 1, 0) // 2
-    lower = _take_last(g, values, below)
+    lower = gather_along(g, values, below, -1)
     if mode == "min":
-        results = [lower, g.where(count > 0, _take_last(g, positions, below), -1)]
+        results = [lower, g.where(count > 0, gather_along(g, positions, below, -1), -1)]
     else:
-        mean = divide(g, lower + _take_last(g, values, count // 2), g.tensor(2, x.dtype))
+        mean = divide(g, lower + gather_along(g, values, count // 2, -1), g.tensor(2, x.dtype))
         results = [g.where(g.equal(below, count // 2), lower, mean)]
     return tuple(drop_axes(g, g.reshape(result, shape), axes, keepdim) for result in results)
 

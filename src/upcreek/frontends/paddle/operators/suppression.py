@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from upcreek.errors import ModelError
-from upcreek.frontends.common.indices import first_of_each_group
+from upcreek.frontends.common.indices import first_of_each_group, gather_along
 from upcreek.frontends.common.values import Sequences, Tensor
 from upcreek.frontends.paddle.boxes import (
     clip_boxes,
@@ -166,8 +166,8 @@ def _best_of_level(
     scores = g.reshape(g.where(scores > threshold, scores, -math.inf), (images, count * classes))
     best = order_of(g, scores, None if top_k < 0 else minimum(count * classes, top_k), descending=True)
     anchor = best // classes
-    boxes = decode_boxes(g, g.gather(anchors, anchor), g.gather_nd(codes, g.coordinates_along(anchor, 1)), 1)
-    return boxes, best - anchor * classes, g.gather_nd(scores, g.coordinates_along(best, 1))
+    boxes = decode_boxes(g, g.gather(anchors, anchor), gather_along(g, codes, anchor, 1), 1)
+    return boxes, best - anchor * classes, gather_along(g, scores, best, 1)
 
 
 @operator("nms", inputs=["Boxes"], outputs=["KeepBoxesIdxs"], pir="nms", aliases={"threshold": "iou_threshold"})

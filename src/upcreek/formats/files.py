@@ -142,6 +142,7 @@ def weight_files(folder: Path, names: Collection[str], suffix: str = "") -> dict
 
 
 def stays_inside(name: str) -> bool:
+    """Whether a name from a model is a relative path that cannot leave the model's folder."""
     path = PurePath(name)
     return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
 

@@ -31,7 +31,7 @@ class Summary(NamedTuple):
     """Whether lowering may give a `Quantize`."""
     metadata: dict[str, str]
     onnx_header: dict[str, Any] | None = None
-    """For an ONNX model, what else ONNX Runtime reports of it: its producer and the names of its sizes, for two."""
+    """For an ONNX model, what else ONNX Runtime reports of it, such as its producer and the names of its sizes."""
 
 
 class ModelSource(ABC):

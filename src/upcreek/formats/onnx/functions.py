@@ -1,4 +1,4 @@
-"""Has the onnx package expand functions: a model's own, and the operators that ONNX defines in simpler ones."""
+"""Expanding functions with the onnx package: a model's own, and the operators that ONNX defines in simpler ones."""
 
 from __future__ import annotations
 

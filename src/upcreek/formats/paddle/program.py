@@ -47,7 +47,7 @@ class Operation:
     its tuples are already unpacked into the slot. A slot with no variable is left out.
 
     Attributes are bools, ints, floats, strings, lists of those, `Reference`s and `Block`s. An element type stays
-    as stored: a number or a name, which `formats.dtypes.dtype_of` reads.
+    as stored: a number or a name, which `dtypes.dtype_of` reads.
     """
 
     type: str

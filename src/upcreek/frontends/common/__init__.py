@@ -1,1 +1,1 @@
-"""What the lowerings of both formats share."""
+"""What the Paddle and ONNX front ends share."""

@@ -23,7 +23,7 @@ _GAMMA_PARTS = 4
 
 
 def uniform(g: ScopedBuilder, shape: Sequence[Size], dtype: DType, *, seed: int | None = None, part: int = 0) -> Tensor:
-    """Strictly between 0 and 1, in float64 if `dtype` is that, and else in float32.
+    """Draws strictly between 0 and 1. They are float32, unless `dtype` is float64.
 
     As in Paddle, an operator with a `seed` of its own draws the same in every run and on every trip.
     """
@@ -154,7 +154,10 @@ def _any(g: ScopedBuilder, flags: Tensor) -> Tensor:
 
 
 def categorical(g: ScopedBuilder, weights: Tensor, samples: Size) -> Tensor:
-    """One binary search serves all rows, since row r's distribution function is moved up to between r and r + 1."""
+    """Draw positions along the last axis by their weights, with replacement.
+
+    One binary search serves all rows, since row r's distribution function is moved up to between r and r + 1.
+    """
     rows, categories = prod(weights.shape[:-1]), weights.shape[-1]
     sums = g.emit(Cumsum(1), g.reshape(g.cast(weights, FLOAT64), (rows, categories)))
     row = g.iota(rows, rank=2)

@@ -47,7 +47,7 @@ def unless_unchanged(
     factors: Sequence[float | Tensor],
     resize: Callable[[], Tensor],
 ) -> Tensor:
-    """Paddle and ONNX Runtime copy an image that keeps its size, whatever the factors that it is resized by."""
+    """`resize()`, or `x` if it keeps its size: Paddle and ONNX Runtime then copy it, whatever the factors."""
     sizes = [x.shape[axis] for axis in axes]
     barely_grows = bool(factors) and all(isinstance(factor, Value) or 1 <= factor < 2 for factor in factors)
     keeps = [a == b for a, b in zip(extents, sizes)]

@@ -21,7 +21,7 @@ Tensor: TypeAlias = Value
 class Sequences:
     """A tensor with its levels of offsets, if any. Each is an int64 vector that rises from 0.
 
-    Level k indexes level k + 1, and the last indexes rows. Past the frontend they are ordinary values.
+    Level k indexes level k + 1, and the last indexes rows. Past the front end they are ordinary values.
     """
 
     data: Tensor

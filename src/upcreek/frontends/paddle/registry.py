@@ -26,7 +26,7 @@ REQUIRED = inspect.Parameter.empty
 _PACKAGE = "upcreek.frontends.paddle.operators"
 _COMMON_FAMILIES = """activations arithmetic constants convolution fully_connected functions interpolation
 joining normalization pooling products reshaping slicing"""
-"""Most networks need no others, which are imported only when a name is not found among these."""
+"""The modules that serve most networks. The others are imported only when a name is not found in these."""
 
 
 @dataclass(frozen=True)

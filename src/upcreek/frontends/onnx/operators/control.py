@@ -25,7 +25,7 @@ _Step: TypeAlias = Callable[[Tensor, Sequence[Content]], Sequence[Content]]
 
 
 def _variables(g: Lowering, count: int) -> list[str]:
-    """Names for the node's results while they travel through its regions."""
+    """Names of variables that carry the node's results through its regions."""
     return [f"{g.origins[0]} at {g.path}, {len(g.trips)}, result {position}" for position in range(count)]
 
 

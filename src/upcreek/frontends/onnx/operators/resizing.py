@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,16 @@ class _Axis(NamedTuple):
     """None where the model gives the extent."""
 
 
+class _Settings(NamedTuple):
+    """Resize's `mode`, `coordinate_transformation_mode`, `nearest_mode`, `cubic_coeff_a` and `exclude_outside`."""
+
+    mode: str
+    placing: str
+    rounding: str
+    coefficient: float = _CORE_COEFFICIENT
+    excludes_outside: int = 0
+
+
 @operator("Upsample")
 def upsample(g: Lowering, x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
     """Also Resize, before opset 11. Where that shrinks an axis, ONNX Runtime takes the next pixel up."""
@@ -50,7 +60,7 @@ def upsample(g: Lowering, x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
     if mode == "nearest" and len(set(shrinks)) > 1:
         raise UnsupportedError("before opset 11, it cannot both shrink and enlarge")
     rounding = "ceil" if any(shrinks) else "floor"
-    return _resize(g, x, _scaled_axes(g, x, range(x.rank), scales), mode, "asymmetric", rounding)
+    return _resize(g, x, _scaled_axes(g, x, range(x.rank), scales), _Settings(mode, "asymmetric", rounding))
 
 
 @operator("Resize", ignores="extrapolation_value")
@@ -79,7 +89,8 @@ def resize(
         changed = [
             _Axis(i, x.shape[i], extent, None) for i, extent in zip(named, extents) if not same(x.shape[i], extent)
         ]
-    return _resize(g, x, changed, mode, coordinate_transformation_mode, nearest_mode, cubic_coeff_a, exclude_outside)
+    settings = _Settings(mode, coordinate_transformation_mode, nearest_mode, cubic_coeff_a, exclude_outside)
+    return _resize(g, x, changed, settings)
 
 
 def _scaled_axes(g: Lowering, x: Tensor, axes: Sequence[int], scales: Tensor) -> list[_Axis]:
@@ -88,29 +99,21 @@ def _scaled_axes(g: Lowering, x: Tensor, axes: Sequence[int], scales: Tensor) ->
     return [_Axis(i, x.shape[i], scaled_size(g, x.shape[i], n, "float32"), n) for i, n in zip(axes, factors) if n != 1]
 
 
-def _resize(g: Lowering, x: Tensor, changed: Sequence[_Axis], *settings: Any) -> Tensor:
+def _resize(g: Lowering, x: Tensor, changed: Sequence[_Axis], settings: _Settings) -> Tensor:
     """Integers are interpolated in float32, and then truncated."""
     axes, extents = [item.axis for item in changed], [item.extent for item in changed]
     if len(set(axes)) < len(axes):
         raise ModelError("it names an axis twice")
-    source = x if x.dtype.kind == "f" or settings[0] == "nearest" else g.cast(x, np.float32)
+    source = x if x.dtype.kind == "f" or settings.mode == "nearest" else g.cast(x, np.float32)
     factors = [item.scale for item in changed if item.scale]
-    resized = unless_unchanged(g, source, axes, extents, factors, lambda: _resample(g, source, changed, *settings))
+    resized = unless_unchanged(g, source, axes, extents, factors, lambda: _resample(g, source, changed, settings))
     if source is not x and x.dtype.kind in "iu":
         resized = g.clip(resized, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
     return g.cast(resized, x.dtype)
 
 
-def _resample(
-    g: Lowering,
-    x: Tensor,
-    axes: Sequence[_Axis],
-    mode: str,
-    placing: str,
-    rounding: str,
-    coefficient: float = _CORE_COEFFICIENT,
-    excludes_outside: int = 0,
-) -> Tensor:
+def _resample(g: Lowering, x: Tensor, axes: Sequence[_Axis], settings: _Settings) -> Tensor:
+    mode, placing, rounding, coefficient, excludes_outside = settings
     method, alignment = choice("mode", mode, _METHODS), choice("coordinate_transformation_mode", placing, _ALIGNMENTS)
     if method == "nearest":
         # Each of these repeats every pixel, where the factor is whole. A power of two also rounds alike everywhere.

@@ -1,4 +1,4 @@
-"""Undoes what Paddle Lite's optimiser did, so that no definition of an operator needs to know of Lite.
+"""Undoes what Paddle Lite's optimiser did: its fusions, and its choices of device, layout and precision.
 
 A Lite file then means what the model that it was made from meant, whichever device it was built for.
 """

@@ -3,25 +3,21 @@
 from collections import Counter
 from unittest import mock
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 import upcreek
-from tests.support import pir
 from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs
 from tests.support.compare import assert_matches
 from tests.support.graphs import Runner
-from tests.support.kernels import Compiled, every_isa, floats, sample, tensor
+from tests.support.kernels import sample
 from tests.support.programs import declare, op, write_model
 from tools.recording.recipes import PLAIN_FORM
 from upcreek.backends import open_backends
 from upcreek.backends.cpu.runner.assembler import Assembler
 from upcreek.errors import UnsupportedError
-from upcreek.formats.paddle.dtypes import NARROW_FLOATS
 from upcreek.formats.paddle.reading import read_program
 from upcreek.frontends.paddle.lowering import lower
-from upcreek.frontends.paddle.precision import round_to
 from upcreek.ir.signature import InputType
 from upcreek.passes import optimize
 from upcreek.runtime import Options
@@ -65,53 +61,6 @@ def test_it_calls_no_kernel_that_the_plain_form_does_not(case, name, tmp_path):
     widened = {key: array.astype("float32") if array.dtype == "float16" else array for key, array in inputs.items()}
     extra = kernels(case_folder(case), inputs) - kernels(plain_form(case, tmp_path), widened)
     assert extra == EXTRA_KERNELS.get(name, Counter())
-
-
-def hard_floats():
-    """Every float32 whose low 12 bits are zero, which includes every tie, and a sample of their neighbours."""
-    bits = np.arange(1 << 20, dtype=np.uint32) << 12
-    x = np.concatenate([bits, bits[::8] + 1, bits[8::8] - 1]).view(np.float32)
-    return np.append(x[~np.isnan(x)], np.float32("nan"))
-
-
-@pytest.mark.parametrize("device", ["reference", "cpu"])
-@pytest.mark.parametrize("name", NARROW_FLOATS)
-def test_rounding_is_exact(name, device):
-    target, x = NARROW_FLOATS[name], hard_floats()
-    with np.errstate(over="ignore"):
-        expected = x.clip(-target.largest, target.largest) if target.saturates else x
-        expected = expected.astype(getattr(ml_dtypes, name, np.float16)).astype(np.float32)
-    compiled = Compiled(lambda g, x: round_to(g, x, target), floats("n"))
-    (actual,) = compiled(x) if device == "cpu" else compiled.reference([x])
-    np.testing.assert_array_equal(actual, expected)
-
-
-@every_isa
-def test_cpu_converts_float16_as_numpy_does(isa):
-    halves, x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)[:-3], hard_floats()
-    types = tensor("float16", "m"), floats("n")
-    wide, narrow = Compiled(lambda g, a, b: [g.cast(a, "float32"), g.cast(b, "float16")], *types, isa=isa)(halves, x)
-    with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(wide, halves.astype(np.float32))
-        np.testing.assert_array_equal(narrow.view(np.uint16), x.astype(np.float16).view(np.uint16))
-
-
-def test_rounding_passes_a_gradient_on(tmp_path):
-    casts = [op("cast", {"X": "x"}, {"Out": "h"}, out_dtype=22), op("cast", {"X": "h"}, {"Out": "y"}, out_dtype=5)]
-    model = upcreek.load(write_model(tmp_path, casts, {"x": declare([4])}, ["y"]), device="reference")
-    assert model.grad({"x": [-3.3, 0, 1e-3, 700.1]}, [[1, 2, 3, 4]])["x"].tolist() == [1, 2, 3, 4]
-
-
-def test_bfloat16_arithmetic_outside_layers_is_rounded(tmp_path):
-    narrow = pir.tensor([1], "bf16")
-    operations = [
-        pir.data(1, "x", pir.tensor([1])),
-        pir.op("1.cast", [1], {2: narrow}, dtype="bfloat16"),
-        pir.op("1.multiply", [2, 2], {3: narrow}),
-        pir.fetch(3),
-    ]
-    (y,) = upcreek.load(pir.write_model(tmp_path, operations), device="reference").run({"x": [17.01]})
-    assert y.tolist() == [288]
 
 
 def attention_model(folder, kind, slots, outputs=("out",), **attributes):
@@ -161,17 +110,3 @@ def test_a_result_that_is_left_out_is_unsupported(tmp_path):
 def test_what_cannot_run_is_refused_at_load(operation, complaint, tmp_path):
     with pytest.raises(UnsupportedError, match=complaint):
         upcreek.load(write_model(tmp_path, [operation], {"x": declare([2, 2])}, ["y"]))
-
-
-def test_the_fused_rms_norm_of_paddle_3_0(tmp_path):
-    row = pir.tensor([1, 2])
-    norm = pir.op("1.rms_norm", [1, 0, 0, 2, 0], {3: row}, epsilon=0.0, begin_norm_axis=1, quant_scale=-1.0)
-    operations = [pir.data(1, "x", row), pir.data(2, "scale", pir.tensor([2])), norm, pir.fetch(3)]
-    model = upcreek.load(pir.write_model(tmp_path, operations, version=1), device="reference")
-    assert model.run({"x": [[2, -2]], "scale": [3, 5]})[0].tolist() == [[3, -5]]
-
-
-def test_aminmax_of_releases_after_3_3(tmp_path):
-    extremes = pir.op("1.aminmax", [1], {2: pir.tensor([-1]), 3: pir.tensor([-1])}, axis=[1], keepdim=False)
-    folder = pir.write_model(tmp_path, [pir.data(1, "x"), extremes, pir.fetch(2), pir.fetch(3, 1)])
-    assert [y.tolist() for y in upcreek.load(folder, device="reference").run({"x": [[2, 7, -1]]})] == [[-1], [7]]

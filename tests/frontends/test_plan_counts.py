@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import upcreek
-from tests.support.cases import case_folder, check_outputs, list_cases, recorded_runs
+from tests.support.cases import case_folder, check_outputs, inputs_of, list_cases, recorded_runs
 from tests.support.programs import declare, op, write_model
 
 FED = [case for case in list_cases("resizing") if "-fed-" in case]
@@ -33,7 +33,7 @@ def test_one_plan_serves_every_scale_and_step(case):
 )
 def test_a_bad_scale_or_step_is_refused(device, case, name, numbers, complaint):
     model = upcreek.load(case_folder(f"resizing/{case}"), device=device)
-    inputs = {key[3:]: array for key, array in recorded_runs(f"resizing/{case}")[0].items() if key.startswith("in/")}
+    inputs = inputs_of(recorded_runs(f"resizing/{case}")[0])
     for number in numbers:
         with pytest.raises(upcreek.InputError, match=complaint):
             model.run({**inputs, name: np.full_like(inputs[name], number)})

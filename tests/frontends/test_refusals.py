@@ -67,14 +67,6 @@ def test_a_matrix_that_has_no_decomposition_is_the_callers(tmp_path, name, outpu
         upcreek.load(tmp_path, device="reference").run(np.float32(x))
 
 
-def test_margin_cross_entropy(tmp_path):
-    """Paddle has this operator only on GPUs, so the expected value is ArcFace's formula."""
-    loss = op("margin_cross_entropy", {"Logits": "x", "Label": "label"}, {"Loss": "y"}, margin3=0.1, scale=4.0)
-    write_model(tmp_path, [loss], {"x": declare([1, 2]), "label": declare([1], "int64")}, ["y"])
-    (y,) = upcreek.load(tmp_path, device="reference").run({"x": [[0.2, np.cos(1)]], "label": [1]})
-    np.testing.assert_allclose(y, [[np.log1p(np.exp(4 * (0.2 - np.cos(1.5) + 0.1)))]], rtol=1e-5)
-
-
 def test_a_backward_reshape_of_an_overwritten_variable_is_refused(tmp_path):
     operations = [
         op("reshape2", {"X": "x"}, {"Out": "x", "XShape": "marker"}, shape=[-1]),

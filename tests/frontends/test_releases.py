@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import upcreek
+from tests.support import pir
 from tests.support.programs import declare, op, write_model
 
 
@@ -39,3 +40,17 @@ def test_what_tracing_stores_and_paddle_never_reads_changes_nothing(tmp_path):
     stray = {"pooling_type": "max", "exclusive": True, "ceil_mode": True}
     pool = op("max_pool2d_with_index", {"X": "x"}, {"Out": "y"}, ksize=[1, 2], strides=[1, 2], **stray)
     assert run(tmp_path / "pool", pool, x, writer=(1, 8, 5)).ravel().tolist() == [4]
+
+
+def test_the_fused_rms_norm_of_paddle_3_0(tmp_path):
+    row = pir.tensor([1, 2])
+    norm = pir.op("1.rms_norm", [1, 0, 0, 2, 0], {3: row}, epsilon=0.0, begin_norm_axis=1, quant_scale=-1.0)
+    operations = [pir.data(1, "x", row), pir.data(2, "scale", pir.tensor([2])), norm, pir.fetch(3)]
+    model = upcreek.load(pir.write_model(tmp_path, operations, version=1), device="reference")
+    assert model.run({"x": [[2, -2]], "scale": [3, 5]})[0].tolist() == [[3, -5]]
+
+
+def test_aminmax_of_releases_after_3_3(tmp_path):
+    extremes = pir.op("1.aminmax", [1], {2: pir.tensor([-1]), 3: pir.tensor([-1])}, axis=[1], keepdim=False)
+    folder = pir.write_model(tmp_path, [pir.data(1, "x"), extremes, pir.fetch(2), pir.fetch(3, 1)])
+    assert [y.tolist() for y in upcreek.load(folder, device="reference").run({"x": [[2, 7, -1]]})] == [[-1], [7]]

@@ -77,3 +77,11 @@ def test_a_sparse_convolution_refuses_another_image_size():
     model = upcreek.load(case_folder("deployment/v1-sparse-convolutions"), device="reference")
     with pytest.raises(upcreek.InputError, match="only the image size"):
         model.run({"x": sample("float32", 1, 16, 7, 7)})
+
+
+def test_margin_cross_entropy(tmp_path):
+    """Paddle has this operator only on GPUs, so the expected value is ArcFace's formula."""
+    loss = op("margin_cross_entropy", {"Logits": "x", "Label": "label"}, {"Loss": "y"}, margin3=0.1, scale=4.0)
+    write_model(tmp_path, [loss], {"x": declare([1, 2]), "label": declare([1], "int64")}, ["y"])
+    (y,) = upcreek.load(tmp_path, device="reference").run({"x": [[0.2, np.cos(1)]], "label": [1]})
+    np.testing.assert_allclose(y, [[np.log1p(np.exp(4 * (0.2 - np.cos(1.5) + 0.1)))]], rtol=1e-5)

@@ -70,9 +70,8 @@ def group_norm(g: Lowering, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: 
     g.require(x.rank > 1 and num_groups > 0, "it cannot divide {} into {} groups", x.shape, num_groups)
     runs = g.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups * prod(x.shape[2:])))
     normal = g.emit(Normalize((2,), epsilon), runs)
-    return g.reshape(
-        affine_along(g, normal if g.is_before(21) else g.reshape(normal, x.shape), scale, bias, 1), x.shape
-    )
+    normal = normal if g.is_before(21) else g.reshape(normal, x.shape)
+    return g.reshape(affine_along(g, normal, scale, bias, 1), x.shape)
 
 
 @operator("LayerNormalization", ignores="stash_type")

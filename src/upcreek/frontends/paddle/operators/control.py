@@ -129,7 +129,7 @@ def _branch(g: Lowering, condition: Tensor, *ways: Callable[[Sequence[str]], Non
 
 
 def _dependants(g: Lowering, condition: Tensor) -> tuple[dict[str, bool], int]:
-    """The variables that hold the condition (True) or its opposite, and how many next operations depend on them."""
+    """The variables that hold the condition (True) or its opposite, and how many following operations use them."""
     source, sense = _source(condition)
     flags: dict[str, bool] = {}
     derived: set[str] = set()
@@ -179,9 +179,8 @@ def select_input(g: Lowering, mask: Tensor) -> None:
 @operator("select_output", inputs=["Mask"], outputs=[], ignores="X")
 def select_output(g: Lowering, mask: Tensor) -> None:
     """Copy the input to the output whose number is `Mask`. The others keep what they held."""
-    _switch(
-        g, mask, [(source, [name]) for source in g.operation.inputs.get("X", ()) for name in g.operation.output_names]
-    )
+    sources, targets = g.operation.inputs.get("X", ()), g.operation.output_names
+    _switch(g, mask, [(source, [target]) for source in sources for target in targets])
 
 
 def _switch(g: Lowering, mask: Tensor, copies: Sequence[tuple[str, Sequence[str]]]) -> None:

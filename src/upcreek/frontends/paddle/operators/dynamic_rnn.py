@@ -81,9 +81,8 @@ def array_to_lod_tensor(g: Lowering, array: TensorArray, table: RankTable) -> Se
     steps = g.iota(total) - g.gather(offsets, owners)
     ranks = g.gather(g.emit_all(Sort(0, table.order.shape[0]), table.order)[1], owners)
     ranks = g.ensure(ranks, ranks < g.gather(lengths_of(g, edges), steps), "a step lacks one of its sequences")
-    collected = _take(
-        g, Sequences(arrays.concatenated(g, packed, 0), packed.offsets(g)), g.gather(edges, steps) + ranks
-    )
+    dealt = Sequences(arrays.concatenated(g, packed, 0), packed.offsets(g))
+    collected = _take(g, dealt, g.gather(edges, steps) + ranks)
     return Sequences(collected.data, table.offsets + collected.offsets)
 
 

@@ -93,8 +93,6 @@ class Depthwise(AProducer):
         x_stop = width if is_uncut else k.minimum(x_start + size, width)
         pixels = min(_TILE_PIXELS, width) if isinstance(width, int) else _TILE_PIXELS
         reach = (pixels - 1) * window.strides[1] + (window.taps[1] - 1) * window.dilations[1] + 1
-        padding = k.array(FLOAT32, k.target.lanes)
-        padding.store(self._identity(k, k.target.lanes))
         for output_row in k.range(first // width, (first + size + (width - 1)) // width):
             batch, y = k.coordinates(output_row, [0, height])
             ahead = self.prefetch_range(k, (output_row + 1) * width + x_start) if prefetching else None
@@ -107,7 +105,7 @@ class Depthwise(AProducer):
                     for channel, mask in k.vectors(k.size(self.image.channels)):
                         if prefetcher:
                             prefetcher.advance(pixels)
-                        accumulators = self._tile(k, batch, y, left, channel, mask, pixels, None if inside else padding)
+                        accumulators = self._tile(k, batch, y, left, channel, mask, pixels, inside=inside)
                         post_ops = self.epilogue.for_column(k, channel, mask)
                         count = pixels if inside else k.minimum(x_stop - x, pixels)
                         for i, total, rows in self._results(k, accumulators, output_row * width + x, count):
@@ -146,9 +144,10 @@ class Depthwise(AProducer):
         channel: Index,
         mask: TailMask,
         pixels: int,
-        padding: Pointer | None,
+        *,
+        inside: bool,
     ) -> list[SimdValue]:
-        """With `padding`, columns outside the image are read from there. Rows outside it are skipped."""
+        """Rows outside the image are skipped, and so are columns, unless all are known to be `inside`."""
         image, window = self.image, self.window
         height, width = k.sizes(image.extents)
         channels = k.size(image.channels)
@@ -157,7 +156,8 @@ class Depthwise(AProducer):
         stride = window.strides[1]
         top = y * window.strides[0] - k.size(window.before[0])
         first, end = (k.maximum(edge - top + (dilation_y - 1), 0) // dilation_y for edge in (0, height))
-        accumulators = [k.variable(self._identity(k, mask.lanes)) for _ in range(pixels)]
+        identity = k.constant(-math.inf if self.kind == "max" else 0, FLOAT32, mask.lanes)
+        accumulators = [k.variable(identity) for _ in range(pixels)]
         unrolled = taps_x if taps_x <= _MAX_UNROLLED_TAPS else 1
         for row in k.range(first, k.minimum(end, taps_y)):
             for first_tap in k.range(0, taps_x, unrolled):
@@ -172,16 +172,11 @@ class Depthwise(AProducer):
                     for tap in range(unrolled):
                         uses.setdefault(pixel * stride + tap * dilation_x, []).append((pixel, tap))
                 for column in sorted(uses):
-                    pointer = source + column * k.size(image.strides[2])
-                    if padding:
-                        pointer = k.select((start + column).within(width), pointer, padding)
-                    vector = pointer.load(mask)
-                    for pixel, tap in uses[column]:
-                        accumulators[pixel].value = self._combine(accumulators[pixel].value, vector, weights[tap])
+                    with k.when(inside or (start + column).within(width)):
+                        vector = (source + column * k.size(image.strides[2])).load(mask)
+                        for pixel, tap in uses[column]:
+                            accumulators[pixel].value = self._combine(accumulators[pixel].value, vector, weights[tap])
         return [total.value for total in accumulators]
-
-    def _identity(self, k: KernelCode, lanes: int) -> SimdValue:
-        return k.constant(-math.inf if self.kind == "max" else 0, FLOAT32, lanes)
 
     def _combine(self, total: SimdValue, vector: SimdValue, weight: SimdValue | None) -> SimdValue:
         if weight is not None:

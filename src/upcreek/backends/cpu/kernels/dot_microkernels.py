@@ -112,6 +112,7 @@ def _by_lanes(k: KernelCode, dot: DotProduct, tile: Tile) -> None:
     for mr in _tile_heights(k, tile, least=1):
         c_vectors = [[tile.c + (i * tile.nr + j * lanes) for j in range(tile.vectors)] for i in range(mr)]
         for first, count in _k_blocks(k, dot, tile.dim_k, [c for row in c_vectors for c in row], lanes):
+            k.free_vector_registers()
             sums = [[k.variable(k.constant(0, tile.c.dtype, lanes)) for _ in row] for row in c_vectors]
             for index in _k_steps(k, dot, tile, mr, first, count):
                 b_row = tile.b + index * tile.nr

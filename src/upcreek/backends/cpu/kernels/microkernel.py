@@ -141,6 +141,7 @@ class Microkernel:
         """
         lanes = k.target.lanes
         *outer_loops, (count, a_stride) = k_loops
+        k.free_vector_registers()
         accumulators = [[k.variable(k.constant(0, FLOAT32, mask.lanes)) for mask in b_masks] for _ in a_rows]
         steps = (count if isinstance(count, int) else k_multiple) // self.kr
         # Shorter tiles run only at the edge of a block, where unrolling would cost more to compile than it saves.

@@ -115,6 +115,15 @@ class Code:
         values = self.unify(*operands)
         return SimdValue(self, values[0].dtype, values[0].lanes, self.call(name, values[0].type, values, values[0]))
 
+    def free_vector_registers(self) -> None:
+        """Have LLVM keep no vector in a register past this point, for a loop that needs them all.
+
+        It may otherwise hold on to a constant of some other loop, and spill this one's accumulators instead.
+        """
+        prefix = "xmm" if self.target.architecture == "x86_64" else "v"
+        clobbered = ",".join(f"~{{{prefix}{number}}}" for number in builtins.range(self.target.registers))
+        self.write(f'call void asm sideeffect "", "{clobbered}"()')
+
     # Values
 
     def constant(self, number: float, dtype: DType, lanes: int = 1) -> SimdValue:

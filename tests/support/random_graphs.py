@@ -2,6 +2,10 @@
 
 A graph is grown a step at a time. Each step takes a value, often the newest, and is dropped if it does not suit the
 sizes that the graph will be run at. Rounding must not decide a result, so only `exact` values are compared or ranked.
+
+A graph that has an image may then get whole blocks of real networks, which single steps would rarely put together.
+Tests name seeds that once found a fault, and any change to the steps gives those seeds other graphs. So the blocks are
+drawn last.
 """
 
 import math
@@ -63,10 +67,26 @@ class RandomGraph(ops.Builder):
         with self:
             for _ in range(steps):
                 self.values.append(self.grow(self.pick(*self.values[-1:] * 2 * len(self.values), *self.values)))
-        used = {value for node in self.nodes for value in node.inputs}
-        outputs = [value for value in self.values[1:] if value not in used or self.chance(0.1)]
+            used = self._used()
+            outputs = [value for value in self.values[1:] if value not in used or self.chance(0.1)]
+            outputs += self._blocks()
+        used = self._used()
         fed = dict.fromkeys([*self.definers, *(value for value in self.fed if value in used or value in outputs)])
         self.graph = Graph(tuple(fed), self.nodes, tuple(outputs), lone_symbols(*self.definers))
+
+    def _used(self):
+        return {value for node in self.nodes for value in node.inputs}
+
+    def _blocks(self):
+        images = [x for x in self.values if x.rank == 4 and isinstance(x.shape[1], int) and self.largest(x.size)]
+        results = []
+        for block in self.draw.choices([concat_block, inverted_residual], k=self.pick(1, 2) if images else 0):
+            x = self.pick(images[0], *images, *results * len(images))
+            if (y := self.attempt(block, x)) is not None:
+                results.append(y)
+        # One block may feed the next, and is then not always an output too.
+        used = self._used()
+        return [y for y in results if y not in used or self.chance(0.3)]
 
     def _size(self, choices, symbolic):
         if not self.chance(symbolic):
@@ -89,17 +109,22 @@ class RandomGraph(ops.Builder):
 
     def grow(self, x):
         """The result of some step that suits `x`."""
-        while True:
-            count = len(self.nodes)
-            try:
-                y = self.pick(*_STEPS)(self, x)
-                suppose(self.largest(y.size) > 0 or self.chance(0.3))
-                suppose(y.constant is None and y is not x and y.rank <= 5 and self.largest(y.size) <= _MOST_ELEMENTS)
-            except (Unsuitable, UpcreekError):
-                del self.nodes[count:]
-                self._facts.clear()
-            else:
-                return y
+        while (y := self.attempt(self.pick(*_STEPS), x)) is None:
+            pass
+        return y
+
+    def attempt(self, function, x):
+        """The result of a step or a block. If that does not suit `x`, it leaves no node and gives None."""
+        count = len(self.nodes)
+        try:
+            y = function(self, x)
+            suppose(self.largest(y.size) > 0 or self.chance(0.3))
+            suppose(y.constant is None and y is not x and y.rank <= 5 and self.largest(y.size) <= _MOST_ELEMENTS)
+        except (Unsuitable, UpcreekError):
+            del self.nodes[count:]
+            self._facts.clear()
+            return None
+        return y
 
     def require(self, condition, message, *details):
         if isinstance(condition, Condition) and self.can_guard(condition):
@@ -199,7 +224,7 @@ class RandomGraph(ops.Builder):
 
 
 def finished(g, y):
-    """With the kind of formula that kernels take in."""
+    """Followed by a few elementwise operators, which a kernel may take as its post-ops."""
     for _ in range(g.pick(0, 1, 1, 2, 3)):
         y = formula(g, y)
     return y
@@ -332,6 +357,50 @@ def ranking(g, x):
         return g.cast(g.emit(ops.ArgReduce(axis, g.pick("max", "min")), x), FLOAT) * 0.1
     values, places = g.emit_all(ops.Sort(axis, g.pick(x.shape[axis], (x.shape[axis] + 1) // 2), g.chance(0.5)), x)
     return values + g.cast(places, FLOAT) * 0.1 if x in g.exact else values
+
+
+# Blocks of real networks
+
+
+def layer(g, x, outputs, side=1, stride=1, groups=1):
+    """A convolution that is padded to keep its image's size at stride 1, mostly with a bias."""
+    depth = x.shape[1] // groups
+    filter_ = g.weight((outputs, depth, side, side), depth * side * side)
+    y = g.emit(ops.Conv((stride, stride), (1, 1), groups, ((side // 2, side // 2),) * 2), x, filter_)
+    suppose(g.largest(y.size) <= 2 * _MOST_ELEMENTS)
+    return y + g.weight((1, outputs, 1, 1)) if g.chance(0.7) else y
+
+
+def activation(g, x):
+    kind = g.pick("relu", "relu6", "hard swish", "swish")
+    if kind == "hard swish":
+        return x * g.clip(x + 3, 0, 6) * (1 / 6)
+    if kind == "swish":
+        return x * g.apply("sigmoid", x)
+    return g.maximum(x, 0) if kind == "relu" else g.clip(x, 0, 6)
+
+
+def concat_block(g, x):
+    """Branches joined on channels, before a padded 3x3 convolution. As in DenseNet, one branch may read another."""
+    parts = []
+    for _ in range(g.pick(2, 2, 3, 4)):
+        source, side = g.pick(x, *parts * 3), g.pick(None, 1, 3, 3, 3)
+        y = layer(g, source, g.pick(3, 7, 8, 12, 17), side) if side else g.apply("tanh", source)
+        parts.append(activation(g, y) if g.chance(0.6) else y)
+    parts += [x] * g.chance(0.2)
+    g.draw.shuffle(parts)
+    return finished(g, layer(g, g.concat(parts, 1), g.pick(*_CHANNELS), 3, g.pick(1, 1, 2)))
+
+
+def inverted_residual(g, x):
+    """MobileNet's block: a 1x1 expansion, a depthwise convolution and a 1x1 projection, perhaps added to `x`."""
+    channels, stride = x.shape[1], g.pick(1, 1, 2)
+    has_residual = stride == 1 and g.chance(0.6)
+    wide = min(g.pick(2 * channels, 4 * channels, 6 * channels, 24, 67, 96), 288)
+    y = activation(g, layer(g, x, wide))
+    y = activation(g, layer(g, y, wide, g.pick(3, 5), stride, groups=wide))
+    y = layer(g, y, channels if has_residual else g.pick(*_CHANNELS))
+    return y + x if has_residual else y
 
 
 # Movement

@@ -22,6 +22,11 @@ def code(page, language):
     )
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def python(*arguments, folder=ROOT):
     result = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -57,7 +62,9 @@ def test_the_walk_through_for_contributors(tmp_path):
 
 
 @pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\(([^):#]+)[)#]", prose)
-    assert not [target for target in targets if not (page.parent / target).exists()]
+    for name, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", prose):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{name} has no heading for #{anchor}"

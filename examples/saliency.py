@@ -3,11 +3,8 @@
 Each digit is drawn beside its saliency: how fast the log-probability of the answer changes with each pixel.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-from digits.read import HERE, open_in_grey, split_digits
+from digits.read import HERE, digits_from_command_line
 
 import upcreek
 
@@ -31,17 +28,7 @@ def draw(plane):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("picture", nargs="?", type=Path, default=HERE / "number.png")
-    path = parser.parse_args().picture
-    try:
-        digits = split_digits(open_in_grey(path))
-    except OSError as error:
-        parser.error(str(error))
-    if not digits:
-        parser.error(f"{path} has no dark digits on light paper")
-
-    images = np.stack(digits)
+    _, images = digits_from_command_line(__doc__)
     for image, answer, weights in zip(images, *saliency(upcreek.load(HERE / "model"), images)):
         print(f"Read as {answer}")
         for ink, heat in zip(draw(1 - image[0]), draw(weights[0])):

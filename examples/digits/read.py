@@ -41,8 +41,9 @@ def split_digits(picture):
     return digits
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def digits_from_command_line(description):
+    """Return the path of the picture that the command line names, and its digits as one batch."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("picture", nargs="?", type=Path, default=HERE / "number.png")
     path = parser.parse_args().picture
     try:
@@ -51,14 +52,17 @@ def main():
         parser.error(str(error))
     if not digits:
         parser.error(f"{path} has no dark digits on light paper")
+    return path, np.stack(digits)
 
+
+def main():
+    path, digits = digits_from_command_line(__doc__)
     start = time.perf_counter()
     model = upcreek.load(HERE / "model")
-    print(
-        f"Opened examples/digits/model, which Paddle 3 saved, in {time.perf_counter() - start:.2f} s, without Paddle."
-    )
+    seconds = time.perf_counter() - start
+    print(f"Opened examples/digits/model, which Paddle 3 saved, in {seconds:.2f} s, without Paddle.")
 
-    batch = {"image": np.stack(digits)}
+    batch = {"image": digits}
     (probabilities,) = model.run(batch)
     print(f"{path.name} reads", "".join(str(digit) for digit in probabilities.argmax(axis=1)))
     seconds = statistics.median(timeit.repeat(lambda: model.run(batch), number=1, repeat=20))

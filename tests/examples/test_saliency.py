@@ -18,13 +18,13 @@ def example(monkeypatch):
 def test_it_draws_each_digit(example, capsys):
     example.main()
     drawings = capsys.readouterr().out.split("Read as ")[1:]
-    assert len(drawings) == len(example.split_digits(example.open_in_grey(example.HERE / "number.png")))
+    assert len(drawings) == len("31415926")
     assert all("@" in "".join(line.split("|")[2] for line in drawing.splitlines()[1:]) for drawing in drawings)
 
 
 def test_salient_pixels_matter_more_than_the_others(example):
     model = upcreek.load(example.HERE / "model")
-    images = np.stack(example.split_digits(example.open_in_grey(example.HERE / "number.png")))
+    _, images = example.digits_from_command_line("")
     answers, maps = example.saliency(model, images)
 
     def effect(pick):

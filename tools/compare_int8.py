@@ -2,9 +2,10 @@
 
     python -m tools.compare_int8 FOLDER [--device DEVICE]
 
-FOLDER holds the models nb_ocr_cls_int8, ppocr_cls, nb_ocr_det_int8 and ppocrv4_det. The int8 models were trained
-apart from the float ones, so their numbers differ. What has to agree is the direction of each line and where the
-lines of a page are. The exit status is 1 if it does not.
+FOLDER has a sub-folder for each model: nb_ocr_cls_int8 and nb_ocr_det_int8 with the Lite files that docs/formats.md
+names, and ppocr_cls and ppocrv4_det as in tools/archives.py. The int8 models were trained separately from the float
+ones, so their numbers differ. What has to agree is the direction of each line and where the lines of a page are. The
+exit status is 1 if it does not.
 """
 
 import argparse

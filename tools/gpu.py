@@ -17,7 +17,7 @@ def python(*arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    # Without this the tests would pass, on the simulated GPU.
+    # Without this the tests would pass, on the mock of NVIDIA's driver.
     try:
         open_backends("cuda", Options())
     except DeviceError as error:

@@ -1,1 +1,1 @@
-"""Other projects' programs, run unmodified on real Paddle and on the shim."""
+"""Other projects' programs, run unmodified on the engine that they were written for and on upcreek's shims."""

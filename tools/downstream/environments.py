@@ -1,4 +1,7 @@
-"""Two environments for each suite of programs: one with its real engine, and one with what upcreek needs instead."""
+"""Two environments for each suite of programs: one with its real engine, and one with what upcreek needs instead.
+
+Importing this module adds them to `tools.environments.ENVIRONMENTS`.
+"""
 
 from importlib import metadata
 from pathlib import Path

@@ -7,7 +7,7 @@ from tools.recording import recipe
 LATER = ("v2", "v3")
 
 
-def _network(case, paddle, forward, build):
+def seeded_network(case, paddle, forward, build):
     """A layer with the sublayers that `build(paddle.nn)` names. No weight or statistic is left at 0 or 1."""
     paddle.disable_static()
     network = type("Network", (paddle.nn.Layer,), {"forward": forward})()
@@ -33,7 +33,7 @@ def recurrent_tagger(case, paddle):
 
     case.input("words", case.integers(0, 9, 3, 5), case.integers(0, 9, 1, 2))
     case.input("lengths", np.array([5, 1, 3]), np.array([2]))
-    return _network(case, paddle, forward, build)
+    return seeded_network(case, paddle, forward, build)
 
 
 @recipe(*LATER)
@@ -55,7 +55,7 @@ def translator(case, paddle):
 
     case.input("source", np.array([[3, 1, 6, 2], [5, 4, 0, 0]]), np.array([[2, 2, 1, 0, 0]]))
     case.input("target", case.integers(1, 7, 2, 3), case.integers(1, 7, 1, 1))
-    return _network(case, paddle, forward, build)
+    return seeded_network(case, paddle, forward, build)
 
 
 @recipe(*LATER)
@@ -77,7 +77,7 @@ def segmenter(case, paddle):
         }
 
     case.input("x", case.normal(2, 3, 9, 11), case.normal(1, 3, 14, 6))
-    return _network(case, paddle, forward, build)
+    return seeded_network(case, paddle, forward, build)
 
 
 @recipe("v1")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tools.recipes.architectures import LATER, _network
+from tools.recipes.architectures import LATER, seeded_network
 from tools.recording import recipe
 
 
@@ -103,7 +103,7 @@ def text_generator(case, paddle):
     case.input("prompt", case.integers(0, 8, 3, 2), case.integers(0, 8, 1, 4))
     case.input("top_p", np.float32([1e-3]))
     case.input("steps", np.array([6]), np.array([2]))
-    return _network(case, paddle, forward, build)
+    return seeded_network(case, paddle, forward, build)
 
 
 @recipe(*LATER)

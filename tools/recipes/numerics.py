@@ -2,13 +2,10 @@
 
 import numpy as np
 
+from tools.recipes.elementwise import api
 from tools.recording import recipe
 
 INF, NAN = np.inf, np.nan
-
-
-def api(case, paddle):
-    return paddle.fluid.layers if case.era == "v1" else paddle
 
 
 def mean(case, paddle, x, axis):

@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from tools.recipes.detection import F, boxes
+from tools.recipes.detection import F, boxes, counts
 from tools.recording import recipe
-
-
-def counts(case, *batches):
-    return case.input("counts", *(np.array(batch, "int32") for batch in batches))
 
 
 @recipe("v2", "v3")

@@ -1,11 +1,10 @@
 """Every recorded case, with its gradients, against what Paddle gave."""
 
-import zlib
 from pathlib import Path
 
 import pytest
 
-from tests.support.cases import list_cases, replay
+from tests.support.cases import list_cases, replay, slow_but_one_in
 
 CASES = list_cases()
 # The cases in which `cpu` leaves an operator to NumPy. The list should only shrink.
@@ -13,17 +12,12 @@ FALLBACK_LIST = Path(__file__).with_name("cpu_fallbacks.txt")
 FALLBACKS = FALLBACK_LIST.read_text().split()
 
 
-def mostly_slow(case):
-    """Compiling kernels takes most of a case's time on cpu, so the quick tests take a fixed quarter of the cases."""
-    return pytest.param(case, marks=[pytest.mark.slow] if zlib.crc32(case.encode()) % 4 else [])
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_reference(case):
     replay(case, device="reference")
 
 
-@pytest.mark.parametrize("case", [mostly_slow(case) for case in CASES])
+@pytest.mark.parametrize("case", slow_but_one_in(4, CASES))  # compiling takes most of the time
 def test_cpu(case):
     listed = case in FALLBACKS
     # `explain` shows no gradient, but `fallback=False` refuses one that would fall back.

@@ -4,7 +4,6 @@ import io
 import re
 import subprocess
 import sys
-import zlib
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,15 @@ import onnx
 import pytest
 
 import upcreek
-from tests.support.cases import case_folder, check_outputs, inputs_of, list_cases, recorded_runs
+from tests.support.cases import (
+    case_folder,
+    check_outputs,
+    inputs_of,
+    list_cases,
+    one_in,
+    recorded_runs,
+    slow_but_one_in,
+)
 from tests.support.exports import ExportedModel, every_runtime, in_onnxruntime, in_openvino, in_upcreek
 from tests.support.models import PPOCR, model_folder
 from tests.support.programs import declare, op, write_model
@@ -62,18 +69,14 @@ def replay_or_refuse(case, folder, **options):
         assert not list(folder.iterdir())
 
 
-def one_in(count, case):
-    return zlib.crc32(case.encode()) % count == 0
-
-
 @pytest.mark.filterwarnings("ignore:the export is only for sizes")
-@pytest.mark.parametrize("case", [pytest.param(c, marks=[] if one_in(8, c) else pytest.mark.slow) for c in CASES])
+@pytest.mark.parametrize("case", slow_but_one_in(8, CASES))
 def test_cases_in_onnxruntime(case, tmp_path):
     replay_or_refuse(case, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore:the export is only for sizes")
-@pytest.mark.parametrize("case", [pytest.param(c, marks=[] if one_in(8, c) else pytest.mark.slow) for c in CASES])
+@pytest.mark.parametrize("case", slow_but_one_in(8, CASES))
 def test_cases_reloaded(case, tmp_path):
     replay_or_refuse(case, tmp_path, runtime=partial(in_upcreek, device="cpu" if one_in(5, case) else "reference"))
 

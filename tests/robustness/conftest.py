@@ -8,8 +8,14 @@ import pytest
 
 from tests.support.programs import declare, op, write_model
 from upcreek.formats.paddle.program import Block
+from upcreek.runtime import cache
 
 ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv(cache.SETTING, str(tmp_path / "cache"))
 
 
 @pytest.fixture

@@ -13,12 +13,8 @@ RUN = """
     import sys, numpy, upcreek
     print(upcreek.load(sys.argv[1]).run(numpy.ones((1, 1, 28, 28)))[0].tolist())
 """
+pytestmark = pytest.mark.usefixtures("empty_cache")
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX permissions")
-
-
-@pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv(cache.SETTING, str(tmp_path / "cache"))
 
 
 def entries():

@@ -71,8 +71,8 @@ def test_no_name_reaches_generated_code(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("shape", "levels"), [([-1, 1], (1 << 31) - 1), ([], 1)])
 def test_an_impossible_declaration_of_offsets_is_only_a_guess(tmp_path, shape, levels):
-    pad = op("sequence_pool", {"X": "x"}, {"Out": "y"}, pooltype="SUM")
-    model = upcreek.load(write_model(tmp_path, [pad], {"x": declare(shape, levels=levels)}, ["y"]))
+    pool = op("sequence_pool", {"X": "x"}, {"Out": "y"}, pooltype="SUM")
+    model = upcreek.load(write_model(tmp_path, [pool], {"x": declare(shape, levels=levels)}, ["y"]))
     assert np.asarray(model.run(upcreek.Ragged(np.ones((3, 1)), [[0, 3]]))[0]) == 3
 
 
@@ -84,9 +84,8 @@ def test_a_shape_of_very_many_elements(tmp_path):
 def test_strides_beyond_any_image(tmp_path):
     spread = op("conv2d_transpose", {"Input": "x", "Filter": "w"}, {"Output": "y"}, strides=[1 << 30, 1 << 30])
     ones = np.ones((1, 1, 1, 1), np.float32)
-    assert upcreek.load(write_model(tmp_path, [spread], {"x": declare(ones.shape)}, ["y"], {"w": ones})).run(ones) == [
-        1
-    ]
+    folder = write_model(tmp_path, [spread], {"x": declare(ones.shape)}, ["y"], {"w": ones})
+    assert upcreek.load(folder).run(ones) == [1]
 
 
 def test_a_window_whose_size_cannot_be_counted(tmp_path):

@@ -21,12 +21,8 @@ from upcreek.frontends.paddle import registry
 from upcreek.frontends.paddle.source import PaddleSource
 from upcreek.runtime import cache, release
 
+pytestmark = pytest.mark.usefixtures("empty_cache")
 WEIGHTS = np.random.default_rng(0).normal(size=(64, 48)).astype("float32")
-
-
-@pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv(cache.SETTING, str(tmp_path / "cache"))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`timeout`, and that one model's compilation holds up nothing else."""
+"""Compiling or downloading one model holds up no other model, no run with a timeout and no fork."""
 
 import os
 import sys
@@ -13,11 +13,12 @@ from tests.support.scaler import factor_of, write_scaler
 from upcreek.backends.cpu.kernel import Kernel
 from upcreek.runtime import cache
 
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+
 
 @pytest.fixture
-def stalled(tmp_path, monkeypatch):
+def stalled(empty_cache, monkeypatch):
     """Call it to make the next kernel that is generated wait. It gives the events (reached, released)."""
-    monkeypatch.setenv(cache.SETTING, str(tmp_path / "cache"))
     reached, released, code = threading.Event(), threading.Event(), Kernel.code
 
     def wait(*arguments):
@@ -60,7 +61,7 @@ def test_a_run_gives_up_on_a_new_plan_which_is_then_finished(tmp_path, stalled):
     assert len(model._plans.plans) == 1
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+@forks
 def test_a_child_forked_just_after_a_timeout_exits(digits, python):
     script = """
         import contextlib, os, sys, numpy, upcreek
@@ -73,8 +74,7 @@ def test_a_child_forked_just_after_a_timeout_exits(digits, python):
     assert python(script, digits).communicate(timeout=120)[0] == "0\n"
 
 
-def test_a_cold_load_on_several_threads_after_gevent_has_patched(digits, python, tmp_path, monkeypatch):
-    monkeypatch.setenv(cache.SETTING, str(tmp_path))
+def test_a_cold_load_on_several_threads_after_gevent_has_patched(digits, python, empty_cache):
     script = """
         import gevent.monkey
         gevent.monkey.patch_all()
@@ -86,7 +86,7 @@ def test_a_cold_load_on_several_threads_after_gevent_has_patched(digits, python,
     assert python(script, digits).communicate(timeout=120)[0] == "image\n"
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+@forks
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_a_fork_does_not_wait_for_a_download(digits, monkeypatch):
     reached, released = threading.Event(), threading.Event()
@@ -100,7 +100,7 @@ def test_a_fork_does_not_wait_for_a_download(digits, monkeypatch):
         assert loading.result().inputs
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
+@forks
 def test_a_child_forked_while_another_thread_is_inside_llvm(digits, python):
     script = """
         import os, signal, sys, threading, time, upcreek, llvmlite.binding as llvm
@@ -123,25 +123,3 @@ def test_a_child_forked_while_another_thread_is_inside_llvm(digits, python):
 def test_a_refusal_while_compiling_reaches_a_run_with_a_timeout(digits):
     with pytest.raises(upcreek.InputError, match="Input 'image' is"):
         upcreek.load(digits).run(np.ones((1, 5, 28, 28)), timeout=120)
-
-
-@pytest.mark.parametrize("device", ["cpu", "reference"])
-def test_a_loop_stops_at_its_timeout_and_the_model_still_works(counter, device, monkeypatch):
-    monkeypatch.setenv("UPCREEK_MAX_LOOP_TRIPS", str(1 << 62))
-    model = upcreek.load(counter, device=device)
-    with pytest.raises(upcreek.DeadlineError, match=r"timeout of 0\.05 seconds") as caught:
-        model.run({"x": [0], "end": [1 << 61]}, timeout=0.05)
-    assert isinstance(caught.value, TimeoutError) and isinstance(caught.value, upcreek.UpcreekError)
-    for timeout in (None, 120, float("inf")):
-        assert model.run({"x": [0], "end": [7]}, timeout=timeout)[0] == 7
-
-
-def test_no_time_is_not_enough(digits, pictures):
-    with pytest.raises(upcreek.DeadlineError):
-        upcreek.load(digits).run(pictures[0], timeout=0)
-
-
-@pytest.mark.parametrize("timeout", [-1, float("nan"), "1", True])
-def test_a_timeout_must_be_seconds(digits, pictures, timeout):
-    with pytest.raises(upcreek.InputError, match="timeout must be a number of seconds"):
-        upcreek.load(digits).run(pictures[0], timeout=timeout)

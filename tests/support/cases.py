@@ -3,10 +3,12 @@
 import atexit
 import shutil
 import tempfile
+import zlib
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import upcreek
 from tests.support.compare import TOLERANCE, assert_matches, typical
@@ -24,6 +26,16 @@ def list_cases(*families):
     """Name as FAMILY/CASE the cases of `families`, by default of all but the published models."""
     families = families or [family for family in packing.families() if family != PUBLISHED]
     return [f"{family}/{name}" for family in families for name in packing.case_names(family)]
+
+
+def one_in(count, case):
+    """Whether a case is in a fixed sample of about one in `count`. Adding other cases does not change that."""
+    return zlib.crc32(case.encode()) % count == 0
+
+
+def slow_but_one_in(count, cases):
+    """The cases as parameters of a test, of which only that sample is among the quick tests."""
+    return [pytest.param(case, marks=[] if one_in(count, case) else pytest.mark.slow) for case in cases]
 
 
 def case_folder(case):

@@ -1,4 +1,4 @@
-"""Bad data must be refused by `cpu` just as by `reference`."""
+"""A device must refuse bad data with the same message as `reference`."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Waits for what another thread does in its own time."""
+"""Polls until another thread has made a condition true."""
 
 import time
 

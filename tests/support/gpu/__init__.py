@@ -1,4 +1,4 @@
-"""A simulated GPU, for a machine with none: a strict mock of NVIDIA's driver, and Triton's interpreter behind it.
+"""A GPU for a machine with none: a strict mock of NVIDIA's driver, and Triton's interpreter behind it.
 
 The real cuda-bindings and all of upcreek run on top. Only Triton's compiler is left out, unless it is asked for.
 

@@ -1,8 +1,7 @@
-"""A run on `cpu` stops at its deadline wherever it is, and a run that pauses gives the same results."""
+"""A run stops at its `timeout`, on `cpu` even inside a kernel, and a run that pauses gives the same results."""
 
 import time
 from collections import defaultdict
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -17,19 +16,10 @@ from upcreek.runtime import deadline
 each_thread_count = pytest.mark.parametrize("threads", [1, 3])
 
 
-@contextmanager
-def timeout(seconds):
-    token = deadline.current.set(deadline.Deadline(seconds, time.monotonic() + seconds))
-    try:
-        yield
-    finally:
-        deadline.current.reset(token)
-
-
 def check_stops(model, endless, usual):
     """`endless` would take minutes, so the bound on time is far from what either outcome takes."""
     expected, start = model.run(usual), time.monotonic()
-    with timeout(0.2), pytest.raises(DeadlineError, match=r"timeout of 0\.2 seconds"):
+    with deadline.after(0.2), pytest.raises(DeadlineError, match=r"timeout of 0\.2 seconds"):
         model.run(endless)
     assert 0.2 <= time.monotonic() - start < 15
     np.testing.assert_equal(model.run(usual), expected)
@@ -47,6 +37,28 @@ def idle(monkeypatch):
 
 def images():
     return np.ones((1, 4, 2000, 2000), np.float32), np.ones((1, 4, 170, 170), np.float32)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_a_loop_stops_at_its_timeout_and_the_model_still_works(counter, device, monkeypatch):
+    monkeypatch.setenv("UPCREEK_MAX_LOOP_TRIPS", str(1 << 62))
+    model = upcreek.load(counter, device=device)
+    with pytest.raises(upcreek.DeadlineError, match=r"timeout of 0\.05 seconds") as caught:
+        model.run({"x": [0], "end": [1 << 61]}, timeout=0.05)
+    assert isinstance(caught.value, TimeoutError) and isinstance(caught.value, upcreek.UpcreekError)
+    for timeout in (None, 120, float("inf")):
+        assert model.run({"x": [0], "end": [7]}, timeout=timeout)[0] == 7
+
+
+def test_no_time_is_not_enough(digits, pictures):
+    with pytest.raises(upcreek.DeadlineError):
+        upcreek.load(digits).run(pictures[0], timeout=0)
+
+
+@pytest.mark.parametrize("timeout", [-1, float("nan"), "1", True])
+def test_a_timeout_must_be_seconds(digits, pictures, timeout):
+    with pytest.raises(upcreek.InputError, match="timeout must be a number of seconds"):
+        upcreek.load(digits).run(pictures[0], timeout=timeout)
 
 
 def test_a_loop(counter, monkeypatch):
@@ -94,7 +106,7 @@ def test_no_worker_writes_after_the_deadline(product, monkeypatch):
     model.run({"x": square(8), "y": square(8)})
     monkeypatch.setattr(executable, "new_output", recorded)
     for _ in range(3):
-        with timeout(60), pytest.raises(DeadlineError):
+        with deadline.after(60), pytest.raises(DeadlineError):
             model.run({"x": x, "y": x})
         outputs[-1][:] = 0
         time.sleep(0.05)
@@ -105,7 +117,7 @@ def test_a_deadline_keeps_the_context_and_its_arena(digits, pictures, idle):
     model = upcreek.load(digits, threads=2)
     model.run(pictures[0])
     (before,), arena = idle[2], idle[2][0]._arena
-    with timeout(0), pytest.raises(DeadlineError):
+    with deadline.after(0), pytest.raises(DeadlineError):
         context_pool.lend_context(2, lambda lent: next(lent.run(0, np.zeros(1, np.int64), 0, 0)))
     assert idle[2] == [before]
     assert before._arena is arena

@@ -111,6 +111,10 @@ class Convolution(Op):
 class Conv(Convolution):
     """Correlates [batch, channels, ...], padded with zeros, with a filter [outputs, channels / groups, ...]."""
 
+    def is_pointwise(self, filter_shape: Sequence[Size]) -> bool:
+        """Whether each pixel of the output comes from the same pixel of the input, and from no other."""
+        return self.is_unpadded and all(same(size, 1) for size in (*self.strides, *filter_shape[2:]))
+
     def _extents(self, extents: Sequence[Size], window: Sequence[Size]) -> list[Size]:
         axes = zip(extents, self.pads, self.reaches(window), self.strides)
         return [(size + before + after - reach) // stride + 1 for size, (before, after), reach, stride in axes]

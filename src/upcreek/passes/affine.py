@@ -176,14 +176,11 @@ def merge_products(g: Rewriter, node: Node) -> Value | None:
 
 
 def _is_unpadded(node: Node) -> bool:
-    if isinstance(node.op, Conv):
-        return all(same(amount, 0) for pair in node.op.pads for amount in pair)
-    return isinstance(node.op, MatMul)
+    return node.op.is_unpadded if isinstance(node.op, Conv) else isinstance(node.op, MatMul)
 
 
 def _is_pointwise(node: Node) -> bool:
-    is_conv = isinstance(node.op, Conv) and set(node.op.strides) == {1} and _is_unpadded(node)
-    return is_conv and all(same(size, 1) for size in node.inputs[1].shape[2:])
+    return isinstance(node.op, Conv) and node.op.is_pointwise(node.inputs[1].shape)
 
 
 def factor_gate(g: Rewriter, node: Node) -> Value | None:

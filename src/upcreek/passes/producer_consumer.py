@@ -6,7 +6,6 @@ and multiplies them while they are in the cache.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +44,7 @@ class ProducerConsumer(Op):
 
 def fuse_pairs(graph: Graph, can_fuse: Callable[[Node, Node], bool]) -> Graph:
     """Fuse, in place, each node with the producer of its first input, where `can_fuse(producer, node)` allows."""
-    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+    uses = graph.uses()
     nodes: dict[Node, None] = {}
     for node in graph.nodes:
         for region in node.op.regions:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 from tests.support.graphs import channels, normal
@@ -125,3 +126,21 @@ def test_wide_images_are_cut_into_strips(isa, stride, width):
     compiled = Compiled(block, floats(2, 256, 3, width), isa=isa)
     for size in [*around(144, 288), 500] if width == "width" else [width]:
         compiled.check(width=size, tolerance=3e-5)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize(
+    "first", [Layer(96, 96, (3, 3), groups=96), Layer(96, 96, (3, 3))], ids=["depthwise", "winograd"]
+)
+def test_threads_that_share_a_block_of_rows_give_what_one_thread_does(first, precision, monkeypatch):
+    """A thread keeps its block of A from one work item to the next, but never from one call to the next."""
+    monkeypatch.setenv("UPCREEK_EMULATE", "1")
+
+    def block(g, x):
+        return apply(g, apply(g, x, first), Layer(96, 264, (1, 1)))
+
+    one, three = (Compiled(block, floats(1, 96, "height", 40), threads=n, precision=precision) for n in (1, 3))
+    for height in (1, 2, 3, 7, 20):
+        for scale in (1, -2):
+            x = scale * normal(1, 96, height, 40)
+            np.testing.assert_array_equal(three(x)[0], one(x)[0])

@@ -23,6 +23,7 @@ from upcreek.ir import Array, Graph, Node, Size, Symbol, Value, prod
 from upcreek.ir.op import Check
 from upcreek.ir.sizes import symbols_of
 from upcreek.limits import TENSOR_BYTES
+from upcreek.ops.elementwise import ZERO_DIVISOR
 from upcreek.passes.fusion import ScalarExpression, anchor
 from upcreek.runtime.constants import ConstantPool
 from upcreek.runtime.views import Address, Buffer, View
@@ -178,7 +179,7 @@ class Emitter(ViewEmitter):
 
     # Steps
 
-    def call(self, kernel: Kernel, message: str = "an integer is divided by zero", *details: Size) -> None:
+    def call(self, kernel: Kernel, message: str = ZERO_DIVISOR, *details: Size) -> None:
         """Run a kernel. `message` says why it may `fail`, with a `{}` for the kernel's detail and each of these.
 
         Any kernel with an expression may fail in the way that the default says.

@@ -75,11 +75,17 @@ class Kernel:
 
 
 class KernelCode(Code):
-    """The function `(arguments, start, stop, scratch)`. It returns 0, or 1 from `fail`."""
+    """The function `(arguments, start, stop, scratch, previous)`. It returns 0, or 1 from `fail`.
+
+    Unless `previous` is negative, the scratch memory is as that work item of the same call left it.
+    """
 
     def __init__(self, target: Target, name: str, arguments: Sequence[Expression]) -> None:
-        super().__init__(target, name, {"arguments": "ptr", "start": "i64", "stop": "i64", "scratch": "ptr noalias"})
-        self.start, self.stop = SimdValue(self, INT64, 1, "%start"), SimdValue(self, INT64, 1, "%stop")
+        parameters = {"arguments": "ptr", "start": "i64", "stop": "i64", "scratch": "ptr noalias", "previous": "i64"}
+        super().__init__(target, name, parameters)
+        self.start, self.stop, self.previous = (
+            SimdValue(self, INT64, 1, f"%{n}") for n in ("start", "stop", "previous")
+        )
         self.scratch = Pointer(self, FLOAT32, "%scratch")
         self._callers_mode: Pointer | None = None
         self._free_scratch = self.scratch.to(UINT8)

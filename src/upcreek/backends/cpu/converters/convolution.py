@@ -49,11 +49,8 @@ def conv(e: Emitter, op: Conv, inputs: Sequence[Value], post_ops: PostOps) -> Vi
 
 
 def is_pointwise(op: Conv, filter_: Array) -> bool:
-    return _is_unpadded(op) and op.groups == 1 and set(filter_.shape[2:]) == set(op.strides) == {1}
-
-
-def _is_unpadded(op: Conv) -> bool:
-    return all(same(amount, 0) for pair in op.pads for amount in pair)
+    """With one group, it is a plain GEMM."""
+    return op.groups == 1 and op.is_pointwise(filter_.shape)
 
 
 def convolve(e: Emitter, op: Conv, image: View, filter_: Array, epilogue: Epilogue, output: View) -> View:
@@ -85,7 +82,7 @@ def filter_matrix(filter_: Array) -> Array:
 def _padded(e: Emitter, op: Conv, image: View, channels: int) -> View:
     """The zero-padded image. One with few channels, such as RGB, stays channels-first, which saves a transpose."""
     planar = channels <= _MAX_PLANAR_CHANNELS and is_contiguous(image.axes[-2])
-    if _is_unpadded(op):
+    if op.is_unpadded:
         return e.strided(image) if planar else as_image(e, image)
     batch, *extents, _ = image.shape
     extents = [size + before + after for size, (before, after) in zip(extents, op.pads)]
@@ -110,7 +107,7 @@ def _inside_padding(e: Emitter, node: Node, readers: list[Node]) -> View | None:
     op, (x, filter_, *_) = anchor(node), node.inputs
     assert isinstance(op, Conv) and filter_.constant is not None
     others = [reader for reader in readers if not (isinstance(anchor(reader), Pool) and reader.inputs.count(x) == 1)]
-    if others != [node] or _is_unpadded(op) or not all(isinstance(n, int) and n >= 0 for pair in op.pads for n in pair):
+    if others != [node] or op.is_unpadded or not all(isinstance(n, int) and n >= 0 for pair in op.pads for n in pair):
         return None
     # Depthwise and Winograd kernels mind the edges themselves.
     weights, pads = filter_.constant, [(0, 0), *op.pads, (0, 0)]

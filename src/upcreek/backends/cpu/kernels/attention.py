@@ -11,6 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from upcreek.backends.cpu.kernel import KernelCode, Work
+from upcreek.backends.cpu.kernels.blocking import Item
 from upcreek.backends.cpu.kernels.gemm import AProducer, Gemm
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.normalization import SoftmaxLines
@@ -44,7 +45,7 @@ class AttentionWeights(AProducer):
         dim_m, dim_n = k.sizes([self.scores.dim_m, self.scores.dim_n])
         rows = _BlockRows(IN_BLOCK.address, (), 1, block, first, dim_n)
         panels = (dim_n + (self.scores.microkernel.nr - 1)) // self.scores.microkernel.nr
-        replace(self.scores, c=rows).multiply(k, first // dim_m, first, count, 0, panels)
+        replace(self.scores, c=rows).multiply(k, first // dim_m, first, count, Item(0, 0, panels, is_new=True))
         exponentials = k.allocate_scratch(FLOAT32, k.size(self.softmax_elements))
         replace(self.softmax, source=rows, output=rows).emit(k, first, first + count, exponentials)
 

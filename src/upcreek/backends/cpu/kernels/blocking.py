@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import KernelCode
-from upcreek.backends.cpu.native.values import Index
+from upcreek.backends.cpu.native.values import Index, SimdValue
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
 
@@ -13,6 +15,9 @@ _L2_B_BYTES = 256 << 10
 """A B of this size or more is not expected to stay in L2 from one block of rows to the next."""
 _MAX_ITEM_B_BYTES = 4 << 20
 """A run can stop only between work items. With this much of B, one takes some 10 ms."""
+_MIN_ITEM_FLOPS = 1 << 18
+_ITEMS_PER_THREAD = 16
+"""Enough that threads finish together, even where their cores or their blocks differ."""
 MIN_STRIP_WIDTH = 96
 """No row of so few pixels is cut."""
 _STRIP_MULTIPLE = 24
@@ -52,6 +57,16 @@ class Strips:
         return first, k.minimum(k.minimum(width, band - strip * width), pixels - first)
 
 
+class Item(NamedTuple):
+    """A work item: one block of rows, times the panels from `first_panel` to `stop_panel`."""
+
+    block: Index
+    first_panel: Index
+    stop_panel: Index
+    is_new: SimdValue | bool
+    """False if the thread's previous item had the same block, whose rows of A are then still in scratch memory."""
+
+
 @dataclass(frozen=True, eq=False)
 class Blocking:
     """A work item is a block of `mc` rows of A times a group of `group_panels` panels of B."""
@@ -65,6 +80,16 @@ class Blocking:
     @property
     def mc(self) -> Size:
         return self.strips.width
+
+    def items(self, k: KernelCode) -> Iterator[Item]:
+        """A loop over the work items that a kernel is asked to do."""
+        n_groups, group_panels = k.sizes([self.n_groups, self.group_panels])
+        previous = k.variable(k.previous)
+        for item in k.range(k.start, k.stop):
+            block, group = k.coordinates(item, [0, n_groups])
+            is_new = same(self.n_groups, 1) or ~(previous.value - (item - group)).within(n_groups)
+            yield Item(block, group * group_panels, (group + 1) * group_panels, is_new)
+            previous.value = item
 
     @staticmethod
     def of(
@@ -81,8 +106,8 @@ class Blocking:
     ) -> Blocking:
         """Blocks of about `preferred_mc` rows, in whole multiples of `row_multiple`.
 
-        If B does not fit in L2, use at least `min_rows` rows, to amortise loading it. With `produces_a`, each work item
-        first computes its rows of A, so items that share a block repeat that work, and N is divided only if need be.
+        If B does not fit in L2, use at least `min_rows` rows, to amortise loading it. N is divided where the blocks are
+        too few to share evenly. With `produces_a`, each thread that works on a block first computes its rows of A.
         With `in_strips`, `row_multiple` is the width of an image, whose rows may be cut if they are far too long.
         """
         b_is_large = b_bytes >= _L2_B_BYTES
@@ -94,11 +119,12 @@ class Blocking:
         m_threads = minimum(maximum(dim_m // min_thread_rows, 1), threads)
         m_blocks = ceil_divide(m_blocks, m_threads) * m_threads
         group_panels = maximum(panels, 1)
-        if produces_a and not same(group_panels, 1):
-            group_panels = ceil_divide(group_panels, threads // m_threads)
-        elif not same(group_panels, 1):
-            min_groups = maximum(ceil_divide(b_bytes, _MAX_ITEM_B_BYTES), 1)
-            group_panels = choose(m_threads < threads, 1, maximum(ceil_divide(panels, min_groups), 1))
+        if not same(group_panels, 1):
+            items = minimum(dim_m * b_bytes // (2 * _MIN_ITEM_FLOPS), _ITEMS_PER_THREAD * threads)
+            for_threads = maximum(choose(threads > 1, items // m_blocks, 1), threads // m_threads)
+            group_panels = ceil_divide(group_panels, maximum(for_threads, ceil_divide(b_bytes, _MAX_ITEM_B_BYTES)))
+            if not produces_a:
+                group_panels = choose(m_threads < threads, 1, group_panels)
         mc = maximum(ceil_divide(ceil_divide(dim_m, m_blocks), row_multiple), 1) * row_multiple
         bands = ceil_divide(dim_m, mc)
         strips = Strips.of(mc, bands, row_multiple, preferred_mc) if in_strips else Strips(mc, bands, mc, 1)

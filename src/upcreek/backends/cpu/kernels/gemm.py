@@ -18,12 +18,12 @@ from functools import reduce
 from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.blocking import Blocking
+from upcreek.backends.cpu.kernels.blocking import Blocking, Item
 from upcreek.backends.cpu.kernels.epilogue_writer import EpilogueWriter
 from upcreek.backends.cpu.kernels.expression import Epilogue
 from upcreek.backends.cpu.kernels.matrix import Matrix, RowLocator
 from upcreek.backends.cpu.kernels.microkernel import KLoops, Microkernel
-from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE, Prefetcher
+from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
 from upcreek.backends.cpu.native.values import FLOAT32, INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Size, prod, same
 from upcreek.ir.sizes import ceil_divide, maximum, minimum
@@ -152,20 +152,17 @@ class Gemm(Kernel):
         )
 
     def generate(self, k: KernelCode) -> None:
-        dim_m, m_blocks, n_groups = k.sizes([self.dim_m, self.blocking.m_blocks, self.blocking.n_groups])
-        group_panels = k.size(self.blocking.group_panels)
-        for item in k.range(k.start, k.stop):
-            batch, m_block, n_group = k.coordinates(item, [0, m_blocks, n_groups])
+        dim_m, m_blocks = k.sizes([self.dim_m, self.blocking.m_blocks])
+        for item in self.blocking.items(k):
+            batch, m_block = (0, item.block) if same(self.batches, 1) else k.coordinates(item.block, [0, m_blocks])
             first_row, rows = self.blocking.strips.block(k, m_block, dim_m)
-            self.multiply(k, batch, batch * dim_m + first_row, rows, n_group * group_panels, group_panels)
+            self.multiply(k, batch, batch * dim_m + first_row, rows, item)
 
-    def multiply(
-        self, k: KernelCode, batch: Index, first_row: Index, rows: Index, first_panel: Index, panels: Index
-    ) -> None:
+    def multiply(self, k: KernelCode, batch: Index, first_row: Index, rows: Index, item: Item) -> None:
         """Write the code for one block of rows and some panels."""
-        macrokernel = _Macrokernel(k, self, first_row, rows)
+        macrokernel = _Macrokernel(k, self, first_row, rows, item)
         b = k.pointer(self.b.address) + k.offset(self.b.batches, batch)
-        for panel, masks in self.microkernel.panels(k, first_panel, first_panel + panels, k.size(self.dim_n)):
+        for panel, masks in self.microkernel.panels(k, item.first_panel, item.stop_panel, k.size(self.dim_n)):
             for k_block in self._k_blocks(k):
                 b_panel = b + panel * k.size(self.b.panel_stride) + k_block.start * k.size(self.b.row_stride)
                 macrokernel.emit(b_panel, k_block, panel * self.microkernel.nr, masks)
@@ -203,13 +200,16 @@ class Gemm(Kernel):
             )
 
 
-def locate_a(k: KernelCode, a: Matrix | AProducer, first_row: Index, rows: Index, mc: Index, dim_k: Size) -> RowLocator:
+def locate_a(
+    k: KernelCode, a: Matrix | AProducer, first_row: Index, rows: Index, mc: Index, dim_k: Size, item: Item
+) -> RowLocator:
     """Gives the address of any row of a block of A, which is first produced if need be."""
     if isinstance(a, Matrix):
         return a.row_locator(k, first_row, rows, mc)
     row_stride = k.size(dim_k)
     block = k.allocate_scratch(FLOAT32, mc * row_stride)
-    a.fill(k, first_row, rows, block)
+    with k.when(item.is_new):
+        a.fill(k, first_row, rows, block)
     return lambda row: block + (row - first_row) * row_stride
 
 
@@ -223,20 +223,16 @@ def row_scratch(a: Matrix | AProducer, c: Matrix, epilogue: Epilogue, dim_k: Siz
 class _Macrokernel:
     """Writes the code for one block of rows: it produces or locates A, then loops over the microkernel."""
 
-    def __init__(self, k: KernelCode, gemm: Gemm, first_row: Index, rows: Index) -> None:
+    def __init__(self, k: KernelCode, gemm: Gemm, first_row: Index, rows: Index, item: Item) -> None:
         self.k, self.gemm, self.first_row, self.rows = k, gemm, first_row, rows
         a, mr, nr = gemm.a, gemm.microkernel.mr, gemm.microkernel.nr
         mc = k.size(gemm.blocking.mc)
         self.writer = EpilogueWriter(k, gemm.c, gemm.epilogue, lambda m: m.row_locator(k, first_row, rows, mc))
         self.c_tile = k.array(FLOAT32, mr * nr + k.target.lanes)
         self.partial_sums = k.allocate_scratch(FLOAT32, mc * nr + k.target.lanes)
-        self.a_row = locate_a(k, a, first_row, rows, mc, gemm.dim_k)
-        self.a_prefetchers = []
-        steps_per_tile = ceil_divide(gemm.dim_n, nr) * gemm.dim_k
+        self.a_row = locate_a(k, a, first_row, rows, mc, gemm.dim_k, item)
         next_block = a.prefetch_range(k, first_row + k.size(gemm.blocking.strips.band))
-        if next_block and isinstance(steps_per_tile, int) and steps_per_tile:
-            start, row_bytes = next_block
-            self.a_prefetchers.append(Prefetcher(start, row_bytes * mr / steps_per_tile))
+        self.a_prefetchers = gemm.microkernel.a_prefetchers(next_block, rows, item.first_panel, gemm.dim_n, gemm.dim_k)
 
     def emit(self, b_panel: Pointer, k_block: KBlock, column: Index, masks: Sequence[TailMask]) -> None:
         """Multiply the block by one K block of a panel of B, whose first column is `column`."""

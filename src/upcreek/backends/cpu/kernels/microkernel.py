@@ -18,7 +18,7 @@ import numpy as np
 from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.kernels.prefetcher import Prefetcher
 from upcreek.backends.cpu.native.targets import Target
-from upcreek.backends.cpu.native.values import FLOAT32, Index, Pointer, SimdValue, TailMask
+from upcreek.backends.cpu.native.values import FLOAT32, UINT8, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import Array, Size
 
 _MR = {32: {4: 6, 3: 8, 5: 5, 2: 12, 1: 12}, 16: {3: 4, 2: 6, 1: 12}}
@@ -105,6 +105,16 @@ class Microkernel:
         if self.kr > 1:
             return _masks(self.nr * self.kr, k.target.lanes)
         return [TailMask(mask.lanes) for mask in masks]
+
+    def a_prefetchers(
+        self, next_block: tuple[Pointer, int] | None, rows: Index, first_panel: Index, dim_n: Size, dim_k: Size
+    ) -> list[Prefetcher]:
+        """The tiles of all of a block's panels together prefetch the next block, given its start and bytes a row."""
+        if not (next_block and isinstance(dim_n, int) and isinstance(dim_k, int) and dim_n and dim_k):
+            return []
+        (start, row_bytes), panels = next_block, -(-dim_n // self.nr)
+        own_part = start.to(UINT8) + first_panel * rows * row_bytes // panels
+        return [Prefetcher(own_part, row_bytes * self.mr / (panels * dim_k))]
 
     def b_prefetcher(self, k: KernelCode, start: Pointer, rows: Index) -> Prefetcher:
         """The tiles that cover `rows` rows together prefetch as much packed B as each of them reads.

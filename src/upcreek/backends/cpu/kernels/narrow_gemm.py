@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import dot_microkernels
-from upcreek.backends.cpu.kernels.blocking import Blocking
+from upcreek.backends.cpu.kernels.blocking import Blocking, Item
 from upcreek.backends.cpu.kernels.dot_microkernels import Tile
 from upcreek.backends.cpu.kernels.epilogue_writer import EpilogueWriter
 from upcreek.backends.cpu.kernels.expression import Epilogue
@@ -23,7 +23,7 @@ from upcreek.backends.cpu.kernels.gemm import AProducer, locate_a, row_scratch
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.microkernel import Microkernel
 from upcreek.backends.cpu.kernels.narrowing import NarrowBlock
-from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE, Prefetcher
+from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
 from upcreek.backends.cpu.native.dot_products import DotProduct
 from upcreek.backends.cpu.native.values import FLOAT32, Index, SimdValue, TailMask
 from upcreek.ir import Size
@@ -80,33 +80,31 @@ class NarrowGemm(Kernel):
         )
 
     def generate(self, k: KernelCode) -> None:
-        dim_m, n_groups = k.sizes([self.dim_m, self.blocking.n_groups])
-        group_panels = k.size(self.blocking.group_panels)
         with dot_microkernels.prepared(k, self.dot):
-            for item in k.range(k.start, k.stop):
-                m_block, n_group = k.coordinates(item, [0, n_groups])
-                macrokernel = _Macrokernel(k, self, *self.blocking.strips.block(k, m_block, dim_m))
-                first = n_group * group_panels
-                for panel, masks in self.microkernel.panels(k, first, first + group_panels, self.dim_n):
+            for item in self.blocking.items(k):
+                macrokernel = _Macrokernel(
+                    k, self, *self.blocking.strips.block(k, item.block, k.size(self.dim_m)), item
+                )
+                for panel, masks in self.microkernel.panels(k, item.first_panel, item.stop_panel, self.dim_n):
                     macrokernel.emit(panel, masks)
 
 
 class _Macrokernel:
     """Writes the code for one block of rows: it narrows them, then loops over the microkernel."""
 
-    def __init__(self, k: KernelCode, gemm: NarrowGemm, first_row: Index, rows: Index) -> None:
+    def __init__(self, k: KernelCode, gemm: NarrowGemm, first_row: Index, rows: Index, item: Item) -> None:
         self.k, self.gemm, self.first_row, self.rows = k, gemm, first_row, rows
         mc, mr, nr = k.size(gemm.blocking.mc), gemm.microkernel.mr, gemm.microkernel.nr
         self.writer = EpilogueWriter(k, gemm.c, gemm.epilogue, lambda m: m.row_locator(k, first_row, rows, mc))
         self.c_tile = k.array(dot_microkernels.sum_dtype(gemm.dot), mr * nr + k.target.lanes)
-        a_row = locate_a(k, gemm.a, first_row, rows, mc, gemm.dim_k)
+        a_row = locate_a(k, gemm.a, first_row, rows, mc, gemm.dim_k, item)
         k_loops = [(k.size(dim.extent), k.size(dim.stride)) for dim in gemm.k_axis]
         inverse_step = gemm.inverse_step and k.pointer(gemm.inverse_step)[0]
-        self.block = NarrowBlock(k, gemm.dot, lambda row: a_row(first_row + row), k_loops, rows, mc + mr, inverse_step)
-        self.a_prefetchers = []
-        if next_block := gemm.a.prefetch_range(k, first_row + k.size(gemm.blocking.strips.band)):
-            start, row_bytes = next_block
-            self.a_prefetchers.append(Prefetcher(start, row_bytes * mr / (math.ceil(gemm.dim_n / nr) * gemm.dim_k)))
+        self.block = NarrowBlock(k, gemm.dot, lambda row: a_row(first_row + row), k_loops, rows, mc + mr)
+        with k.when(item.is_new):
+            self.block.fill(inverse_step)
+        next_block = gemm.a.prefetch_range(k, first_row + k.size(gemm.blocking.strips.band))
+        self.a_prefetchers = gemm.microkernel.a_prefetchers(next_block, rows, item.first_panel, gemm.dim_n, gemm.dim_k)
 
     def emit(self, panel: Index, masks: Sequence[TailMask]) -> None:
         """Multiply the block by one panel of B."""

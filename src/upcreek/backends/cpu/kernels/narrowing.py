@@ -70,25 +70,22 @@ class NarrowBlock:
     """Writes the code that narrows `rows` rows of A into scratch memory, which has room for `capacity` of them."""
 
     def __init__(
-        self,
-        k: KernelCode,
-        dot: DotProduct,
-        row_of: RowLocator,
-        k_loops: KLoops,
-        rows: Index,
-        capacity: Index,
-        inverse_step: SimdValue | None,
+        self, k: KernelCode, dot: DotProduct, row_of: RowLocator, k_loops: KLoops, rows: Index, capacity: Index
     ) -> None:
         self._k, self._dot, self._row_of, self._k_loops, self._rows = k, dot, row_of, k_loops, rows
         self._width = 2 * k.target.lanes  # so that the narrow elements fill more of a vector
         dim_k = math.prod(count for count, _ in k_loops)
         assert isinstance(dim_k, int)
-        self.row_stride = padded_k(dot, dim_k)
+        self._dim_k, self.row_stride = dim_k, padded_k(dot, dim_k)
         self.elements = k.allocate_scratch(np.dtype(dot.a_dtype), capacity * self.row_stride)
         self._scales, self._inverses, self._offsets = (k.allocate_scratch(FLOAT32, capacity + 16) for _ in range(3))
-        if inverse_step is None and dot.precision != "bf16":
+
+    def fill(self, inverse_step: SimdValue | None) -> None:
+        """`inverse_step` turns the rows into their levels, if they were saved quantised."""
+        k, dim_k = self._k, self._dim_k
+        if inverse_step is None and self._dot.precision != "bf16":
             self._find_scales()
-        for row in k.range(rows):
+        for row in k.range(self._rows):
             destination = self.elements + row * self.row_stride
             if inverse_step is None:
                 narrow = self._narrowing(row)

@@ -99,22 +99,20 @@ class Winograd(Kernel):
         )
 
     def generate(self, k: KernelCode) -> None:
-        mc, group_panels, n_groups = k.sizes([self.blocking.mc, self.blocking.group_panels, self.blocking.n_groups])
-        nr = self.microkernel.nr
+        mc, nr = k.size(self.blocking.mc), self.microkernel.nr
         position_stride = mc * nr + _ROW_PADDING
         transformed = k.allocate_scratch(FLOAT32, mc * self._tile_stride)
         products = k.allocate_scratch(FLOAT32, self._positions * position_stride)
         zeros = k.allocate_scratch(FLOAT32, self.in_channels)
         for channel, mask in k.vectors(self.in_channels):
             (zeros + channel).store(k.constant(0, FLOAT32), mask)
-        for item in k.range(k.start, k.stop):
-            m_block, n_group = k.coordinates(item, [0, n_groups])
-            first_tile = m_block * mc
+        for item in self.blocking.items(k):
+            first_tile = item.block * mc
             tiles = k.minimum(mc, k.size(self.tiles) - first_tile)
-            for tile, origin in self._origins(k, first_tile, tiles):
-                self._transform_input(k, origin, zeros, transformed + tile * self._tile_stride)
-            panels = self.microkernel.panels(k, n_group * group_panels, (n_group + 1) * group_panels, self.out_channels)
-            for panel, masks in panels:
+            with k.when(item.is_new):
+                for tile, origin in self._origins(k, first_tile, tiles):
+                    self._transform_input(k, origin, zeros, transformed + tile * self._tile_stride)
+            for panel, masks in self.microkernel.panels(k, item.first_panel, item.stop_panel, self.out_channels):
                 for position in k.range(self._positions):
                     b_index = panel * self._positions + position
                     a = transformed + position * self.in_channels

@@ -82,7 +82,7 @@ class CpuExecutable:
         if position in self.artifact.calls:
             check = replace(check, details=(detail, *check.details))
         sizes: Bindings = {symbol: int(registers[at]) for symbol, at in self.artifact.failure_symbols.items()}
-        return check.error(f"{origin}: {check.failure(sizes)}")
+        return check.failure(sizes, origin)
 
 
 def _empty(type_: Type, bindings: Bindings, bound: Bound) -> Array:

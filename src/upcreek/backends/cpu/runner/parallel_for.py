@@ -19,6 +19,7 @@ from upcreek.backends.cpu.runner import atomics
 from upcreek.backends.cpu.runner.clock import PauseTimer
 from upcreek.backends.cpu.runner.layout import BLOCK_WORDS, Slot, State
 
+NO_ITEM = -1
 CYCLES_PER_CHUNK = 100_000
 """The most estimated work in a chunk of several items: 10 ms in a kernel that is 300 times slower than estimated."""
 _CYCLES_PER_THREAD = 4_000
@@ -64,9 +65,10 @@ def parallel_for(
     atomics.store(state + State.ANNOUNCEMENT, calls << _THREAD_BITS | threads)
 
     cycles_per_chunk = cycles // chunks
+    previous = k.variable(NO_ITEM)
     with claimed_chunks(k, state, k.index(0), threads) as (chunk, claiming):
         get_help()
-        run_chunk(k, state, chunk, 0)
+        previous.value = run_chunk(k, state, chunk, 0, previous.value)
         timer.charge(cycles_per_chunk)
         with timer.when_expired():
             _postpone_unclaimed(k, state, threads)
@@ -99,14 +101,17 @@ def claimed_chunks(k: Code, state: Pointer, thread: SimdValue, threads: SimdValu
         atomics.add(state + State.FINISHED, done.value)
 
 
-def run_chunk(k: Code, state: Pointer, chunk: SimdValue, thread: Index) -> None:
+def run_chunk(k: Code, state: Pointer, chunk: SimdValue, thread: Index, previous: Index) -> SimdValue:
+    """Gives the chunk's last item, which is the `previous` of the thread's next chunk in the same loop of claims."""
     items, chunks = state[State.ITEMS], state[State.CHUNKS]
-    run_items(k, state, items * chunk // chunks, items * (chunk + 1) // chunks, thread)
+    stop = items * (chunk + 1) // chunks
+    run_items(k, state, items * chunk // chunks, stop, thread, previous)
+    return stop - 1
 
 
-def run_items(k: Code, state: Pointer, start: Index, stop: Index, thread: Index) -> None:
+def run_items(k: Code, state: Pointer, start: Index, stop: Index, thread: Index, previous: Index = NO_ITEM) -> None:
     scratch = k.at(state[State.SCRATCH] + state[State.SCRATCH_SIZE] * thread, INT64)
-    arguments = f"{state + State.ARGUMENTS}, {k.index(start)}, {k.index(stop)}, {scratch}"
+    arguments = f"{state + State.ARGUMENTS}, {k.index(start)}, {k.index(stop)}, {scratch}, {k.index(previous)}"
     result = k.value(INT64, 1, f"call i64 {k.at(state[State.FUNCTION], INT64).text}({arguments})")
     with k.when(result.differs(0)):
         state[State.FAILURE] = result

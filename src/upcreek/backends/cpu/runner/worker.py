@@ -16,7 +16,7 @@ from upcreek.backends.cpu.native.values import INT64, Pointer, SimdValue
 from upcreek.backends.cpu.runner import atomics
 from upcreek.backends.cpu.runner.clock import has_elapsed, ticks
 from upcreek.backends.cpu.runner.layout import Pool, Slot, State, Worker
-from upcreek.backends.cpu.runner.parallel_for import announced_threads, claimed_chunks, run_chunk, slot_of
+from upcreek.backends.cpu.runner.parallel_for import NO_ITEM, announced_threads, claimed_chunks, run_chunk, slot_of
 
 
 def generate_worker(target: Target, name: str) -> Code:
@@ -92,15 +92,14 @@ def _help(k: Code, pool: Pointer, state: Pointer, thread: SimdValue) -> None:
     limit, last_worked = _limit(k, pool, state), k.variable(ticks(k))
     last_seen = k.variable(0)
     for waiting in atomics.spin(k, state):
-        worked, announcement = k.variable(0), atomics.load(state + State.ANNOUNCEMENT)
+        last_item, announcement = k.variable(NO_ITEM), atomics.load(state + State.ANNOUNCEMENT)
         threads = announced_threads(announcement)
         is_invited = announcement.differs(last_seen.value) & (thread < threads)
         last_seen.value = announcement
         with k.when(is_invited), claimed_chunks(k, state, thread, threads) as (chunk, claiming):
-            run_chunk(k, state, chunk, thread)
-            worked.value = 1
+            last_item.value = run_chunk(k, state, chunk, thread, last_item.value)
             claiming.leave_if(atomics.load(pool + Pool.BUSY) > limit)
-        with k.when(worked.value.differs(0)):
+        with k.when(last_item.value.differs(NO_ITEM)):
             last_worked.value = ticks(k)
 
         # Waking takes longer than many kernels do. So unless another run is starved, a worker stays through the

@@ -92,6 +92,27 @@ def test_a_run_takes_only_the_cores_that_other_callers_leave(check):
     """)
 
 
+def test_a_caller_that_leaves_other_runs_keeps_its_core_for_a_while(check):
+    check("""
+        thread_pool._RESERVED_SECONDS = 1000
+        model = load(4)
+        model.run(small)
+        wait_until(lambda: pool.block[Pool.BUSY] == 0)
+        assert not pool.block[Pool.VACATED_AT]
+
+        pool.block[Pool.BUSY] = 1  # another caller, as far as the pool can tell
+        model.run(small)
+        wait_until(lambda: pool.block[Pool.BUSY] == 1)
+        pool.block[Pool.BUSY] = 0
+        caller = Caller(4)
+        wait_until(lambda: helpers(4) == 2)
+        assert all(helpers(4) <= 2 for _ in range(2000))
+        pool.block[Pool.RESERVED_TICKS] = 0
+        wait_until(lambda: helpers(4) == 3)
+        caller.stop()
+    """)
+
+
 def test_workers_leave_and_rejoin_in_the_middle_of_a_kernel_call(succeeds, convolution):
     script = """
         from upcreek.backends.cpu.runner import context

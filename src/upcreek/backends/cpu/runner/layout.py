@@ -89,11 +89,13 @@ class Pool(IntEnum):
     FIRST_WORKER = 2  # 0, or the address of a `Worker` block
     CORES = 3
     SPIN_TICKS = 4  # how long a worker without work waits before it may sleep
+    VACATED_AT = 5  # when a calling thread last left the interpreter while other runs went on
+    RESERVED_TICKS = 6  # how long its core is then kept from workers
 
     # The addresses of functions, since generated code imports no symbols.
-    YIELD = 5
-    ACQUIRE_LOCK = 6
-    RELEASE_LOCK = 7
+    YIELD = 7
+    ACQUIRE_LOCK = 8
+    RELEASE_LOCK = 9
 
 
 class Worker(IntEnum):

@@ -23,6 +23,8 @@ from upcreek.runtime.memory import address_of, aligned
 
 _SPIN_SECONDS = 200e-6
 """Longer than Python takes between back-to-back runs."""
+_RESERVED_SECONDS = 3e-3
+"""Longer than a server takes to send one answer and start on the next request."""
 _NO_THREAD = c_ulong(-1).value
 
 _start_thread = PYFUNCTYPE(c_ulong, c_void_p, c_void_p)(("PyThread_start_new_thread", pythonapi))
@@ -73,6 +75,7 @@ class ThreadPool:
         threads = [int(state[State.THREADS]) for state in self._states]
         self.block[Pool.CORES] = cores = usable_cores()
         self.block[Pool.SPIN_TICKS] = int(_SPIN_SECONDS * functions.ticks_per_second)
+        self.block[Pool.RESERVED_TICKS] = int(_RESERVED_SECONDS * functions.ticks_per_second)
         wanted = min(max(cores, *threads) - 1, sum(threads) - len(threads))
         for number in range(self._started, wanted):
             if not self._start_worker(number, functions):

@@ -3,6 +3,9 @@
 `Pool.BUSY` counts calling threads and assigned workers. A run takes an idle worker while that count is below its
 limit: the usable cores, or the run's own number of threads if that is more. A worker leaves a run when further
 callers push the count above that limit. Calling threads are never held back.
+
+A caller that returns to Python while other runs go on still needs its core, and is likely to be back soon. So for a
+moment no worker is given that core.
 """
 
 from __future__ import annotations
@@ -43,12 +46,14 @@ def generate_worker(target: Target, name: str) -> Code:
 @contextmanager
 def counted_as_busy(k: Code, state: Pointer) -> Iterator[None]:
     """Count the calling thread. Doing so in native code keeps the count right wherever Ctrl-C interrupts Python."""
-    busy = k.at(state[State.POOL], INT64) + Pool.BUSY
-    atomics.add(busy, 1)
+    pool = k.at(state[State.POOL], INT64)
+    atomics.add(pool + Pool.BUSY, 1)
     atomics.store(state + State.RUNNING, 1)
     yield
+    with k.when(atomics.load(pool + Pool.BUSY) > 1 + atomics.load(state + State.HELPERS)):
+        atomics.store(pool + Pool.VACATED_AT, ticks(k))
     atomics.store(state + State.RUNNING, 0)
-    atomics.add(busy, -1)
+    atomics.add(pool + Pool.BUSY, -1)
 
 
 def assign_workers(k: Code, state: Pointer, threads: SimdValue) -> None:
@@ -62,6 +67,8 @@ def assign_workers(k: Code, state: Pointer, threads: SimdValue) -> None:
         with k.when(no_core_is_free & atomics.load(pool + Pool.STARVED).equals(0)):
             atomics.store(pool + Pool.STARVED, 1)
         search.leave_if(no_core_is_free)
+        is_reserved = ~has_elapsed(k, pool[Pool.RESERVED_TICKS], since=atomics.load(pool + Pool.VACATED_AT))
+        search.leave_if(is_reserved & (busy + 1 >= _limit(k, pool, state)))
 
         address = atomics.load(k.at(link.value, INT64))
         search.leave_if(address.equals(0))

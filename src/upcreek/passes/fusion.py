@@ -136,9 +136,9 @@ def fuse(graph: Graph, takes_epilogue: Callable[[Node], bool]) -> Graph:
         if node in absorbed:
             continue
         if _is_elementwise(node):
-            group, anchor = _grow(node, users, positions, takes_epilogue)
-            absorbed.update(group, [anchor] if anchor else [])
-            node = _fused(group, anchor)
+            group, anchor_node = _grow(node, users, positions, takes_epilogue)
+            absorbed.update(group, [anchor_node] if anchor_node else [])
+            node = _fused(group, anchor_node)
         nodes.append(node)
     graph.nodes = nodes[::-1]
     return graph
@@ -152,7 +152,7 @@ def _grow(
     root: Node, users: dict[Value, set[Node | None]], positions: dict[Node, int], takes_epilogue: Callable[[Node], bool]
 ) -> tuple[list[Node], Node | None]:
     """Absorb producers, latest first, that only the group uses and that are not broadcast."""
-    group, operands, anchor = [root], set(root.inputs), None
+    group, operands, anchor_node = [root], set(root.inputs), None
     frontier = {value.producer for value in root.inputs if value.producer in positions}
     while frontier:
         node = max(filter(None, frontier), key=positions.__getitem__)
@@ -163,9 +163,9 @@ def _grow(
             group.append(node)
             operands = (operands - {node.output}).union(node.inputs)
             frontier.update(value.producer for value in node.inputs if value.producer in positions)
-        elif anchor is None and takes_epilogue(node) and node.output.dtype == root.output.dtype:
-            anchor = node
-    return group[::-1], anchor
+        elif anchor_node is None and takes_epilogue(node) and node.output.dtype == root.output.dtype:
+            anchor_node = node
+    return group[::-1], anchor_node
 
 
 def _is_broadcast(value: Value, result: Value) -> bool:
@@ -186,9 +186,9 @@ def _is_literal(constant: Array, function: str) -> bool:
     return not math.isfinite(number) or (abs(number) <= _LARGEST_LITERAL and (2 * number).is_integer())
 
 
-def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
+def _fused(group: Sequence[Node], anchor_node: Node | None) -> Node:
     operations: list[ScalarOp] = []
-    operands = [anchor.output] if anchor else []
+    operands = [anchor_node.output] if anchor_node else []
     indices: dict[Value, int] = {}
 
     def index_of(value: Value, function: str) -> int:
@@ -207,8 +207,10 @@ def _fused(group: Sequence[Node], anchor: Node | None) -> Node:
         arguments = tuple(index_of(value, node.op.name) for value in node.inputs)
         indices[node.output] = len(operations)
         operations.append(ScalarOp(node.op.name, node.output.dtype, arguments, contractible=node in may_contract))
-    origins = tuple(dict.fromkeys(name for node in ([anchor, *group] if anchor else group) for name in node.origins))
-    if anchor is None:
+    origins = tuple(
+        dict.fromkeys(name for node in ([anchor_node, *group] if anchor_node else group) for name in node.origins)
+    )
+    if anchor_node is None:
         return Node(Fused(ScalarExpression(tuple(operations))), tuple(operands), group[-1].outputs, origins)
-    op = Fused(ScalarExpression(tuple(operations)), anchor.op, len(anchor.inputs))
-    return Node(op, (*anchor.inputs, *operands[1:]), group[-1].outputs, origins)
+    op = Fused(ScalarExpression(tuple(operations)), anchor_node.op, len(anchor_node.inputs))
+    return Node(op, (*anchor_node.inputs, *operands[1:]), group[-1].outputs, origins)

@@ -136,6 +136,37 @@ def test_images():
     on_tensorrt(images, floats(2, 4, "h", "w"), floats(4, 2, 3, 3)).check(h=6, w=9)
 
 
+SCALINGS = {
+    "product": lambda g, y: y * 0.5,
+    "scalar first": lambda g, y: g.apply("multiply", g.constant(0.5, y.dtype), y),
+    "expanded scalar": lambda g, y: y * g.full(y.shape, 0.5, y.dtype),
+    "moves that cancel": lambda g, y: g.move_axis(g.move_axis(y, 1, -1), -1, 1) * 0.5,
+    "quotient": lambda g, y: (y + 0.25) / 3 * 0.5,
+}
+
+
+@pytest.mark.parametrize("scaling", SCALINGS)
+@pytest.mark.parametrize(
+    ("op", "groups", "filter_shape"),
+    [
+        (ops.Conv, 1, (3, 4, 1, 1)),
+        (ops.Conv, 1, (1, 4, 3, 3)),
+        (ops.Conv, 2, (6, 2, 3, 3)),
+        (ops.Conv, 1, (3, 4, 1, 1, 1)),
+        (ops.ConvTranspose, 1, (4, 3, 2, 2)),
+    ],
+)
+def test_a_convolution_scaled_by_a_scalar(op, groups, filter_shape, scaling):
+    """In their plain form, the builder of TensorRT-RTX 1.7 fails on the products and crashes on the quotient."""
+    ones = (1,) * len(filter_shape[2:])
+
+    def scaled(g, x):
+        y = g.emit(op(ones, ones, groups, ((1, 1),) * len(ones)), x, g.constant(normal(*filter_shape)))
+        return SCALINGS[scaling](g, y)
+
+    on_tensorrt(scaled, floats("batch", 4, *(5,) * len(ones))).check(batch=2)
+
+
 @pytest.mark.parametrize("kind", ["sum", "max"])
 def test_segments(kind):
     totals = on_tensorrt(lambda g, x, offsets: g.emit(ops.SegmentReduce(kind), x, offsets), floats("rows", 3), RAGGED)

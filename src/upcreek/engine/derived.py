@@ -51,7 +51,7 @@ class DerivedSource(ModelSource):
         trace: list[Assumptions] | None = None,
     ) -> Lowered:
         from upcreek.ops import Builder
-        from upcreek.ops.regions import substitute
+        from upcreek.ops.captures import substitute
 
         ((name, type_),), derivation = signature.items(), self._derivation
         dtype = self._base.summary.inputs[name].dtype or np.dtype(np.float32)

@@ -28,8 +28,6 @@ from upcreek.ops.elementwise import Elementwise
 from upcreek.ops.indexing import INT64, ReadSizes
 from upcreek.ops.movement import Reshape
 
-__all__ = ["Body", "BranchTypeError", "Horizon", "State", "branch", "equal_values", "loop", "substitute"]
-
 State: TypeAlias = Mapping[Any, Value]
 Body: TypeAlias = Callable[[State], tuple[Value, State]]
 _Range: TypeAlias = tuple[float, float]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from upcreek.backends.registry import ConverterTable, Function, Restriction, dtype_outside
 from upcreek.ir import Node, Op, Value
 from upcreek.ops import Cast, Quantize
-from upcreek.passes.fusion import Fused, ScalarExpression
+from upcreek.passes.fusion import Fused, ScalarExpression, anchor
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class KernelTable(ConverterTable):
         return self._supports(type(node.op)) and type(node.op) in self._with_epilogue
 
     def _kind_of(self, node: Node) -> type[Op]:
-        return type(node.op.anchor if isinstance(node.op, Fused) and node.op.anchor else node.op)
+        return type(anchor(node) or node.op)
 
 
 def not_float32(node: Node) -> str | None:

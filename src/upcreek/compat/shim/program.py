@@ -157,7 +157,7 @@ def _read_blocks(program: stored.Program) -> list[Block]:
     # PIR names only inputs, outputs and weights. Its other values go by their numbers, as `%7`.
     ends = program.inputs | dict(program.outputs)
     renamed = {variable.name for variable in ends.values()} - ends.keys()
-    assigned = [name for item in program.block.operations for names in item.outputs.values() for name in names]
+    assigned = [name for item in program.block.operations for name in item.output_names]
     variables = {name: stored.Variable(name) for name in assigned} | program.block.variables
     variables = {name: item for name, item in variables.items() if name not in renamed} | ends
     if program.format != "ProgramDesc":

@@ -9,8 +9,8 @@ from tests.support.compare import assert_matches, typical
 from tests.support.exports import every_runtime, operators
 from tests.support.graphs import channels, convolve, normal
 from tests.support.kernels import Compiled, floats, tensor
-from tests.support.offloading import builtins, in_litert
 from tests.support.quantized import FORMS, IMAGE, write_quantized
+from tests.support.tflite import builtins, in_litert
 from upcreek.backends.cpu.dispatch import EMULATE
 from upcreek.backends.litert.standalone import serialize
 from upcreek.ops import Quantize

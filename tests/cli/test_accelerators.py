@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cases import case_folder
-from tests.support.offloading import builtins
+from tests.support.tflite import builtins
 
 NETWORK = "conformance-core/v3-flatten-range-conv-then-fc"
 WITHOUT_LIBRARIES = """

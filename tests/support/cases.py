@@ -6,6 +6,7 @@ import tempfile
 import zlib
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.support.scales import scale_of_variable
 from tools import packing
 from tools.archives import model_folder
 from tools.recording.recipes import from_pixels
+from upcreek.backends import DEVICES
 from upcreek.formats.paddle.reading import read_program
 
 # The family whose models are large and have to be fetched.
@@ -72,6 +74,12 @@ def replay(case, *, gradients=True, **options):
         if gradients and _under("grad/", run):
             _check_gradients(model, run, label)
     return model
+
+
+def replay_offloaded(case, device):
+    """With every node that the device takes on it. `reference` takes the rest, so that no kernel is compiled."""
+    with mock.patch.dict(DEVICES, cpu=DEVICES["reference"]):
+        replay(case, device=device, smallest_segment=1)
 
 
 @cache

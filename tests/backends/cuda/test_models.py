@@ -1,7 +1,6 @@
 """Whole models: recorded cases, and the published PP-OCR models."""
 
 import os
-import zlib
 from functools import cache
 from unittest import mock
 
@@ -10,7 +9,7 @@ import pytest
 from PIL import Image
 
 import upcreek
-from tests.support.cases import inputs_of, list_cases, recorded_runs, replay
+from tests.support.cases import inputs_of, list_cases, one_in, recorded_runs, replay
 from tests.support.compare import assert_matches
 from tests.support.gpu import has_driver
 from tests.support.graphs import normal
@@ -27,7 +26,7 @@ pytestmark = pytest.mark.slow
 needs_gpu = pytest.mark.skipif(not has_driver(), reason="there is no NVIDIA GPU")
 
 # The interpreter is slow, and a real GPU compiles each case's kernels. So this is a fixed sample.
-CASES = [case for case in list_cases() if zlib.crc32(case.encode()) % 12 == 0]
+CASES = [case for case in list_cases() if one_in(12, case)]
 # The top and the right end of lines of the page, and what they say up to there.
 LINES = [(266, 340, "Distance so far: 18.5 km"), (378, 200, "河水很浅，")]
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.graphs import build, channels, convolve, normal
 from tests.support.kernels import Compiled, floats, sample, spoiled, tensor
-from tests.support.offloading import builtins, in_litert, versioned_builtins
+from tests.support.tflite import builtins, in_litert, versioned_builtins
 from upcreek import InputError, ops
 from upcreek.backends.litert.converters import declines
 from upcreek.backends.litert.standalone import serialize

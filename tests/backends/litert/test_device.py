@@ -13,13 +13,13 @@ import pytest
 from ai_edge_litert import interpreter as litert
 
 import upcreek
-from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs, replay
+from tests.support.cases import case_folder, inputs_of, list_cases, recorded_runs, replay, replay_offloaded
 from tests.support.compare import assert_matches, typical
 from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
-from tests.support.offloading import builtins, in_litert, replay_offloaded
 from tests.support.programs import declare, op, write_model
 from tests.support.self_check import check_device
+from tests.support.tflite import builtins, in_litert
 from upcreek.backends.litert import executable
 from upcreek.backends.litert.writer import Template
 

@@ -8,12 +8,11 @@ import pytest
 
 import upcreek
 from tests.support import magicmind
-from tests.support.cases import case_folder, list_cases, replay
+from tests.support.cases import case_folder, list_cases, replay, replay_offloaded
 from tests.support.compare import assert_matches
 from tests.support.graphs import Runner, build, convolve, normal, run
 from tests.support.kernels import Compiled, floats, spoiled, tensor
 from tests.support.models import PPOCR
-from tests.support.offloading import replay_offloaded
 from tests.support.programs import declare, op, write_model
 from tests.support.self_check import check_device
 from upcreek import ops

@@ -1,14 +1,13 @@
 """Every converter's network is built by the real library, and gives in the evaluator what `reference` does."""
 
 import itertools
-import zlib
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
 import upcreek
-from tests.support.cases import list_cases, replay
+from tests.support.cases import list_cases, one_in, replay
 from tests.support.graphs import convolve, normal
 from tests.support.kernels import Compiled, floats, sample, tensor
 from tests.support.quantized import FORMS, IMAGE, write_quantized
@@ -236,8 +235,8 @@ def test_an_output_whose_size_depends_on_data(mock, monkeypatch):
         chosen.check(x)
 
 
-def share(family, one_in):
-    return [case for case in list_cases(family) if not zlib.crc32(case.encode()) % one_in]
+def share(family, count):
+    return [case for case in list_cases(family) if one_in(count, case)]
 
 
 @pytest.mark.parametrize("case", share("conformance-core", 2))

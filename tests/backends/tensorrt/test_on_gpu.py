@@ -1,10 +1,8 @@
 """Real engines on a real GPU: `make test-slow ARGS=tests/backends/tensorrt/test_on_gpu.py`."""
 
-import zlib
-
 import pytest
 
-from tests.support.cases import list_cases, replay
+from tests.support.cases import list_cases, one_in, replay
 from tests.support.models import PPOCR
 from upcreek.compat.devices import usable
 
@@ -24,6 +22,6 @@ def test_ppocr(case):
     replay(case, device="tensorrt", fallback=False)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not zlib.crc32(case.encode()) % 8])
+@pytest.mark.parametrize("case", [case for case in CASES if one_in(8, case)])
 def test_cases(case):
     replay(case, device="tensorrt", smallest_segment=1)

@@ -1,21 +1,10 @@
-"""Recorded cases on a device that hands them to another runtime, and .tflite files in LiteRT's own interpreter."""
-
-from unittest import mock
+"""Running a .tflite file in LiteRT's own interpreter, and listing its operators."""
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from tests.support.cases import replay
-from upcreek.backends import DEVICES
-
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-
-
-def replay_offloaded(case, device):
-    """With every node that the device takes on it. `reference` takes the rest, so that no kernel is compiled."""
-    with mock.patch.dict(DEVICES, cpu=DEVICES["reference"]):
-        replay(case, device=device, smallest_segment=1)
 
 
 def in_litert(content):

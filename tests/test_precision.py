@@ -11,7 +11,8 @@ from tests.support.graphs import build, convolve, normal
 from tests.support.models import model_folder
 from tests.support.programs import declare, op, write_model
 from tools.accuracy import ALLOWED_RISE, character_errors
-from tools.compare_int8 import INKS_AND_PAPERS, LINES, TEXT_THRESHOLD, is_upside_down, predict, render_line, render_page
+from tools.compare_int8 import INKS_AND_PAPERS, LINES, render_line, render_page
+from tools.ppocr import TEXT_THRESHOLD, is_upside_down, predict
 from upcreek.backends.cpu.dispatch import EMULATE
 from upcreek.backends.cpu.native.dot_products import DOT_PRODUCTS
 from upcreek.backends.cpu.precision import policy

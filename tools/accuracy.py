@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 import upcreek
-from tools.archives import model_folder
-from tools.compare_int8 import TEXT_THRESHOLD, is_upside_down, predict
+from tools.archives import model_folder, v4_dictionary
+from tools.ppocr import is_upside_down, predict, text_mask
 
 ALLOWED_RISE = {"bf16": 0.001, "fp16": 0.001, "int8": 0.003}
 LEAST_OVERLAP = 0.97
@@ -49,8 +49,7 @@ def character_errors(model: upcreek.Model, lines: list[Line]) -> np.ndarray:
     from upcreek.ocr.dictionary import class_names, split_lines
     from upcreek.ocr.recognition import emitting
 
-    keys = model_folder("ppocrv4_rec").parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt"
-    entries = split_lines(model.metadata.get("character") or keys.read_text("utf-8"))
+    entries = split_lines(model.metadata.get("character") or v4_dictionary().read_text("utf-8"))
     characters = class_names(entries, model.outputs[0].shape[-1])
     errors, lengths = np.zeros((2, 2))
     for line, label in lines:
@@ -64,10 +63,9 @@ def character_errors(model: upcreek.Model, lines: list[Line]) -> np.ndarray:
     return errors / lengths
 
 
-def text_mask(model: upcreek.Model, page: Image.Image) -> np.ndarray:
+def for_detector(page: Image.Image) -> Image.Image:
     factor = min(LONGEST_SIDE / max(page.size), 1)
-    resized = page.resize([max(round(side * factor / 32), 1) * 32 for side in page.size], Image.Resampling.BILINEAR)
-    return predict(model, resized, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]) > TEXT_THRESHOLD
+    return page.resize([max(round(side * factor / 32), 1) * 32 for side in page.size], Image.Resampling.BILINEAR)
 
 
 def measure(
@@ -79,7 +77,8 @@ def measure(
     directions = [
         is_upside_down(classifier, line.rotate(180 * turned)) == turned for line, _ in lines for turned in (0, 1)
     ]
-    return character_errors(recogniser, lines), [text_mask(detector, page) for page in pages], np.array(directions)
+    masks = [text_mask(detector, for_detector(page)) for page in pages]
+    return character_errors(recogniser, lines), masks, np.array(directions)
 
 
 def main() -> None:

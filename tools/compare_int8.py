@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import upcreek
+from tools.ppocr import is_upside_down, text_mask
 from upcreek.ops.detection import overlap
 
 LINES = [
@@ -30,8 +31,8 @@ LINES = [
 ]
 INKS_AND_PAPERS = [("black", "white"), ("navy", "wheat"), ("white", "darkslategray")]
 PAGE = (640, 640)
-# PaddleOCR's own settings: which pixels are text, and how far a region grows to become the box that it reports.
-TEXT_THRESHOLD, UNCLIP_RATIO, SMALLEST_SIDE = 0.3, 1.5, 3
+# PaddleOCR's own settings: how far a region grows to become the box that it reports, and which it drops.
+UNCLIP_RATIO, SMALLEST_SIDE = 1.5, 3
 # The overlap at which the ICDAR benchmarks take two boxes for the same text.
 SAME_TEXT = 0.5
 
@@ -53,15 +54,6 @@ def render_page(random: np.random.Generator, ink: str, paper: str) -> tuple[Imag
     return page, count
 
 
-def predict(model: upcreek.Model, picture: Image.Image, mean, deviation) -> np.ndarray:
-    blue_first = np.asarray(picture)[..., ::-1] / 255
-    return model.run(((blue_first - mean) / deviation).transpose(2, 0, 1)[None].astype("float32"))[0][0]
-
-
-def is_upside_down(model: upcreek.Model, line: Image.Image) -> bool:
-    return bool(predict(model, line.resize((192, 48)), 0.5, 0.5).argmax())
-
-
 def runs_of(flags: np.ndarray) -> np.ndarray:
     """The start and the end of each run of true flags."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
@@ -69,7 +61,7 @@ def runs_of(flags: np.ndarray) -> np.ndarray:
 
 def text_boxes(model: upcreek.Model, page: Image.Image) -> list[np.ndarray]:
     """The regions from top to bottom. The pages' lines are level, so empty rows and columns separate them."""
-    mask = predict(model, page, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[0] > TEXT_THRESHOLD
+    mask = text_mask(model, page)
     boxes = []
     for top, bottom in runs_of(mask.any(1)):
         for left, right in runs_of(mask[top:bottom].any(0)):

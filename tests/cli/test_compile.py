@@ -9,9 +9,10 @@ import pytest
 
 import upcreek
 from tests.support.models import model_folder
-from tests.support.pages import CHINESE, chinese_line, v4_dictionary
+from tests.support.pages import CHINESE, chinese_line
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import factor_of, write_scaler
+from tools.archives import v4_dictionary
 from upcreek.backends.cpu.native.targets import TARGETS, host_targets
 from upcreek.frontends.paddle.source import PaddleSource
 from upcreek.ocr import Reader

@@ -12,7 +12,8 @@ from tests.support.compare import assert_matches
 from tests.support.hub import serving_hub
 from tests.support.models import model_folder
 from tests.support.onnx_models import write_onnx
-from tests.support.pages import CHINESE, chinese_line, v4_dictionary, v6_files
+from tests.support.pages import CHINESE, chinese_line, v6_files
+from tools.archives import v4_dictionary
 from tools.downstream.models import lay_out
 from upcreek import InputError, ModelError
 from upcreek.deriving import Derivation, PictureModel

@@ -30,10 +30,6 @@ def v6_files():
     return model_folder("ppocrv6_det"), model_folder("ppocrv6_rec")
 
 
-def v4_dictionary():
-    return model_folder("ppocrv4_rec").parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt"
-
-
 @cache
 def reader(**options):
     return Reader(*v6_files(), **options)

@@ -4,14 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
-from tools.archives import model_folder
+from tools.archives import model_folder, v4_dictionary
 
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def lay_out(folder: Path) -> None:
     """Fill the sub-folders det, cls and rec. PaddleOCR 3 reads how to prepare and decode from inference.yml."""
-    keys = model_folder("ppocrv4_rec").parent.parent / "ch_ppocr_rec/ppocr_keys_v1.txt"
+    keys = v4_dictionary()
     decode = {"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}
     channels_first = {"ToCHWImage": None}
     stages = {

@@ -15,6 +15,7 @@ from tests.support.gpu import has_driver
 from tests.support.graphs import normal
 from tests.support.models import PPOCR, model_folder
 from tests.support.self_check import check_device
+from tools.archives import v4_dictionary
 from tools.downstream.page import PAGE
 from upcreek.backends.cuda import compiler, emit
 from upcreek.engine.opening import open_model
@@ -67,7 +68,7 @@ def test_the_classifier_matches_paddle_and_a_new_shape_compiles_nothing(gpu):
 @pytest.mark.parametrize("top, right, text", [pytest.param(*LINES[0], marks=needs_gpu), LINES[1]])
 def test_fp16_reads_the_same_text(gpu, top, right, text):
     folder = model_folder("ppocrv4_rec")
-    characters = ["", *(folder.parents[1] / "ch_ppocr_rec/ppocr_keys_v1.txt").read_text("utf-8").splitlines(), " "]
+    characters = ["", *v4_dictionary().read_text("utf-8").splitlines(), " "]
     line = np.asarray(Image.open(PAGE).convert("RGB").crop((56, top, right + 20 * text.isascii(), top + 48)), "float32")
 
     def read(**options):

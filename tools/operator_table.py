@@ -37,8 +37,8 @@ These names are served by {count} definitions. Lite files use ProgramDesc's name
 operator's inputs, attributes and documentation. To add one, see [extending.md](extending.md).
 
 `reference` runs them all. Another back end is listed if it takes everything that the operator computes in the recorded
-test cases, and marked "partly" if it leaves some of that to `reference`. `model.explain()` gives the answer for your
-own model.
+test cases, and marked "partly" if it takes only some of that. The rest falls back to `cpu`, and then to `reference`.
+`model.explain()` gives the answer for your own model.
 """
 
 

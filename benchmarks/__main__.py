@@ -1,9 +1,10 @@
 """Time upcreek beside Paddle with oneDNN, OpenVINO and ONNX Runtime, and print the results as Markdown.
 
 Each engine has its own environment and process, and the others are stopped while it runs. All get the same
-number of threads and the model as saved, and must first match the outputs of Paddle's plain kernels. A time
-includes passing NumPy arrays in and out. Environments and models are fetched or built on first use, into
-$UPCREEK_DEV_CACHE or ~/.cache/upcreek-dev. Runs on Linux. Exits with 1 if a figure for upcreek is missing.
+number of threads and the model as saved, and must first match the outputs of Paddle's plain kernels, or for
+an ONNX file ONNX Runtime's. A time includes passing NumPy arrays in and out. Environments and models are
+fetched or built on first use, into $UPCREEK_DEV_CACHE or ~/.cache/upcreek-dev. Runs on Linux. Exits with 1
+if a figure for upcreek is missing.
 
 A quick run:  python -m benchmarks det rec --rounds 3 --engines upcreek openvino
 """

@@ -73,11 +73,12 @@ def weights(settings: Settings) -> Table:
         for label, engine, variables in _starts(settings, caches):
             with table.noting(label, needed=engine == OURS), Process(engine, folder, settings, **variables) as process:
                 process.outputs(usual)
-                before, after = process.resident_megabytes(), None
+                before, second_size = process.resident_megabytes(), ("-", "-")
                 with suppress(Unavailable):  # an engine may hold to the declared size
                     process.outputs(other)
                     after = process.resident_megabytes()
-                table.add(label, figure(before), *((figure(after), _ratio(after, before)) if after else "--"))
+                    second_size = figure(after), _ratio(after, before)
+                table.add(label, figure(before), *second_size)
     return table
 
 

@@ -12,6 +12,11 @@ class Feed(NamedTuple):
     arrays: dict[str, np.ndarray]
     offsets: dict[str, list[list[int]]] = {}  # noqa: RUF012
 
+    def for_upcreek(self) -> dict[str, Any]:
+        from upcreek import Ragged
+
+        return self.arrays | {name: Ragged(self.arrays[name], offsets) for name, offsets in self.offsets.items()}
+
 
 Run = Callable[[Feed], list[np.ndarray]]
 
@@ -20,12 +25,7 @@ def load_upcreek(graph: Path, weights: Path | None, threads: int, *, precision: 
     import upcreek
 
     model = upcreek.load(graph, threads=threads, precision=precision)
-
-    def run(feed: Feed) -> list[np.ndarray]:
-        ragged = {name: upcreek.Ragged(feed.arrays[name], offsets) for name, offsets in feed.offsets.items()}
-        return [np.asarray(output) for output in model.run(feed.arrays | ragged)]
-
-    return run
+    return lambda feed: [np.asarray(output) for output in model.run(feed.for_upcreek())]
 
 
 def load_paddle(graph: Path, weights: Path | None, threads: int, *, plain: bool = False) -> Run:

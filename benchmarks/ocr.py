@@ -9,14 +9,13 @@ import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.engines import Feed
+from benchmarks.engines import OURS, Feed
 from benchmarks.models import ROOT
 from benchmarks.ocr_engines import ENGINES, RAPIDOCR
 from benchmarks.processes import Process, Settings, python_of, variables_for
@@ -37,7 +36,7 @@ def word_f1(texts: list[str], pages: list[Path]) -> float:
 
 def pages_table(pages: list[Path], settings: Settings) -> Table:
     table = Table(
-        f"{len(pages)} pages", ["Engine", "Word F1", "ms a page", "Faster RapidOCR's time over it", "Peak MiB"]
+        f"{len(pages)} pages", ["Engine", "Word F1", "ms a page", "Lead over the faster RapidOCR", "Peak MiB"]
     )
     feeds, rows = [Feed({"page": page}) for page in pages], {}
     with ExitStack() as stack:
@@ -60,12 +59,9 @@ def pages_table(pages: list[Path], settings: Settings) -> Table:
 
 def commands_table(page: Path, settings: Settings) -> Table:
     models = ["--detector", model_folder("ppocrv6_det"), "--recognizer", model_folder("ppocrv6_rec")]
-    ours, script = (
-        settings.engines[0],
-        "import sys; from benchmarks.ocr_engines import *; print(rapidocr(sys.argv[1])(sys.argv[2]))",
-    )
+    script = "import sys; from benchmarks.ocr_engines import *; print(rapidocr(sys.argv[1])(sys.argv[2]))"
     commands = {
-        f"`upcreek ocr`, cache {state}": (ours, ["-m", "upcreek", "ocr", page, *models]) for state in ("warm", "empty")
+        f"`upcreek ocr`, cache {state}": (OURS, ["-m", "upcreek", "ocr", page, *models]) for state in ("warm", "empty")
     }
     commands |= {engine.title: (engine, ["-c", script, name, page]) for name, engine in RAPIDOCR.items()}
     seconds = {title: [] for title in commands}
@@ -78,9 +74,9 @@ def commands_table(page: Path, settings: Settings) -> Table:
                     [python_of(engine), *arguments], cwd=ROOT, env=variables, check=True, capture_output=True
                 )
                 seconds[title].append(time.perf_counter() - start)
-    table = Table(f"One whole command on {page.name}", ["Command", "ms"])
+    table = Table(f"One whole command on {page.name}", ["Command", "Seconds"])
     for title, (_, *timed) in seconds.items():
-        table.add(title, figure(1000 * statistics.median(timed)))
+        table.add(title, figure(statistics.median(timed)))
     return table
 
 
@@ -96,4 +92,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

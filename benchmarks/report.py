@@ -58,7 +58,8 @@ def describe(settings: Settings) -> str:
     isa = f"held to {settings.isa}, the peers not" if settings.isa else f"on {choose_target().name}"
     return (
         f"{name[1] if name else platform.machine()}, {len(os.sched_getaffinity(0))} logical cores. "
-        f"{', '.join(versions)}; upcreek {isa}. fp32, threads: {settings.threads}, median of {settings.rounds} rounds."
+        f"{', '.join(versions)}; upcreek {isa}. Threads: {settings.threads}. Median of {settings.rounds} rounds, "
+        "in fp32 unless a table says otherwise."
     )
 
 

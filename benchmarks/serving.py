@@ -36,7 +36,7 @@ def as_inputs(line: np.ndarray) -> list[triton.InferInput]:
     return [triton.InferInput("x", list(line.shape), "FP32").set_data_from_numpy(line)]
 
 
-def through(server: Server) -> Caller:
+def through_tritonclient(server: Server) -> Caller:
     @contextmanager
     def client():
         with triton.InferenceServerClient(server.address) as opened:
@@ -46,7 +46,7 @@ def through(server: Server) -> Caller:
     return client
 
 
-def through_plain_http(server: Server) -> Caller:
+def through_http_client(server: Server) -> Caller:
     """The same messages, by Python's own client, which takes less of the cores to receive a large answer."""
 
     @contextmanager
@@ -113,13 +113,12 @@ def main() -> None:
     with serving(f"rec={folder}") as server:
         ways = {
             "Direct calls a second, from a thread for each core": (lambda: nullcontext(model.run), cores),
-            f"Requests a second, from {CLIENTS} clients on `http.client`": (through_plain_http(server), CLIENTS),
-            f"Requests a second, from {CLIENTS} clients on `tritonclient`": (through(server), CLIENTS),
+            f"Requests a second, from {CLIENTS} clients on `http.client`": (through_http_client(server), CLIENTS),
+            f"Requests a second, from {CLIENTS} clients on `tritonclient`": (through_tritonclient(server), CLIENTS),
         }
         lines = [line] * CALLS_A_ROUND
-        rounds = np.array([[calls_a_second(*way, lines) for way in ways.values()] for _ in range(1 + options.rounds)])[
-            1:
-        ]
+        with_warm_up = [[calls_a_second(*way, lines) for way in ways.values()] for _ in range(1 + options.rounds)]
+        rounds = np.array(with_warm_up[1:])
         rates, shares = np.median(rounds, 0), np.median(rounds / rounds[:, :1], 0)
         for label, rate, share in zip(ways, rates.tolist(), shares):
             table.add(label, f"{figure(rate)} ({share:.0%})")
@@ -127,7 +126,7 @@ def main() -> None:
         widths = np.random.default_rng(0).integers(32, 321, options.requests)
         resident = []
         for part in np.array_split(widths, 10):
-            calls_a_second(through(server), CLIENTS, [line[..., :width] for width in part])
+            calls_a_second(through_tritonclient(server), CLIENTS, [line[..., :width] for width in part])
             resident.append(figure(megabytes("VmRSS", server.process.pid)))
         table.add(
             f"Resident MiB after each tenth of {options.requests:,} requests of random widths", ", ".join(resident)

@@ -16,7 +16,7 @@ from benchmarks.workloads import EXTRA, LEFT_OUT_OF_MEAN, ONNX_ONLY, STANDARD, W
 from tests.support.compare import assert_matches, typical_or_one
 
 Check = Callable[[Engine, list[np.ndarray], list[np.ndarray], Workload], None]
-"""Takes an engine's outputs and Paddle's, and raises Unavailable to leave the engine out."""
+"""Takes an engine's outputs and the expected ones, and raises Unavailable to leave the engine out."""
 
 
 def compare(names: list[str], settings: Settings) -> Table:
@@ -88,7 +88,7 @@ def _expected(folder: Path, feed: Feed, settings: Settings) -> list[np.ndarray]:
 
 def _check(engine: Engine, outputs: list[np.ndarray], expected: list[np.ndarray], workload: Workload) -> None:
     if len(outputs) != len(expected):
-        raise Unavailable(f"it gives {len(outputs)} outputs, and Paddle {len(expected)}")
+        raise Unavailable(f"it gives {len(outputs)} outputs instead of {len(expected)}")
     for index, (actual, wanted) in enumerate(zip(outputs, expected)):
         try:
             # Some engines compute a sigmoid as 1/2 plus a polynomial, so its small values have no correct digit.

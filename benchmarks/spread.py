@@ -20,9 +20,8 @@ def spread(settings: Settings) -> Table:
         with table.noting(name, needed=True):
             folder = find_model(workload.model, settings.models)
             model, entries = upcreek.load(folder, threads=THREADS), []
-            for arrays, offsets in workload.calls(folder, 0):
-                inputs = arrays | {key: upcreek.Ragged(arrays[key], levels) for key, levels in offsets.items()}
-                entries += profile(partial(model.run, inputs), 1)
+            for feed in workload.calls(folder, 0):
+                entries += profile(partial(model.run, feed.for_upcreek()), 1)
             total = sum(entry.cycles for entry in entries)
             shared = sum(entry.cycles for entry in entries if entry.cycles >= 12 * entry.busiest_cycles)
             table.add(name, f"{shared / total:.0%}", f"{total / sum(entry.busiest_cycles for entry in entries):.1f}")

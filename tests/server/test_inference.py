@@ -62,6 +62,11 @@ def test_health_and_metadata(server, client):
     ]
 
 
+def test_an_output_of_undeclared_type_is_configured_as_invalid(client):
+    assert client.get_model_metadata("double")["outputs"][0]["datatype"] is None
+    assert client.get_model_config("double")["output"] == [{"name": "y", "data_type": "TYPE_INVALID", "dims": [-1]}]
+
+
 @pytest.mark.parametrize("binary_in", [True, False])
 @pytest.mark.parametrize("binary_out", [True, False])
 def test_json_and_binary_tensors(client, binary_in, binary_out):

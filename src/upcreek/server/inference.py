@@ -63,11 +63,12 @@ def describe(name: str, model: Model) -> dict[str, Any]:
 
 
 def configuration(name: str, model: Model) -> dict[str, Any]:
-    """As much of Triton's model configuration as its sample clients read."""
+    """As much of Triton's model configuration as its sample clients read. TYPE_INVALID is its name for no type."""
     described = describe(name, model)
     sides = {
         side: [
-            {"name": x["name"], "data_type": f"TYPE_{x['datatype']}", "dims": x["shape"]} for x in described[f"{side}s"]
+            {"name": x["name"], "data_type": f"TYPE_{x['datatype'] or 'INVALID'}", "dims": x["shape"]}
+            for x in described[f"{side}s"]
         ]
         for side in ("input", "output")
     }

@@ -31,7 +31,7 @@ def choose_dot_product(target: Target, precision: str) -> DotProduct | None:
         unpadded = (dot for dot in DOT_PRODUCTS.values() if dot.precision == precision and dot.k_multiple == 1)
         return replace(next(unpadded), is_twin=True)
     return next(
-        (dot for dot in dot_products_of(target, precision) if enable(dot.features) and _passes(dot, target)), None
+        (dot for dot in dot_products_of(target, precision) if enable(dot.features) and _passes_trial(dot, target)), None
     )
 
 
@@ -41,7 +41,7 @@ def _is_emulating() -> bool:
     return setting == "1"
 
 
-def _passes(dot: DotProduct, target: Target) -> bool:
+def _passes_trial(dot: DotProduct, target: Target) -> bool:
     """The cache keeps the verdict of the trial for each kind of processor."""
     if dot not in _verdicts:
         entry = f"trial-{cache_key(dot.name, toolchain(target), llvm.get_host_cpu_name(), sorted(host_features()))}"

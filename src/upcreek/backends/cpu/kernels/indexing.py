@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
 from upcreek.backends.cpu.kernels.expression import Epilogue
-from upcreek.backends.cpu.kernels.lanes import any_lane, true_lanes
+from upcreek.backends.cpu.kernels.lanes import any_lane, register_lanes, true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.prefetcher import CACHE_LINE
 from upcreek.backends.cpu.native.values import INT64, Index, Pointer, SimdValue, TailMask
-from upcreek.ir import DType, Size
+from upcreek.ir import Size
 from upcreek.ir.sizes import ceil_divide, maximum
 from upcreek.runtime.views import Address, Axis
 
@@ -36,10 +36,6 @@ _BOOLEAN_COMBINATIONS = {
     "maximum": operator.or_,
     "minimum": operator.and_,
 }
-
-
-def register_lanes(k: KernelCode, dtype: DType) -> int:
-    return k.target.lanes * 4 // max(dtype.itemsize, 4)
 
 
 def _elements_of_items(k: KernelCode, count: Size, per_item: int) -> Iterator[Index]:

@@ -1,10 +1,21 @@
-"""Tests of, and loops over, the lanes of a vector of bools."""
+"""The lanes of a vector: how many there are, and which are true in a vector of bools."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from upcreek.backends.cpu.native.code import Code
+from upcreek.backends.cpu.native.targets import TARGETS
 from upcreek.backends.cpu.native.values import INT64, SimdValue
+from upcreek.ir import DType
+
+MAX_LANES = max(target.lanes for target in TARGETS.values())
+"""An array that is padded by so many elements can be read and written in whole vectors."""
+
+
+def register_lanes(k: Code, dtype: DType) -> int:
+    """The elements that fill a register, but no more than of float32."""
+    return k.target.lanes * 4 // max(dtype.itemsize, 4)
 
 
 def lane_bits(condition: SimdValue) -> SimdValue:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels.exponentials import exp
-from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.iou import Boxes
+from upcreek.backends.cpu.kernels.lanes import register_lanes
 from upcreek.backends.cpu.kernels.nms import BoxLists, field_arrays, field_bytes
 from upcreek.backends.cpu.kernels.top_k import TopK
 from upcreek.backends.cpu.native.values import TailMask
@@ -40,7 +40,7 @@ class DecayScores(Kernel):
         return Work(items, 0, 0, field_bytes(_FIELDS, ranked) + self.top_k.scratch, 16 * items * ranked)
 
     def generate(self, k: KernelCode) -> None:
-        k.contracting = False  # twins must have an IoU of exactly 1
+        k.contracting = False  # equal boxes must have an IoU of exactly 1
         candidates, dtype = self.candidates, self.boxes.dtype
         (*fields, ranked_scores, largest_ious), spare = field_arrays(k, dtype, _FIELDS, k.size(self.top_k.wanted))
         lanes, length = register_lanes(k, dtype), k.size(candidates.capacity)

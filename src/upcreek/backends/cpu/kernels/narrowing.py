@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from upcreek.backends.cpu.kernel import KernelCode
+from upcreek.backends.cpu.kernels.lanes import MAX_LANES
 from upcreek.backends.cpu.kernels.matrix import RowLocator
 from upcreek.backends.cpu.kernels.microkernel import KLoops, nest
 from upcreek.backends.cpu.native import bfloat16
@@ -78,7 +79,9 @@ class NarrowBlock:
         assert isinstance(dim_k, int)
         self._dim_k, self.row_stride = dim_k, padded_k(dot, dim_k)
         self.elements = k.allocate_scratch(np.dtype(dot.a_dtype), capacity * self.row_stride)
-        self._scales, self._inverses, self._offsets = (k.allocate_scratch(FLOAT32, capacity + 16) for _ in range(3))
+        self._scales, self._inverses, self._offsets = (
+            k.allocate_scratch(FLOAT32, capacity + MAX_LANES) for _ in range(3)
+        )
 
     def fill(self, inverse_step: SimdValue | None) -> None:
         """`inverse_step` turns the rows into their levels, if they were saved quantised."""
@@ -121,7 +124,7 @@ class NarrowBlock:
                 yield outer_index * count + index, (start + offset + index * stride).load(mask, stride), mask
 
     def _copy_levels(self, row: Index, inverse_step: SimdValue, destination: Pointer) -> None:
-        """The row's scale is 1, or NaN if it holds one."""
+        """The row's scale is 1, or NaN if the row is not finite."""
         self._inverses[row], self._offsets[row] = inverse_step, 0.0 if self._dot.a_dtype == "int8" else -128.0
         narrow, total = self._narrowing(row), self._k.variable(self._k.constant(0, FLOAT32, self._width))
         for position, vector, mask in self._vectors(row):
@@ -157,11 +160,11 @@ class NarrowBlock:
         dot = self._dot
         if dot.precision == "bf16":
             return (
-                (lambda x: _truncated(x, "bfloat", BFLOAT16)) if "avx512bf16" in self._k.features else bfloat16.narrow
+                (lambda x: _to_16_bits(x, "bfloat", BFLOAT16)) if "avx512bf16" in self._k.features else bfloat16.narrow
             )
         inverse = self._inverses[row]
         if dot.precision == "fp16":
-            return lambda x: (x * inverse).to(FLOAT16) if dot.is_twin else _truncated(x * inverse, "half", FLOAT16)
+            return lambda x: (x * inverse).to(FLOAT16) if dot.is_twin else _to_16_bits(x * inverse, "half", FLOAT16)
         level_0 = (self._offsets[row].splat(self._width) + _ROUNDER).bits_as(INT32)
         return lambda x: (_rounded(x, inverse).bits_as(INT32) - level_0.resized(x.lanes)).to(self.elements.dtype)
 
@@ -174,7 +177,7 @@ def _rounded(x: SimdValue, inverse: SimdValue) -> SimdValue:
     return x.code.intrinsic("fmuladd", x, inverse, _ROUNDER)
 
 
-def _truncated(x: SimdValue, element: str, dtype: DType) -> SimdValue:
+def _to_16_bits(x: SimdValue, element: str, dtype: DType) -> SimdValue:
     """Rounded to a 16-bit float by the processor. For one that lacks the instruction, LLVM would call a C library."""
     bits = type_name(dtype, x.lanes)
     floats = bits.replace("i16", element)

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.indexing import register_lanes
 from upcreek.backends.cpu.kernels.iou import Boxes, Group, Polygons
-from upcreek.backends.cpu.kernels.lanes import true_lanes
+from upcreek.backends.cpu.kernels.lanes import MAX_LANES, register_lanes, true_lanes
 from upcreek.backends.cpu.kernels.lines import Lines
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.kernels.top_k import TopK
@@ -15,16 +14,14 @@ from upcreek.backends.cpu.native.values import BOOL, INT64, Index, Pointer, Tail
 from upcreek.ir import DType, Size
 from upcreek.runtime.views import Address
 
-_WIDEST_VECTOR = 16
-
 
 def field_bytes(fields: int, capacity: Size) -> Size:
-    return 8 * fields * (capacity + _WIDEST_VECTOR)
+    return 8 * fields * (capacity + MAX_LANES)
 
 
 def field_arrays(k: KernelCode, dtype: DType, fields: int, capacity: Index) -> tuple[list[Pointer], Pointer]:
     """Arrays in scratch memory, from any element of which a whole vector may be loaded, and the memory after them."""
-    length = capacity + _WIDEST_VECTOR
+    length = capacity + MAX_LANES
     return [k.scratch.to(dtype) + field * length for field in range(fields)], k.scratch.to(INT64) + fields * length
 
 

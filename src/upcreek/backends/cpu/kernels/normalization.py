@@ -93,9 +93,7 @@ class NormalizeRows(Kernel):
     epsilon: float
     epilogue: Epilogue
 
-    @property
-    def title(self) -> str:
-        return "normalize"
+    title = "normalize"
 
     @property
     def work(self) -> Work:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.indexing import register_lanes
+from upcreek.backends.cpu.kernels.lanes import register_lanes
 from upcreek.backends.cpu.native.values import INT64
 from upcreek.ir import Size
 from upcreek.ir.sizes import ceil_divide

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
-from upcreek.backends.cpu.kernels.indexing import register_lanes
+from upcreek.backends.cpu.kernels.lanes import register_lanes
 from upcreek.backends.cpu.native.values import INT64, Index, SimdValue, TailMask
 from upcreek.ir import DType, Shape, Size
 from upcreek.ops.roi_align import MOST_SAMPLES, RoiAlign

@@ -9,7 +9,7 @@ import numpy as np
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
 from upcreek.backends.cpu.kernels import functions
-from upcreek.backends.cpu.kernels.indexing import register_lanes
+from upcreek.backends.cpu.kernels.lanes import register_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.values import BOOL, Index, Pointer, SimdValue
 from upcreek.ir import DType, Size

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upcreek.backends.cpu.kernel import Kernel, KernelCode, Work
-from upcreek.backends.cpu.kernels.indexing import register_lanes
-from upcreek.backends.cpu.kernels.lanes import true_lanes
+from upcreek.backends.cpu.kernels.lanes import MAX_LANES, register_lanes, true_lanes
 from upcreek.backends.cpu.kernels.matrix import Matrix
 from upcreek.backends.cpu.native.values import INT64, Index, Pointer, SimdValue, TailMask
 from upcreek.ir import DType, Size
@@ -24,7 +23,6 @@ from upcreek.runtime.views import Address
 
 _SLACK = 8
 """Room for candidates beyond twice the number wanted, so that a very small k does not sort again and again."""
-_WIDEST_VECTOR = 16
 _MAX_FOR_INSERTION = 48
 _DIGIT_BITS = 8
 
@@ -56,7 +54,7 @@ class TopK:
     @property
     def scratch(self) -> Size:
         """The bytes that `select` uses: two lists of entries."""
-        return 32 * (minimum(self.length, 2 * self.wanted + _SLACK) + _WIDEST_VECTOR)
+        return 32 * (minimum(self.length, 2 * self.wanted + _SLACK) + MAX_LANES)
 
     def select(
         self, k: KernelCode, row: Pointer, length: Index, scratch: Pointer
@@ -66,7 +64,7 @@ class TopK:
         capacity = k.minimum(length, 2 * wanted + _SLACK)
         key_type = np.dtype(f"u{max(row.dtype.itemsize, 4)}")
         entries = _Entries(scratch.to(INT64), key_type)
-        spare = _Entries(entries.words + 2 * (capacity + _WIDEST_VECTOR), key_type)
+        spare = _Entries(entries.words + 2 * (capacity + MAX_LANES), key_type)
         scanned, candidates = k.variable(0), k.variable(0)
         threshold = k.variable(k.constant(-1, key_type))
         with k.when(wanted > 0), k.loop() as rounds:

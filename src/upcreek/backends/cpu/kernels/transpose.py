@@ -23,6 +23,8 @@ class TransposeKernel(Kernel):
     output: Strided
     source: Strided
 
+    title = "transpose"
+
     @staticmethod
     def instead_of(copy: Map) -> TransposeKernel | None:
         if copy.expression.functions or copy.output.address.dtype.itemsize != 4 or not same(copy.output.strides[-1], 1):
@@ -36,10 +38,6 @@ class TransposeKernel(Kernel):
             tuple(row[axis] for axis in order) for row in (copy.extents, copy.output.strides, source.strides)
         )
         return TransposeKernel(extents, Strided(copy.output.address, strides[0]), Strided(source.address, strides[1]))
-
-    @property
-    def title(self) -> str:
-        return "transpose"
 
     @property
     def work(self) -> Work:

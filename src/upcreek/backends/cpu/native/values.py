@@ -250,7 +250,7 @@ class Pointer:
         return self.code.value(INT64, 1, f"ptrtoint {self} to i64")
 
     def load(self, mask: TailMask = TailMask(), step: Index = 1) -> SimdValue:
-        """Read elements `step` apart, and nothing past them. Inactive lanes are zero, unless `step` is 0."""
+        """Read elements `step` apart, and nothing past them. Inactive lanes are zero only if `step` is 1."""
         code, stored, count = self.code, self._stored, mask.lanes if mask.count is None else mask.count
         align = stored.itemsize
         if isinstance(step, int) and step == 0:

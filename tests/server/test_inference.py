@@ -15,7 +15,7 @@ from tests.support.onnx_models import write_onnx
 from tests.support.programs import declare, op, write_model
 from tests.support.scaler import write_scaler
 from tests.support.serving import serving
-from upcreek.server.inference import describe
+from upcreek.server.inference import configuration, describe
 
 TYPES = """(bool[n] b, uint8[n] u, int64[n] i, float16[n] h, double d) => (nb, nu, ni, nh, nd) {
     nb = Not(b)  nu = Identity(u)  ni = Neg(i)  nh = Neg(h)  nd = Neg(d)
@@ -62,9 +62,11 @@ def test_health_and_metadata(server, client):
     ]
 
 
-def test_an_output_of_undeclared_type_is_configured_as_invalid(client):
-    assert client.get_model_metadata("double")["outputs"][0]["datatype"] is None
-    assert client.get_model_config("double")["output"] == [{"name": "y", "data_type": "TYPE_INVALID", "dims": [-1]}]
+def test_a_type_that_is_unknown_until_run_time(tmp_path):
+    """With the input's rank open, nothing is compiled at load that would give the output's type."""
+    model = upcreek.load(write_onnx(tmp_path / "m.onnx", "(float[] x) => (y) { y = Neg(x) }"), device="reference")
+    assert describe("m", model)["outputs"][0]["datatype"] is None
+    assert configuration("m", model)["output"] == [{"name": "y", "data_type": "TYPE_INVALID", "dims": [-1]}]
 
 
 @pytest.mark.parametrize("binary_in", [True, False])

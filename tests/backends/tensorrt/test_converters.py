@@ -140,6 +140,7 @@ SCALINGS = {
     "scalar first": lambda g, y: g.apply("multiply", g.constant(0.5, y.dtype), y),
     "expanded scalar": lambda g, y: y * g.full(y.shape, 0.5, y.dtype),
     "moves that cancel": lambda g, y: g.move_axis(g.move_axis(y, 1, -1), -1, 1) * 0.5,
+    "the same product twice": lambda g, y: [y * 0.5, y * 0.5],
     "quotient": lambda g, y: (y + 0.25) / 3 * 0.5,
 }
 
@@ -164,6 +165,17 @@ def test_a_convolution_scaled_by_a_scalar(op, groups, filter_shape, scaling):
         return SCALINGS[scaling](g, y)
 
     on_tensorrt(scaled, floats("batch", 4, *(5,) * len(ones))).check(batch=2)
+
+
+def test_a_hard_swish_keeps_the_rank_of_its_convolution(mock):
+    """A reshape might keep TensorRT from fusing them."""
+
+    def activated(g, x):
+        y = convolve(g, x, normal(3, 4, 1, 1)) + 0.25
+        return y * g.clip(y / 6 + 0.5, 0, 1)
+
+    on_tensorrt(activated, floats(1, 4, 5, 5)).check()
+    assert mock.builds[0].evaluator.count("SHUFFLE") == 0
 
 
 @pytest.mark.parametrize("kind", ["sum", "max"])

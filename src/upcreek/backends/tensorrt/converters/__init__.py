@@ -32,7 +32,9 @@ def declines(node: Node, library: Library | None) -> str | None:
 
 def convert(library: Library, graph: Graph, inputs: Sequence[str], outputs: Sequence[str], options: Options) -> Network:
     """The network of a graph of which no node is declined, with these input and output names. The graph changes."""
-    graph = rewrite(to_qdq(safeguard(graph), options.keeps_fp32), TABLE.rewrite_rules)
+    # Common subexpressions are merged first, so that the rules count a value's uses as TensorRT's builder will.
+    graph = rewrite(to_qdq(safeguard(graph), options.keeps_fp32), {})
+    graph = rewrite(graph, TABLE.rewrite_rules)
     if options.precision == "fp16":
         to_fp16(graph, Policy("fp16", options.keeps_fp32))
     with library.trying("make a network"):

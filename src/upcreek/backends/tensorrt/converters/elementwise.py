@@ -56,6 +56,29 @@ def decompose(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
     return None
 
 
+@rewrites(Elementwise)
+def scale_with_extra_axis(g: Rewriter, op: Elementwise, node: Node) -> Value | None:
+    """Hides from the builder that a convolution with no other use is multiplied or divided by a scalar.
+
+    That of TensorRT-RTX 1.7 fails on `conv * 0.5`, and ends the process with a segmentation fault on
+    `(conv + bias) / 3 * 0.5`. It looks through layers that change nothing, such as two transposes that cancel.
+    TensorRT 10 and 11 have not been tried on these, and a crash cannot be caught.
+    """
+    if op.function not in ("multiply", "divide") or not any(same(_unexpanded(x).size, 1) for x in node.inputs):
+        return None
+    source: Node | None = node
+    while source and (isinstance(source.op, _MOVES) or source.op.name in _ARITHMETIC):
+        tensors = [x for x in map(_unexpanded, source.inputs) if x.constant is None and not same(x.size, 1)]
+        source = g.only_producer(tensors[0]) if len(tensors) == 1 else None
+    if not (source and isinstance(source.op, Convolution) and source.output.rank == node.output.rank):
+        return None
+    return g.squeeze(g.emit(op, *(g.unsqueeze(x, 0) if x.rank else x for x in node.inputs)), 0)
+
+
+def _unexpanded(x: Value) -> Value:
+    return x.producer.inputs[0] if x.producer and isinstance(x.producer.op, ops.Expand) else x
+
+
 @converts(Elementwise, unless=[_lacks_function])
 def function(n: Network, op: Elementwise, node: Node) -> Tensor:
     x, other, name = node.inputs[0], node.inputs[-1], _RENAMED.get(op.function, op.function.upper())
@@ -65,35 +88,10 @@ def function(n: Network, op: Elementwise, node: Node) -> Tensor:
         return n.add("activation", n[x], getattr(n.trt.ActivationType, name))
     if name == "EQUAL" and x is other and x.dtype.kind == "f":
         return n.unary("NOT", n.is_nan(n[x], x.rank, x.dtype))  # or an optimiser might take it for true
-    if _scales_convolution(node):
-        scaled = n.binary(name, *(n.with_rank(value, node.output.rank + 1) for value in node.inputs))
-        return n.reshape(scaled, node.output.shape)
     operands = [n.with_rank(value, node.output.rank) for value in node.inputs]
     if name == "WHERE":
         return n.add("select", *operands)
     return n.unary(name, *operands) if len(operands) == 1 else n.binary(name, *operands)
-
-
-def _scales_convolution(node: Node) -> bool:
-    """Whether it multiplies or divides a convolution by a scalar, which is then done with one more axis.
-
-    At the convolution's own rank, the builder of TensorRT-RTX 1.7 fails on `conv * 0.5`, and ends the process with a
-    segmentation fault on `(conv + bias) / 3 * 0.5`. It looks through layers that change nothing, such as two
-    transposes that cancel. TensorRT 10 and 11 have not been tried on these, and a crash cannot be caught.
-    """
-    if node.op.name not in ("multiply", "divide") or node.output.rank not in (4, 5):
-        return False
-    if not any(same(_unexpanded(x).size, 1) for x in node.inputs):
-        return False
-    source: Node | None = node
-    while source and (isinstance(source.op, _MOVES) or source.op.name in _ARITHMETIC):
-        tensors = [x for x in map(_unexpanded, source.inputs) if x.constant is None and not same(x.size, 1)]
-        source = tensors[0].producer if len(tensors) == 1 else None
-    return source is not None and isinstance(source.op, Convolution)
-
-
-def _unexpanded(x: Value) -> Value:
-    return x.producer.inputs[0] if x.producer and isinstance(x.producer.op, ops.Expand) else x
 
 
 @rewrites(Cast)

@@ -22,14 +22,14 @@ from benchmarks.engines import ENGINES
 from benchmarks.models import Unavailable
 from benchmarks.precisions import precisions
 from benchmarks.processes import Settings
+from benchmarks.profiles import peak, spread
 from benchmarks.report import describe
 from benchmarks.speed import compare, onnx_copies
-from benchmarks.spread import spread
 from benchmarks.workloads import EXTRA, ONNX_ONLY, STANDARD, WORKLOADS
 from upcreek.backends.cpu.native.targets import host_targets
 
 GROUPS = {"standard": STANDARD, "v6": ONNX_ONLY, "extra": EXTRA, "costs": COSTS, "endurance": ENDURANCE}
-TABLES = COSTS | ENDURANCE | {"precisions": precisions, "spread": spread, "copies": onnx_copies}
+TABLES = COSTS | ENDURANCE | {"precisions": precisions, "peak": peak, "spread": spread, "copies": onnx_copies}
 
 
 def positive(text: str) -> int:
@@ -41,6 +41,7 @@ def positive(text: str) -> int:
 def parse() -> argparse.Namespace:
     groups = "\n".join(f"{name}: {' '.join(members)}" for name, members in GROUPS.items())
     groups += "\nprecisions: bf16 and int8, beside the peers at their defaults and in their own int8"
+    groups += "\npeak: the share of the processor's peak arithmetic that each workload reaches"
     groups += "\nspread: an estimate of how each workload would use 16 threads"
     groups += "\ncopies: upcreek on each Paddle model and on its ONNX copy"
     parser = argparse.ArgumentParser(

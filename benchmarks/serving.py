@@ -63,7 +63,8 @@ def through_http_client(server: Server) -> Caller:
     return client
 
 
-def calls_a_second(caller: Caller, threads: int, lines: list[np.ndarray]) -> float:
+def call_all(caller: Caller, threads: int, lines: list[np.ndarray]) -> tuple[float, float]:
+    """Gives the calls a second, and the share of the cores that this process took."""
     pending = iter(lines)
 
     def work(_: int) -> None:
@@ -71,10 +72,11 @@ def calls_a_second(caller: Caller, threads: int, lines: list[np.ndarray]) -> flo
             for line in pending:
                 call(line)
 
-    start = time.perf_counter()
+    start, used_before = time.perf_counter(), time.process_time()
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, range(threads)))
-    return len(lines) / (time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    return len(lines) / seconds, (time.process_time() - used_before) / seconds / usable_cores()
 
 
 async def overload(server: Server, line: np.ndarray, rate: float) -> list[tuple[str, float]]:
@@ -117,16 +119,16 @@ def main() -> None:
             f"Requests a second, from {CLIENTS} clients on `tritonclient`": (through_tritonclient(server), CLIENTS),
         }
         lines = [line] * CALLS_A_ROUND
-        with_warm_up = [[calls_a_second(*way, lines) for way in ways.values()] for _ in range(1 + options.rounds)]
-        rounds = np.array(with_warm_up[1:])
+        with_warm_up = [[call_all(*way, lines) for way in ways.values()] for _ in range(1 + options.rounds)]
+        rounds, cores_taken = np.array(with_warm_up[1:]).transpose(2, 0, 1)
         rates, shares = np.median(rounds, 0), np.median(rounds / rounds[:, :1], 0)
-        for label, rate, share in zip(ways, rates.tolist(), shares):
-            table.add(label, f"{figure(rate)} ({share:.0%})")
+        for label, rate, share, taken in zip(ways, rates.tolist(), shares, np.median(cores_taken, 0)):
+            table.add(label, f"{figure(rate)}, or {share:.0%}. The callers take {taken:.0%} of the cores")
 
         widths = np.random.default_rng(0).integers(32, 321, options.requests)
         resident = []
         for part in np.array_split(widths, 10):
-            calls_a_second(through_tritonclient(server), CLIENTS, [line[..., :width] for width in part])
+            call_all(through_tritonclient(server), CLIENTS, [line[..., :width] for width in part])
             resident.append(figure(megabytes("VmRSS", server.process.pid)))
         table.add(
             f"Resident MiB after each tenth of {options.requests:,} requests of random widths", ", ".join(resident)

@@ -1,4 +1,4 @@
-"""Convolutions and pools, on images whose sides pass the edges of tiles, patches and padding."""
+"""Convolutions and pools, on images whose sides pass the edges of tiles and padding."""
 
 from typing import NamedTuple
 

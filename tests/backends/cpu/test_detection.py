@@ -59,7 +59,7 @@ def test_matrix_suppression(isa, sigma):
     ("top_k", "keep_top_k", "sigma", "dtype"),
     [(None, None, None, "f"), (0, 5, None, "f"), (9, 0, 2, "f"), (50, 9, 2, "d")],
 )
-def test_matrix_suppression_of_twins_and_numbers_that_are_not_finite(top_k, keep_top_k, sigma, dtype):
+def test_matrix_suppression_of_equal_boxes_and_numbers_that_are_not_finite(top_k, keep_top_k, sigma, dtype):
     boxes = np.tile(spoiled(rectangles(2, 40), 0.05), (1, 2, 1))
     compiled = suppression(MatrixSuppression(0.0, -1.0, top_k, keep_top_k, sigma, 0), 4, dtype)
     compiled.check(boxes, spoiled(sample(dtype, 2, 3, 80), 0.1))

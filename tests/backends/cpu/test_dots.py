@@ -27,7 +27,7 @@ def test_a_dot_of_views_with_an_epilogue():
     Compiled(network, floats(37, "rows"), floats("rows", 1), floats(37, 3)).check(rows=9)
 
 
-def test_a_formula_that_others_need_is_stored():
+def test_an_expression_that_others_need_is_stored():
     def network(g, x):
         y = g.apply("tanh", x)
         return y, g.matmul(y, g.constant(normal(40, 1)))

@@ -27,7 +27,7 @@ def special(dtype):
     return np.array([*sizes, *(-float(size) for size in sizes), np.nan], dtype)
 
 
-def splat(dtype, seed):
+def spread(dtype, seed):
     """Any bits at all, the sizes that networks meet, those near 1, and those where `exp` leaves the type's range."""
     random, edge = np.random.default_rng(seed), np.log(np.finfo(dtype).max)
     bits = np.frombuffer(random.bytes(4000 * np.dtype(dtype).itemsize), dtype)
@@ -59,8 +59,8 @@ def every_function(names, dtype, isa):
 @pytest.mark.parametrize(("dtype", "names"), [("float32", list(MOST_ULPS)), ("float64", IN_FLOAT64)])
 def test_floats_are_within_a_few_ulps(isa, dtype, names):
     pairs = np.array(list(itertools.product(special(dtype), repeat=2))).T
-    a = np.concatenate([pairs[0], splat(dtype, 0), splat(dtype, 1), splat(dtype, 2)])
-    b = np.concatenate([pairs[1], splat(dtype, 3), splat(dtype, 4)[::-1], np.round(splat(dtype, 5))])
+    a = np.concatenate([pairs[0], spread(dtype, 0), spread(dtype, 1), spread(dtype, 2)])
+    b = np.concatenate([pairs[1], spread(dtype, 3), spread(dtype, 4)[::-1], np.round(spread(dtype, 5))])
     for name, actual in zip(names, every_function(names, dtype, isa)(a, b), strict=True):
         assert_within_ulps(name, actual, [a, b] if name in BINARY else [a])
 

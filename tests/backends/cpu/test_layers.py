@@ -133,14 +133,14 @@ def test_nan_and_infinity_reach_just_the_outputs_that_read_them(isa, layer):
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))])
 def test_transposed_convolutions_that_cut_more_than_a_window(seed):
     draw = random.Random(seed)
-    groups, channels = draw.choice([(1, 3), (1, 16), (2, 6), (5, 5)])
+    groups, depth = draw.choice([(1, 3), (1, 16), (2, 6), (5, 5)])
     window, strides, gaps = ([draw.randint(1, most) for _ in range(2)] for most in (4, 3, 2))
     pads = tuple((draw.randint(-3, 6), draw.randint(-3, 6)) for _ in range(2))
     op, filter_ = (
         ConvTranspose(tuple(strides), tuple(gaps), groups, pads),
-        normal(channels, channels // groups, *window),
+        normal(depth, depth // groups, *window),
     )
-    layer = Compiled(lambda g, x: g.emit(op, x, g.constant(filter_)), floats(2, channels, "h", "w"))
+    layer = Compiled(lambda g, x: g.emit(op, x, g.constant(filter_)), floats(2, depth, "h", "w"))
     for h, w in [(1, 14), (14, 1), (2, 3), (13, 15)]:
         full = zip((h, w), strides, op.reaches(window), pads)
         if all((size - 1) * stride + reach > sum(cut) for size, stride, reach, cut in full):

@@ -1,4 +1,4 @@
-"""ExecutionContext code: what it imports on each system, its cache on disk, and when it is made."""
+"""Machine code: what it imports on each system, its cache on disk, and when it is made."""
 
 import os
 from functools import partial

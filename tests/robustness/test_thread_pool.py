@@ -92,25 +92,26 @@ def test_a_run_takes_only_the_cores_that_other_callers_leave(check):
     """)
 
 
-def test_a_caller_that_leaves_other_runs_keeps_its_core_for_a_while(check):
-    check("""
-        thread_pool._RESERVED_SECONDS = 1000
-        model = load(4)
-        model.run(small)
-        wait_until(lambda: pool.block[Pool.BUSY] == 0)
-        assert not pool.block[Pool.VACATED_AT]
+def test_a_caller_that_leaves_another_running_keeps_its_core_for_a_while(succeeds, convolution):
+    script = """
+        from upcreek.backends.cpu.runner import context
 
-        pool.block[Pool.BUSY] = 1  # another caller, as far as the pool can tell
-        model.run(small)
-        wait_until(lambda: pool.block[Pool.BUSY] == 1)
-        pool.block[Pool.BUSY] = 0
-        caller = Caller(4)
-        wait_until(lambda: helpers(4) == 2)
-        assert all(helpers(4) <= 2 for _ in range(2000))
+        context._seconds_until_pause = lambda: 1000
+        thread_pool._RESERVED_SECONDS = 1000
+        wide, narrow, tiny = load(4), load(1), np.ones((1, 4, 175, 175), np.float32)
+        for model in (wide, narrow, wide, narrow):
+            model.run(tiny)
+            assert not pool.block[Pool.VACATED_AT]
+
+        threading.Thread(target=wide.run, args=[np.ones((1, 4, 2000, 2000), np.float32)], daemon=True).start()
+        wait_until(lambda: helpers(4) == 3)
+        wait_until(lambda: narrow.run(tiny) and helpers(4) == 2)
+        time.sleep(0.2)
+        assert helpers(4) == 2
         pool.block[Pool.RESERVED_TICKS] = 0
         wait_until(lambda: helpers(4) == 3)
-        caller.stop()
-    """)
+    """
+    succeeds(PRELUDE + textwrap.dedent(script), convolution)
 
 
 def test_workers_leave_and_rejoin_in_the_middle_of_a_kernel_call(succeeds, convolution):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from tests.support.graphs import channels, normal
+from tests.support.graphs import channels, convolve, normal
 from tests.support.kernels import Compiled, around, best_isa_quickly, floats
 from upcreek.ir.sizes import ceil_divide
 from upcreek.ops import Conv, ConvTranspose, Pool
@@ -81,6 +81,13 @@ def sweep(network, depth, isa):
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 def test_a_convolution(isa, layer):
     sweep(lambda g, x: apply(g, x, layer), layer.inputs, isa)
+
+
+def test_an_infinite_depthwise_weight_times_the_padding_is_nan():
+    weights = normal(3, 1, 3, 3)
+    weights[0, 0, 1, 0] = weights[1, 0, 0, 1] = np.inf
+    (y,) = Compiled(lambda g, x: convolve(g, x, weights, pad=1, groups=3), floats(1, 3, 4, 5)).check()
+    assert np.isnan(y[0, 0, :, 0]).all() and np.isnan(y[0, 1, 0]).all() and np.isfinite(y[0, 2]).all()
 
 
 @best_isa_quickly

@@ -31,7 +31,8 @@ def window_of(op: Conv, filter_: Array, extents: Sequence[Size]) -> Window:
 
 
 def is_depthwise(op: Conv, filter_: Array) -> bool:
-    return filter_.shape[1] == 1 and op.groups > 1 and filter_.ndim == 4
+    """The kernel skips the padding, where a weight that is not finite would give NaN."""
+    return filter_.shape[1] == 1 and op.groups > 1 and filter_.ndim == 4 and bool(np.isfinite(filter_).all())
 
 
 def depthwise_conv(

@@ -89,13 +89,14 @@ class Pool(IntEnum):
     FIRST_WORKER = 2  # 0, or the address of a `Worker` block
     CORES = 3
     SPIN_TICKS = 4  # how long a worker without work waits before it may sleep
-    VACATED_AT = 5  # when a calling thread last left the interpreter while other runs went on
-    RESERVED_TICKS = 6  # how long its core is then kept from workers
+    CALLERS = 5  # the calling threads among `BUSY`
+    VACATED_AT = 6  # when a calling thread left the interpreter while others stayed, or 0 if one has entered since
+    RESERVED_TICKS = 7  # how long its core is then kept from workers
 
     # The addresses of functions, since generated code imports no symbols.
-    YIELD = 7
-    ACQUIRE_LOCK = 8
-    RELEASE_LOCK = 9
+    YIELD = 8
+    ACQUIRE_LOCK = 9
+    RELEASE_LOCK = 10
 
 
 class Worker(IntEnum):

@@ -87,7 +87,7 @@ class ThreadPool:
         """For the child of a fork, which has neither the workers nor the other threads' runs."""
         self._workers.clear()
         self._started = self._states_served = 0
-        self.block[Pool.BUSY] = self.block[Pool.STARVED] = self.block[Pool.FIRST_WORKER] = 0
+        self.block[[Pool.BUSY, Pool.CALLERS, Pool.STARVED, Pool.FIRST_WORKER]] = 0
         for state in self._states:
             state[State.RUNNING] = state[State.HELPERS] = 0
             slots = state[State.SLOTS :].reshape(-1, BLOCK_WORDS)

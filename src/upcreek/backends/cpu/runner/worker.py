@@ -48,9 +48,12 @@ def counted_as_busy(k: Code, state: Pointer) -> Iterator[None]:
     """Count the calling thread. Doing so in native code keeps the count right wherever Ctrl-C interrupts Python."""
     pool = k.at(state[State.POOL], INT64)
     atomics.add(pool + Pool.BUSY, 1)
+    atomics.add(pool + Pool.CALLERS, 1)
+    atomics.store(pool + Pool.VACATED_AT, 0)
     atomics.store(state + State.RUNNING, 1)
     yield
-    with k.when(atomics.load(pool + Pool.BUSY) > 1 + atomics.load(state + State.HELPERS)):
+    atomics.add(pool + Pool.CALLERS, -1)
+    with k.when(atomics.load(pool + Pool.CALLERS) > 0):
         atomics.store(pool + Pool.VACATED_AT, ticks(k))
     atomics.store(state + State.RUNNING, 0)
     atomics.add(pool + Pool.BUSY, -1)
@@ -67,7 +70,8 @@ def assign_workers(k: Code, state: Pointer, threads: SimdValue) -> None:
         with k.when(no_core_is_free & atomics.load(pool + Pool.STARVED).equals(0)):
             atomics.store(pool + Pool.STARVED, 1)
         search.leave_if(no_core_is_free)
-        is_reserved = ~has_elapsed(k, pool[Pool.RESERVED_TICKS], since=atomics.load(pool + Pool.VACATED_AT))
+        vacated_at = atomics.load(pool + Pool.VACATED_AT)
+        is_reserved = vacated_at.differs(0) & ~has_elapsed(k, pool[Pool.RESERVED_TICKS], since=vacated_at)
         search.leave_if(is_reserved & (busy + 1 >= _limit(k, pool, state)))
 
         address = atomics.load(k.at(link.value, INT64))

@@ -1,13 +1,13 @@
 """What the bytecode's own work counts say: how near a workload runs to the peak, and how it would use more threads."""
 
 import statistics
-import time
 from collections.abc import Callable
 
 import upcreek
 from benchmarks.models import find_model
 from benchmarks.processes import Settings
 from benchmarks.report import Table, figure
+from benchmarks.worker import time_runs
 from benchmarks.workloads import LEFT_OUT_OF_MEAN, ONNX_ONLY, STANDARD, WORKLOADS
 from upcreek.backends.cpu.profile import peaks, profile
 
@@ -49,9 +49,4 @@ def _loaded(name: str, settings: Settings, threads: int) -> Callable[[], object]
 
 
 def _seconds(run: Callable[[], object]) -> float:
-    times: list[float] = []
-    while sum(times) < _SECONDS_A_ROUND:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(time_runs(run, 1, _SECONDS_A_ROUND))

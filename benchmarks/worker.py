@@ -21,13 +21,21 @@ class Worker:
 
     def times(self, feeds: list[Feed], least_runs: int, least_seconds: float) -> list[float]:
         """The seconds that each run through all of `feeds` took."""
-        times: list[float] = []
-        while len(times) < least_runs or sum(times) < least_seconds:
-            start = time.perf_counter()
+
+        def run() -> None:
             for feed in feeds:
                 self._run(feed)
-            times.append(time.perf_counter() - start)
-        return times
+
+        return time_runs(run, least_runs, least_seconds)
+
+
+def time_runs(run: Callable[[], object], least_runs: int, least_seconds: float) -> list[float]:
+    times: list[float] = []
+    while len(times) < least_runs or sum(times) < least_seconds:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return times
 
 
 def main() -> None:

@@ -77,9 +77,9 @@ def scale_of_variable(program, name, *, coarse=()):
     needed, is_last, scale = {name}, True, 0
     fed = [[variable.name] for variable in program.inputs.values()]
     for operation in reversed(program.block.operations):
-        if needed.isdisjoint(name for names in operation.outputs.values() for name in names):
+        if needed.isdisjoint(operation.output_names):
             continue
-        needed.update(name for names in operation.inputs.values() for name in names)
+        needed.update(operation.input_names)
         # Exporters end a model with a scale that only copies.
         if operation.type == "scale" and not operation.attributes.get("bias"):
             continue

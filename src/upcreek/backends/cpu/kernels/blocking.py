@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from upcreek.backends.cpu.kernel import KernelCode
 from upcreek.backends.cpu.native.values import Index, SimdValue
+from upcreek.backends.cpu.runner.parallel_for import CHUNKS_PER_THREAD
 from upcreek.ir import Size, same
 from upcreek.ir.sizes import ceil_divide, choose, maximum, minimum
 
@@ -16,8 +17,6 @@ _L2_B_BYTES = 256 << 10
 _MAX_ITEM_B_BYTES = 4 << 20
 """A run can stop only between work items. With this much of B, one takes some 10 ms."""
 _MIN_ITEM_FLOPS = 1 << 18
-_ITEMS_PER_THREAD = 16
-"""Enough that threads finish together, even where their cores or their blocks differ."""
 MIN_STRIP_WIDTH = 96
 """No row of so few pixels is cut."""
 _STRIP_MULTIPLE = 24
@@ -120,7 +119,7 @@ class Blocking:
         m_blocks = ceil_divide(m_blocks, m_threads) * m_threads
         group_panels = maximum(panels, 1)
         if not same(group_panels, 1):
-            items = minimum(dim_m * b_bytes // (2 * _MIN_ITEM_FLOPS), _ITEMS_PER_THREAD * threads)
+            items = minimum(dim_m * b_bytes // (2 * _MIN_ITEM_FLOPS), CHUNKS_PER_THREAD * threads)
             for_threads = maximum(choose(threads > 1, items // m_blocks, 1), threads // m_threads)
             group_panels = ceil_divide(group_panels, maximum(for_threads, ceil_divide(b_bytes, _MAX_ITEM_B_BYTES)))
             if not produces_a:

@@ -25,7 +25,7 @@ CYCLES_PER_CHUNK = 100_000
 _CYCLES_PER_THREAD = 4_000
 """With less than this to do, a thread costs more than it saves."""
 _THREAD_BITS = 16
-_CHUNKS_PER_THREAD = 16
+CHUNKS_PER_THREAD = 16
 """The fewest when work is shared, so that threads finish together."""
 _MOST_CHUNKS = 1 << 22
 """Keeps the product of a chunk's number and the number of items within 64 bits."""
@@ -47,7 +47,7 @@ def parallel_for(
     If the timer expires, the unclaimed chunks are postponed, and `State.POSTPONED` says how many there are.
     """
     resuming = state[State.POSTPONED].differs(0)
-    fewest = k.select(threads > 1, threads * _CHUNKS_PER_THREAD, 1)
+    fewest = k.select(threads > 1, threads * CHUNKS_PER_THREAD, 1)
     wanted = k.minimum(k.maximum(cycles // CYCLES_PER_CHUNK, fewest), _MOST_CHUNKS)
     chunks = k.index(k.minimum(state[State.ITEMS], wanted))
     with k.when(~resuming):

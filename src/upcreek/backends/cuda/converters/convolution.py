@@ -28,7 +28,7 @@ def _computed_filter(node: Node) -> str | None:
 
 
 def is_pointwise(op: Conv, filter_: Value) -> bool:
-    return op.is_unpadded and op.groups == 1 and {*filter_.shape[2:], *op.strides} == {1}
+    return op.groups == 1 and op.is_pointwise(filter_.shape)
 
 
 @converts(Conv, unless=[not_float32, _computed_filter], takes_epilogue=True)
